@@ -1,0 +1,114 @@
+// Package snapshot is what the input says of a cluster, and no more: API
+// objects, and each node's dumps. It loads folders, archives, loose files and
+// pastes. Filling in what is missing is left to package cluster.
+package snapshot
+
+import (
+	"io"
+	"io/fs"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Input is one thing to read.
+type Input struct {
+	// Path is a file, folder or archive on disk. If FS or Reader is set, it is
+	// only the name to show.
+	Path   string
+	FS     fs.FS
+	Reader io.Reader
+	// Node, if set, names the node that the dumps in it are from.
+	Node string
+}
+
+// Snapshot is the merge of all inputs.
+type Snapshot struct {
+	// Nodes are those with any dump, sorted by name.
+	Nodes   []*Node
+	Objects Objects
+	// PodSockets has the pods, as NAMESPACE/NAME, whose sockets are listed whole.
+	PodSockets map[string][]rules.Socket
+	Inputs     []report.Input
+	// Problems are the files and lines that look usable but could not be read.
+	Problems []packet.Problem
+	// Notes say what was skipped, and which dump replaced which.
+	Notes []string
+}
+
+// Node is the saved state of one node.
+type Node struct {
+	// Name is that of the Node object, where one matches unambiguously.
+	Name string
+	// Unnamed says that the input does not tell which node this is, and that
+	// Name is made up from a file name.
+	Unnamed bool
+	// Dumps are in input order; a later one wins.
+	Dumps []*rules.Dump
+	// Whole says that the node's folder has both iptables backends' dumps, so
+	// that an absent ruleset, ipset or IPVS file means "there is nothing".
+	Whole bool
+	// Failed gives, by file name, why a file could not be had or read.
+	Failed map[string]string
+	// Firewalld and UFW are nil unless that firewall's own listing was read.
+	Firewalld *Firewalld
+	UFW       *UFW
+}
+
+// Firewalld is the output of firewall-cmd --list-all or --list-all-zones.
+type Firewalld struct{ Zones []Zone }
+
+// Zone is one firewalld zone.
+type Zone struct {
+	Name            string
+	Active, Default bool
+	// Target is "default", "ACCEPT", "DROP" or "%%REJECT%%".
+	Target                                          string
+	Interfaces, Sources, Services, Ports, Protocols []string
+	RichRules                                       []string
+	Forward, Masquerade                             bool
+	Source                                          packet.Source
+	// Text is the zone's first line.
+	Text string
+}
+
+// UFW is the output of ufw status.
+type UFW struct {
+	Active bool
+	// Incoming and Routed are the default policies: allow, deny, reject or
+	// disabled. They are empty unless the listing is verbose.
+	Incoming, Routed string
+	Rules            []UFWRule
+	Source           packet.Source
+}
+
+// UFWRule is one row of ufw status, split into its columns.
+type UFWRule struct {
+	To, Action, From string
+	Source           packet.Source
+	Text             string
+}
+
+// Objects are the cluster's API objects, each kind sorted by namespace and name.
+type Objects struct {
+	Nodes           []*corev1.Node
+	Namespaces      []*corev1.Namespace
+	Services        []*corev1.Service
+	EndpointSlices  []*discoveryv1.EndpointSlice // Endpoints are converted, for Services with no slice
+	Pods            []*corev1.Pod
+	Ingresses       []*networkingv1.Ingress
+	NetworkPolicies []*networkingv1.NetworkPolicy
+	ConfigMaps      []*corev1.ConfigMap
+
+	// Listed has the kinds ("Pod", "Service", "Node", "EndpointSlice",
+	// "NetworkPolicy"…) of which the input shows every object in every
+	// namespace. Only for these does an absence prove anything.
+	Listed map[string]bool
+	// Sources says where each object above was read, by its pointer.
+	Sources map[any]packet.Source
+}

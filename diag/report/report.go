@@ -1,0 +1,177 @@
+// Package report holds the results of a check or a trace as plain data. Its
+// JSON is the tool's stable output. Strings may quote the input, which is
+// untrusted: whoever shows them must escape them.
+package report
+
+// SchemaVersion changes only if a field is removed or changes its meaning.
+const SchemaVersion = 1
+
+// Check is the result of checking a cluster.
+type Check struct {
+	SchemaVersion int       `json:"schemaVersion"`
+	Inputs        []Input   `json:"inputs"`
+	Findings      []Finding `json:"findings"`
+	// Reachability has one entry for each group of ports that fare alike,
+	// the worst first.
+	Reachability []Reachability `json:"reachability"`
+	// NodesApart are not entered at, because they are not ready for traffic.
+	NodesApart []NodeApart `json:"nodesApart,omitempty"`
+	// Connections counts what was simulated, each with all its branches.
+	Connections int `json:"connections"`
+	// Assumptions say what was filled in for missing input.
+	Assumptions []string `json:"assumptions"`
+	// Notes say what was skipped or replaced while reading.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Trace is the result of following one connection.
+type Trace struct {
+	SchemaVersion int `json:"schemaVersion"`
+	// From is the client, spelled as for --from. To is the address dialled.
+	From     string `json:"from"`
+	To       string `json:"to"`
+	Protocol string `json:"protocol"`
+	// Service is what is meant to answer there, if anything: NAMESPACE/NAME.
+	Service  string   `json:"service,omitempty"`
+	Outcomes Outcomes `json:"outcomes"`
+	// Backends splits the ok share by pod, or by address if the pod is not known.
+	Backends    map[string]float64 `json:"backends"`
+	Paths       []Path             `json:"paths"`
+	Findings    []Finding          `json:"findings"`
+	Inputs      []Input            `json:"inputs"`
+	Assumptions []string           `json:"assumptions"`
+	Notes       []string           `json:"notes,omitempty"`
+}
+
+// Input is one dump that was read. A file may hold several.
+type Input struct {
+	File string `json:"file"`
+	// Line is where the dump starts, if the file holds more than it.
+	Line int    `json:"line,omitempty"`
+	Kind string `json:"kind"`
+	Node string `json:"node,omitempty"`
+	// Rules counts the rules read; OpaqueRules, those with a part that cannot
+	// be evaluated.
+	Rules       int `json:"rules"`
+	OpaqueRules int `json:"opaqueRules"`
+}
+
+// NodeApart is a node that is joining, leaving, not ready or virtual.
+type NodeApart struct {
+	Node   string `json:"node"`
+	Reason string `json:"reason"`
+}
+
+// Outcome is how a connection ends.
+type Outcome string
+
+// The outcomes.
+const (
+	OK          Outcome = "ok"          // a request and its reply get through
+	Timeout     Outcome = "timeout"     // silence, before or after the handshake
+	Refused     Outcome = "refused"     // a reset or ICMP port-unreachable
+	Unreachable Outcome = "unreachable" // any other ICMP error, or no next hop
+	Unknown     Outcome = "unknown"
+)
+
+// Fails reports whether the outcome is known to be a failure.
+func (o Outcome) Fails() bool { return o != OK && o != Unknown }
+
+// Outcomes are the shares of connections that end each way. They sum to 1.
+type Outcomes struct {
+	OK          float64 `json:"ok"`
+	Timeout     float64 `json:"timeout"`
+	Refused     float64 `json:"refused"`
+	Unreachable float64 `json:"unreachable"`
+	Unknown     float64 `json:"unknown"`
+}
+
+// Failing returns the share that is known to fail.
+func (o Outcomes) Failing() float64 { return o.Timeout + o.Refused + o.Unreachable }
+
+// Reachability says how some ports fare, for each entry node and client.
+type Reachability struct {
+	Ports []Port `json:"ports"`
+	// Entries groups the entry nodes that fare alike.
+	Entries []Entry `json:"entries"`
+}
+
+// Port is one port of a Service, or a pod's hostPort.
+type Port struct {
+	// Service is NAMESPACE/NAME. For a hostPort it names the pod.
+	Service string `json:"service"`
+	// Type is NodePort, LoadBalancer, ClusterIP or hostPort.
+	Type     string `json:"type"`
+	Protocol string `json:"protocol"`
+	Port     uint16 `json:"port,omitempty"`
+	// NodePort is the port on the node: a node port or a hostPort.
+	NodePort uint16 `json:"nodePort,omitempty"`
+	// Policy is the externalTrafficPolicy, if it is known.
+	Policy string `json:"externalTrafficPolicy,omitempty"`
+}
+
+// Entry is how connections fare that enter at any of some nodes.
+type Entry struct {
+	// Nodes is left out for the largest group of a big cluster: all the others.
+	Nodes     []string `json:"nodes,omitempty"`
+	NodeCount int      `json:"nodeCount"`
+	// RunsBackend is set only where some connection to the port does not work.
+	RunsBackend bool     `json:"runsBackend,omitempty"`
+	Results     []Result `json:"results"`
+}
+
+// Result is how one kind of client fares with one kind of address.
+type Result struct {
+	// Address is "node port", "cluster IP", "load balancer", "external IP",
+	// "hostPort" or "health check", with " (IPv6)" after it for that family.
+	Address string `json:"address"`
+	// Client is "external", "node" or "pod", or a value of --from.
+	Client string `json:"client"`
+	// Outcomes are those of the client that fares worst, if there are several.
+	Outcomes Outcomes `json:"outcomes"`
+}
+
+// Path is one way that a connection can go.
+type Path struct {
+	// Share is the part of all connections that takes this path.
+	Share   float64 `json:"share"`
+	Outcome Outcome `json:"outcome"`
+	Backend string  `json:"backend,omitempty"`
+	// SeenSource is the client's address as the backend sees it.
+	SeenSource string `json:"seenSource,omitempty"`
+	// Summary is the path in one line: "client → cp-0:31118 → DNAT … ✗ …".
+	Summary string `json:"summary"`
+	// Reason says in words why the path fails or is unknown.
+	Reason string `json:"reason,omitempty"`
+	Hops   []Hop  `json:"hops"`
+}
+
+// Hop is one packet's passage through one host.
+type Hop struct {
+	// Packet is "request", "reply", "data", "reset" or a kind of ICMP error.
+	Packet string `json:"packet"`
+	// Tunnel is "VXLAN" or "IP-in-IP" if this is the tunnel's outer packet.
+	Tunnel string `json:"tunnel,omitempty"`
+	Node   string `json:"node"`
+	// In and Out are links. In is empty if the node sends the packet itself;
+	// Out, if the packet ends here.
+	In  string `json:"in,omitempty"`
+	Out string `json:"out,omitempty"`
+	// Flow is the packet's addresses as it arrives.
+	Flow  string `json:"flow"`
+	Steps []Step `json:"steps"`
+}
+
+// Step is a rule that matched, or something else that acted on the packet.
+type Step struct {
+	// Action is jump, return, mark, notrack, accept, drop, reject, dnat, snat,
+	// unknown, or the way that the kernel stopped the packet, such as no-route.
+	Action string `json:"action"`
+	// Where is the backend, table and chain, such as "iptables-nft filter FORWARD".
+	Where string `json:"where,omitempty"`
+	// Detail is the result, such as the new address.
+	Detail string `json:"detail,omitempty"`
+	// Deciding marks the steps that a reader needs: NAT, and where a path ends.
+	Deciding bool `json:"deciding,omitempty"`
+	Evidence
+}
