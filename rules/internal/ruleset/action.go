@@ -167,6 +167,7 @@ type SetMark struct {
 
 func (s *SetMark) act(r *Run) Verdict {
 	v, known := s.Value.eval(r)
+	r.UsedMark = true
 	switch {
 	case known == maybe:
 		return r.undecided()

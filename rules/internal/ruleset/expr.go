@@ -72,6 +72,7 @@ const (
 
 func (f Field) eval(r *Run) (Value, truth) {
 	p := &r.Packet
+	r.UsedMark = r.UsedMark || f == Mark || f == ConnMark
 	switch f {
 	case IPVersion:
 		if p.Dst.Addr().Is4() {
@@ -254,6 +255,7 @@ const (
 )
 
 func (f Fib) eval(r *Run) (Value, truth) {
+	r.UsedMark = r.UsedMark || f.WithMark
 	v, known := r.Host.Fib(f)
 	if !known {
 		return v, r.unsure(packet.Unmodelled, "it depends on a routing rule that is not modelled")

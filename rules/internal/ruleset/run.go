@@ -32,6 +32,8 @@ type Run struct {
 	Host   Host
 	Guide  packet.Guide
 	Memory *Memory
+	// UsedMark is set whenever a rule reads or writes either mark.
+	UsedMark bool
 
 	table  *Table
 	base   *Chain

@@ -1,6 +1,7 @@
 package ruleset
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"net/netip"
@@ -48,6 +49,12 @@ func (v Value) Addr(ipv6 bool) netip.Addr {
 		return netip.AddrFrom16(b)
 	}
 	return netip.AddrFrom4([4]byte(b[12:]))
+}
+
+// Name is the inverse of the function Name.
+func (v Value) Name() string {
+	b := v.bytes()
+	return string(bytes.TrimRight(b[:], "\x00"))
 }
 
 // Compare orders values as numbers.

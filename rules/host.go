@@ -1,0 +1,221 @@
+package rules
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Host is one host's configuration. It never changes: methods that edit it
+// return a copy. It is safe for concurrent use.
+type Host struct {
+	tables   []*ruleset.Table
+	ipsets   map[string]*ruleset.IPSet
+	balancer map[virtualServer]*ipvs.Service
+	network  iproute.Network
+	settings map[string]Setting
+	sockets  []Socket
+	flows    []TrackedFlow
+	shown    shown
+
+	// Derived from the above.
+	hooks      hooks
+	routes     []Route
+	router     *iproute.Router
+	links      []*link
+	byName     map[string]*link
+	forward    bool // IPv6 has one switch; IPv4's are in each link
+	hasAliases bool
+}
+
+type virtualServer struct {
+	protocol packet.Protocol
+	addr     netip.AddrPort
+	mark     uint32
+}
+
+// Route is one route of one table.
+type Route = iproute.Route
+
+// NewHost joins a host's dumps. Of two that show the same table the later is
+// used, and the notes say so. With complete set, the caller knows that the host
+// has no rules, ipsets or IPVS services beyond those in the dumps.
+func NewHost(dumps []*Dump, complete bool) (h *Host, notes []string) {
+	h = &Host{ipsets: map[string]*ruleset.IPSet{}, balancer: map[virtualServer]*ipvs.Service{}, settings: map[string]Setting{}}
+	h.tables, notes = mergeTables(dumps)
+	h.shown = whatIsShown(dumps, h.tables, complete)
+	h.network = mergeNetworks(dumps)
+	for _, d := range dumps {
+		for _, set := range d.ipsets {
+			h.ipsets[set.Name] = set
+		}
+		for i, s := range d.balancer {
+			h.balancer[virtualServer{s.Protocol, s.Addr, s.Mark}] = &d.balancer[i]
+		}
+		for _, s := range d.settings {
+			h.settings[s.Name] = s
+		}
+		h.sockets, h.flows = append(h.sockets, d.sockets...), append(h.flows, d.flows...)
+	}
+	h.hooks = newHooks(h.tables)
+	h.deriveNetwork()
+	return h, notes
+}
+
+func (h *Host) deriveNetwork() {
+	network := h.network.Complete()
+	h.routes, h.router = network.Routes, iproute.NewRouter(network.Routes, network.Rules)
+	h.links, h.byName = nil, make(map[string]*link, len(network.Links))
+	for _, l := range network.Links {
+		derived := h.newLink(l)
+		h.links = append(h.links, derived)
+		h.byName[l.Name] = derived
+		h.hasAliases = h.hasAliases || len(l.Aliases) > 0
+	}
+	h.learnNeighbours()
+	h.forward = h.number(1, "net.ipv6.conf.all.forwarding") != 0
+}
+
+// WithNetwork returns the host with more routes, and with links that are added
+// or replace those of the same name. It fills in what no dump shows.
+func (h *Host) WithNetwork(links []Link, routes []Route) *Host {
+	edited := *h
+	edited.network.Links = slices.Clone(h.network.Links)
+	for _, l := range links {
+		if i := slices.IndexFunc(edited.network.Links, func(old Link) bool { return old.Name == l.Name }); i >= 0 {
+			edited.network.Links[i] = l
+		} else {
+			edited.network.Links = append(edited.network.Links, l)
+		}
+	}
+	edited.network.Routes = slices.Concat(h.network.Routes, routes)
+	edited.deriveNetwork()
+	return &edited
+}
+
+// NewRoute returns a route of the main table. The gateway may be zero.
+func NewRoute(dst netip.Prefix, gateway netip.Addr, link string) Route {
+	return Route{Dst: dst, Type: iproute.Unicast, Table: iproute.MainTable, Hops: []iproute.Hop{{Gateway: gateway, Link: link, Weight: 1}}}
+}
+
+// WithStandIn returns the host with the dump's tables beside its own, and
+// without its fragments of NAT tables, which they stand in for. What Shows
+// reports stays the same.
+func (h *Host) WithStandIn(d *Dump) *Host {
+	edited := *h
+	edited.tables = slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
+		return translates(t) && hasGaps(t) && (t.Family == packet.IPv6) == d.ipv6
+	})
+	edited.tables = append(edited.tables, d.tables...)
+	edited.hooks = newHooks(edited.tables)
+	return &edited
+}
+
+// Links returns the host's links.
+func (h *Host) Links() []*Link {
+	links := make([]*Link, len(h.links))
+	for i, l := range h.links {
+		links[i] = &l.Link
+	}
+	return links
+}
+
+// Link returns the link of that name, or nil.
+func (h *Host) Link(name string) *Link {
+	if l := h.byName[name]; l != nil {
+		return &l.Link
+	}
+	return nil
+}
+
+// Routes returns the routes of all tables that lead out of the host or discard.
+func (h *Host) Routes() []Route {
+	return slices.DeleteFunc(slices.Clone(h.routes), func(r Route) bool { return r.Table == iproute.LocalTable })
+}
+
+// RouteTo returns the route that the host takes to send a packet, or nil if
+// that is no route out of the host. The source may be zero.
+func (h *Host) RouteTo(dst, src netip.Addr) *Route {
+	r := h.router.Lookup(&iproute.Query{In: iproute.Loopback,
+		Flow: packet.Flow{Src: netip.AddrPortFrom(src, 0), Dst: netip.AddrPortFrom(dst, 0)}})
+	if r == nil || r.Type != iproute.Unicast || len(r.Hops) == 0 {
+		return nil
+	}
+	return r
+}
+
+// Holds reports whether the address is one of the host's own.
+func (h *Host) Holds(addr netip.Addr) bool { return h.router.TypeOf(addr, "") == iproute.Local }
+
+// Setting returns a sysctl or offload feature, if a dump shows it.
+func (h *Host) Setting(name string) (Setting, bool) {
+	s, ok := h.settings[name]
+	return s, ok
+}
+
+// Sockets returns the listening sockets, and whether that is all of them.
+func (h *Host) Sockets() ([]Socket, bool) { return h.sockets, h.shown.subjects[sockets] }
+
+// TrackedFlows returns the entries of the host's real conntrack table. They
+// take no part in a simulation, which is always of a new connection.
+func (h *Host) TrackedFlows() []TrackedFlow { return h.flows }
+
+// Chain is a chain's rules, to look at.
+type Chain struct {
+	// Policy has the chain's place, and the text and source of its declaration.
+	Policy packet.Step
+	// Hooked says that this is a base chain, attached to Policy.Hook.
+	Hooked bool
+
+	table *ruleset.Table
+	chain *ruleset.Chain
+}
+
+// Chains returns the chains for which keep is true, by table and then by name.
+func (h *Host) Chains(keep func(packet.Place) bool) []Chain {
+	var chains []Chain
+	for _, t := range h.tables {
+		start := len(chains)
+		for name, c := range t.Chains {
+			if !keep(packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Chain: name}) {
+				continue
+			}
+			view := Chain{Policy: t.Describe(c, 0), Hooked: c.Base != nil, table: t, chain: c}
+			if c.Base != nil {
+				view.Policy.Hook, view.Policy.Action = c.Base.Hook, c.Base.Policy
+			}
+			chains = append(chains, view)
+		}
+		slices.SortFunc(chains[start:], func(a, b Chain) int { return strings.Compare(a.chain.Name, b.chain.Name) })
+	}
+	return chains
+}
+
+// Rules returns the place, source and text of each rule.
+func (c Chain) Rules() []packet.Step {
+	rules := make([]packet.Step, len(c.chain.Rules))
+	for i := range rules {
+		rules[i] = c.table.Describe(c.chain, i+1)
+	}
+	return rules
+}
+
+// LinkNamesInRules returns the names of links that rules compare with, sorted.
+// A wildcard gives its prefix.
+func (h *Host) LinkNamesInRules() []string {
+	names := map[string]bool{}
+	for _, t := range h.tables {
+		t.Constants(nil, func(f ruleset.Field, r ruleset.Range) {
+			if name := r.From.Name(); name != "" && (f == ruleset.InLink || f == ruleset.OutLink) {
+				names[name] = true
+			}
+		})
+	}
+	return slices.Sorted(maps.Keys(names))
+}

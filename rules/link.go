@@ -1,0 +1,155 @@
+package rules
+
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// link is a Link with the settings that apply to it worked out.
+type link struct {
+	Link
+	forwards, routesLocalnet, acceptsLocal, validatesMark bool
+	// rpFilter is 0 for off, 1 for strict and 2 for loose.
+	rpFilter int64
+	// filtersFrames says, for a bridge and each family, that its frames meet the IP hooks.
+	filtersFrames [2]bool
+	neighbours    map[netip.Addr]string       // to a MAC
+	peers         map[string]iproute.FDBEntry // by MAC, of a bridge or a VXLAN link
+}
+
+// LinkSetting returns the name of one of a link's IPv4 sysctls.
+func LinkSetting(link, setting string) string {
+	return "net.ipv4.conf." + strings.ReplaceAll(link, ".", "/") + "." + setting
+}
+
+// number returns the first of the settings that is shown, or else usual.
+func (h *Host) number(usual int64, names ...string) int64 {
+	for _, name := range names {
+		if s, ok := h.settings[name]; ok {
+			return s.Value
+		}
+	}
+	return usual
+}
+
+func (h *Host) newLink(l Link) *link {
+	larger := func(setting string) int64 {
+		return max(h.number(0, LinkSetting("all", setting)), h.number(0, LinkSetting(l.Name, setting)))
+	}
+	return &link{
+		Link:           l,
+		forwards:       h.number(1, forwardingSettings(l.Name)...) != 0,
+		routesLocalnet: larger("route_localnet") != 0 || !h.showsSetting(LinkSetting("all", "route_localnet")),
+		acceptsLocal:   larger("accept_local") != 0,
+		validatesMark:  larger("src_valid_mark") != 0,
+		rpFilter:       larger("rp_filter"),
+		filtersFrames: [2]bool{
+			l.FiltersFrames || h.number(1, "net.bridge.bridge-nf-call-iptables") != 0,
+			l.FiltersFrames || h.number(1, "net.bridge.bridge-nf-call-ip6tables") != 0,
+		},
+	}
+}
+
+func (h *Host) showsSetting(name string) bool {
+	_, ok := h.settings[name]
+	return ok
+}
+
+// forwardingSettings lists what tells whether a link forwards IPv4, best first.
+func forwardingSettings(link string) []string {
+	return []string{LinkSetting(link, "forwarding"), "net.ipv4.ip_forward", LinkSetting("all", "forwarding")}
+}
+
+func (h *Host) learnNeighbours() {
+	for _, n := range h.network.Neighbours {
+		if l := h.byName[n.Link]; l != nil && n.MAC != "" {
+			if l.neighbours == nil {
+				l.neighbours = map[netip.Addr]string{}
+			}
+			l.neighbours[n.Addr] = n.MAC
+		}
+	}
+	for _, e := range h.network.FDB {
+		l := h.byName[e.Master]
+		if e.Remote.IsValid() {
+			l = h.byName[e.Link]
+		}
+		if l != nil {
+			if l.peers == nil {
+				l.peers = map[string]iproute.FDBEntry{}
+			}
+			l.peers[e.MAC] = e
+		}
+	}
+}
+
+// BridgePort returns the port of a bridge behind which an address is, or nil
+// if the neighbour table and the FDB do not tell.
+func (h *Host) BridgePort(bridge string, addr netip.Addr) *Link {
+	if l := h.byName[bridge]; l != nil {
+		if e, ok := l.peers[l.neighbours[addr]]; ok {
+			return h.Link(e.Link)
+		}
+	}
+	return nil
+}
+
+// TunnelPeer is where a VXLAN link sends the frames for a next hop.
+type TunnelPeer struct {
+	// MAC is the inner destination. It is empty if there is no neighbour entry.
+	MAC string
+	// Remote is the outer destination. It is zero if there is no FDB entry.
+	Remote netip.Addr
+	Source packet.Source
+}
+
+// TunnelPeer looks a next hop up. It reports false if the neighbour table or
+// the FDB is not shown.
+func (h *Host) TunnelPeer(tunnel string, hop netip.Addr) (TunnelPeer, bool) {
+	l := h.byName[tunnel]
+	if l == nil || !h.shown.subjects[neighbours] || !h.shown.subjects[forwardingDatabase] {
+		return TunnelPeer{}, false
+	}
+	mac := l.neighbours[hop]
+	e, ok := l.peers[mac]
+	if !ok {
+		e = l.peers["00:00:00:00:00:00"]
+	}
+	return TunnelPeer{mac, e.Remote, e.Source}, true
+}
+
+// onLink reports whether an address is in one of the link's networks.
+func (l *link) onLink(addr netip.Addr) bool {
+	for _, a := range l.Addresses {
+		if a.Contains(addr) {
+			return true
+		}
+	}
+	return false
+}
+
+// selectAddress picks a source address for packets that leave by a link toward
+// a next hop, as the kernel's inet_select_addr does: the link's address in that
+// network, else its first, else the first of any link.
+func (h *Host) selectAddress(out *link, toward netip.Addr) (first netip.Addr) {
+	usable := func(a Address) bool { return a.Global && !a.Secondary && a.Addr().Is4() == toward.Is4() }
+	for _, a := range out.Addresses {
+		if usable(a) && a.Contains(toward) {
+			return a.Addr()
+		}
+		if usable(a) && !first.IsValid() {
+			first = a.Addr()
+		}
+	}
+	for _, l := range h.links {
+		for _, a := range l.Addresses {
+			if usable(a) && !first.IsValid() {
+				return a.Addr()
+			}
+		}
+	}
+	return first
+}

@@ -1,0 +1,229 @@
+package rules
+
+import (
+	"net/netip"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// routeInput delivers or forwards a packet that has passed PREROUTING.
+func (s *Session) routeInput() {
+	if !s.findInputRoute() {
+		return
+	}
+	if s.out == nil {
+		s.deliver()
+	} else if s.pass(packet.Forward, s.in, s.out) {
+		s.transmit()
+	}
+}
+
+// findInputRoute sets s.out, or leaves it nil for a packet to the host itself.
+func (s *Session) findInputRoute() bool {
+	p := &s.run.Packet
+	ipv4 := p.Dst.Addr().Is4()
+	if (p.Dst.Addr().IsLoopback() || p.Src.Addr().IsLoopback()) && (!ipv4 || !s.in.routesLocalnet) {
+		return s.obstacle(packet.Martian, LinkSetting("all", "route_localnet"))
+	}
+	route := s.host.router.Lookup(&iproute.Query{Flow: p.Flow, Mark: p.Mark, In: s.in.Name})
+	if route != nil && route.Type == iproute.Local {
+		return !ipv4 || s.validateSource(iproute.Loopback)
+	}
+	switch {
+	case ipv4 && !s.in.forwards:
+		if !s.obstacle(packet.ForwardingOff, s.forwardingSwitch()...) {
+			return false
+		}
+	case !ipv4 && !s.host.forward && !s.obstacle(packet.ForwardingOff, "net.ipv6.conf.all.forwarding"):
+		return false
+	}
+	return s.take(route) && (!ipv4 || s.validateSource(s.out.Name))
+}
+
+// forwardingSwitch names the setting to blame: the main switch, if that is off.
+func (s *Session) forwardingSwitch() []string {
+	names := forwardingSettings(s.in.Name)
+	if s.host.number(1, names[1:]...) == 0 {
+		return names[1:]
+	}
+	return names
+}
+
+// take sets the packet's way out from a route, which may be nil.
+func (s *Session) take(route *Route) bool {
+	step := func(action packet.Action) packet.Step {
+		step := s.step(action)
+		if route != nil {
+			step.Source, step.Text = route.Source, route.Text
+		}
+		return step
+	}
+	switch {
+	case route == nil:
+		return s.stop(step(packet.NoRoute), refusal{kind: packet.Unreachable})
+	case route.Unsupported != "":
+		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step(packet.Undecided), Why: "routing by " + route.Unsupported + " is not modelled"})
+	case route.Type == iproute.Unreachable || route.Type == iproute.Prohibit:
+		return s.stop(step(packet.NoRoute), s.hostUnreachable())
+	case route.Type != iproute.Unicast || len(route.Hops) == 0:
+		return s.stop(step(packet.NoRoute), noAnswer)
+	}
+	hop := route.Hops[0]
+	if len(route.Hops) > 1 {
+		hop = route.Hops[s.run.Guide.Guess(len(route.Hops), packet.Doubt{Kind: packet.Unmodelled, Step: step(packet.Undecided),
+			Why: "the kernel picks one of the route's next hops by a secret hash"})]
+	}
+	s.route, s.out, s.nextHop = route, s.host.byName[hop.Link], hop.Gateway
+	if !hop.Gateway.IsValid() {
+		s.nextHop = s.run.Packet.Dst.Addr()
+	}
+	return true
+}
+
+// validateSource is the kernel's fib_validate_source: the source must not be
+// the host's own, and rp_filter wants a way back to it.
+func (s *Session) validateSource(onward string) bool {
+	p := &s.run.Packet
+	if s.host.Holds(p.Src.Addr()) && !s.in.acceptsLocal {
+		return s.obstacle(packet.Martian, LinkSetting(s.in.Name, "accept_local"))
+	}
+	if s.in.rpFilter == 0 {
+		return true
+	}
+	back := iproute.Query{Flow: p.Reverse(), In: onward}
+	if s.in.validatesMark {
+		back.Mark = p.Mark
+	}
+	route := s.host.router.Lookup(&back)
+	if route != nil && route.Unsupported != "" {
+		return s.take(route)
+	}
+	usable := route != nil && (route.Type == iproute.Unicast || route.Type == iproute.Local)
+	// Even loose mode insists on the same link, for a link without an address.
+	if usable && (route.Uses(s.in.Name) || s.in.rpFilter == 2 && s.in.hasIPv4()) {
+		return true
+	}
+	own, all := LinkSetting(s.in.Name, "rp_filter"), LinkSetting("all", "rp_filter")
+	if s.host.number(0, own) == s.in.rpFilter {
+		return s.obstacle(packet.ReversePath, own)
+	}
+	return s.obstacle(packet.ReversePath, all)
+}
+
+func (l *link) hasIPv4() bool {
+	for _, a := range l.Addresses {
+		if a.Addr().Is4() {
+			return true
+		}
+	}
+	return false
+}
+
+// routeOutput routes a packet of the host's own, and gives it a source address.
+func (s *Session) routeOutput() bool {
+	p := &s.run.Packet
+	dst := p.Dst.Addr()
+	query := iproute.Query{Flow: p.Flow, Mark: p.Mark, In: iproute.Loopback, Out: s.bound}
+	route := s.host.router.Lookup(&query)
+	switch {
+	case route != nil && route.Type == iproute.Local:
+		s.route, s.out, s.nextHop = route, s.host.byName[iproute.Loopback], dst
+	case route == nil && s.host.byName[s.bound] != nil: // the kernel then takes the destination to be on that link
+		s.route, s.out, s.nextHop = nil, s.host.byName[s.bound], dst
+	case !s.take(route):
+		s.fate.Refuses = false
+		return false
+	}
+	if !p.Src.Addr().IsValid() {
+		src := s.sourceAddress()
+		if !src.IsValid() {
+			return s.stop(s.step(packet.NoRoute), noAnswer)
+		}
+		// With its source known, the packet may fall under another policy rule.
+		p.Src = netip.AddrPortFrom(src, p.Src.Port())
+		return s.routeOutput()
+	}
+	if p.Src.Addr().IsLoopback() && s.out.Name != iproute.Loopback && (dst.Is6() || !s.out.routesLocalnet) {
+		return s.obstacle(packet.Martian, LinkSetting("all", "route_localnet"))
+	}
+	return true
+}
+
+func (s *Session) sourceAddress() netip.Addr {
+	switch {
+	case s.route != nil && s.route.Src.IsValid():
+		return s.route.Src
+	case s.out.Name == iproute.Loopback:
+		return s.run.Packet.Dst.Addr()
+	}
+	return s.host.selectAddress(s.out, s.nextHop)
+}
+
+// reroute routes a packet again inside OUTPUT, after its destination or mark
+// changed. TCP takes a failure here for a lost packet; UDP reports it.
+func (s *Session) reroute() bool {
+	if s.routeOutput() {
+		return true
+	}
+	s.fate.SendFails = s.fate.End == Stopped && s.run.Packet.Protocol == packet.UDP
+	return false
+}
+
+// ruleHost is the session as rules see it.
+type ruleHost Session
+
+func (h *ruleHost) IPSet(name string) *ruleset.IPSet { return h.host.ipsets[name] }
+
+// LinkName has the guide pick a name for a link whose own is a guess.
+func (h *ruleHost) LinkName(name string) string {
+	if !h.host.hasAliases {
+		return name
+	}
+	l := h.host.byName[name]
+	if l == nil || len(l.Aliases) == 0 {
+		return name
+	}
+	for _, a := range h.aliases {
+		if a.link == name {
+			return a.name
+		}
+	}
+	chosen := l.Aliases[h.run.Guide.Guess(len(l.Aliases), packet.Doubt{Kind: packet.LinkName,
+		Why: "rules tell links apart by name, and the names of this node's links are not in the input"})]
+	h.aliases = append(h.aliases, alias{name, chosen})
+	return chosen
+}
+
+func (h *ruleHost) Fib(f ruleset.Fib) (ruleset.Value, bool) {
+	query, via := iproute.Query{Flow: h.run.Packet.Flow, In: iproute.Loopback}, ""
+	if f.OfSource {
+		query.Flow = query.Reverse()
+	}
+	if f.WithMark {
+		query.Mark = h.run.Packet.Mark
+	}
+	if f.ViaIn {
+		via = h.run.In
+	} else if f.ViaOut {
+		via = h.run.Out
+	}
+	if f.Result == ruleset.FibType {
+		return ruleset.Number(h.host.router.TypeOf(query.Dst.Addr(), via)), true
+	}
+	if h.run.In == iproute.Loopback {
+		return ruleset.Name(iproute.Loopback), true
+	}
+	route := h.host.router.Lookup(&query)
+	switch {
+	case route != nil && route.Unsupported != "":
+		return ruleset.Value{}, false
+	case route == nil || len(route.Hops) == 0, via != "" && !route.Uses(via),
+		route.Type != iproute.Unicast && (route.Type != iproute.Local || !f.AcceptLocal):
+		return ruleset.Value{}, true
+	case via == "":
+		via = route.Hops[0].Link
+	}
+	return ruleset.Name(h.LinkName(via)), true
+}

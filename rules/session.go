@@ -1,0 +1,259 @@
+package rules
+
+import (
+	"net/netip"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/conntrack"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Session is a host's part in one connection: it takes packets through the
+// host, and remembers them as conntrack does. It must not be copied.
+type Session struct {
+	host    *Host
+	flows   conntrack.Table
+	memory  ruleset.Memory
+	orders  map[*stage][]stage
+	aliases []alias
+
+	// The packet in hand.
+	run      ruleset.Run
+	hook     packet.Hook
+	in, out  *link
+	nextHop  netip.Addr
+	route    *Route
+	bound    string // the link that the sender insists on
+	balanced bool   // IPVS has dealt with it
+	origin   netip.AddrPort
+	fate     Fate
+}
+
+type alias struct{ link, name string }
+
+// End is what became of a packet.
+type End uint8
+
+// The ends.
+const (
+	Left      End = iota // by Fate.Link, for Fate.NextHop
+	Delivered            // to the host itself, whether or not anything listens
+	Stopped              // by Fate.Stop
+	Undecided            // because of Fate.Doubt
+)
+
+// Fate is the result of taking a packet through a host.
+type Fate struct {
+	End End
+	// Packet is the packet as it then is.
+	Packet packet.Packet
+	// Link is the link that it left by, or that it was delivered from.
+	Link    *Link
+	NextHop netip.Addr
+	// Route is nil for a frame that was only bridged.
+	Route *Route
+
+	Stop packet.Step
+	// Refuses says that the host answers with a refusal: see Session.Refuse.
+	Refuses bool
+	// SendFails says that the sender's own system call returns an error.
+	SendFails bool
+	Doubt     packet.Doubt
+
+	answer refusal
+}
+
+type refusal struct {
+	kind packet.Kind
+	code uint8
+}
+
+var noAnswer refusal
+
+// Start begins a new connection on a host. It reuses the session's memory.
+func (s *Session) Start(h *Host, guide packet.Guide) {
+	s.host, s.flows, s.memory, s.orders, s.aliases = h, s.flows[:0], s.memory[:0], nil, s.aliases[:0]
+	s.run.Host, s.run.Guide, s.run.Memory = (*ruleHost)(s), guide, &s.memory
+}
+
+func (s *Session) begin(p packet.Packet, t conntrack.Tracking) {
+	s.run.Packet, s.run.Tracking, s.run.InPort, s.run.OutPort = p, t, "", ""
+	s.in, s.out, s.route, s.bound, s.balanced = nil, nil, nil, "", false
+	s.fate.Refuses, s.fate.SendFails, s.fate.answer = false, false, noAnswer
+}
+
+// Receive takes in a packet that arrives on a link. For a bridge, that is from
+// the port behind which the packet's source is. The fate is valid until the
+// session's next call.
+func (s *Session) Receive(p packet.Packet, link string) *Fate {
+	s.begin(p, conntrack.Tracking{})
+	switch s.in = s.host.byName[link]; {
+	case s.in == nil:
+		s.undecided(packet.Doubt{Kind: packet.LinkName, Why: "link " + link + " is not in the input"})
+	case s.in.Kind == "bridge":
+		s.receiveFrame()
+	case s.passDevice(packet.Ingress, link) && s.pass(packet.Prerouting, s.in, nil):
+		s.routeInput()
+	}
+	return &s.fate
+}
+
+// Send takes out a packet that the host makes itself, and picks its source
+// address if that is zero. If link is set, only routes over it are used.
+func (s *Session) Send(p packet.Packet, link string) *Fate {
+	s.begin(p, conntrack.Tracking{})
+	s.bound = link
+	return s.send()
+}
+
+func (s *Session) send() *Fate {
+	s.enter(packet.Output, "", "")
+	if !s.routeOutput() {
+		s.fate.SendFails = s.fate.End == Stopped
+		return &s.fate
+	}
+	s.origin = s.run.Packet.Src
+	s.output()
+	return &s.fate
+}
+
+// Source returns the address and port that the last packet sent started out with.
+func (s *Session) Source() netip.AddrPort { return s.origin }
+
+// Refuse sends the host's answer to the last packet. For one that was stopped,
+// that is the refusal that the fate announces; for one that was delivered, that
+// nothing listens; for one that left, that its next hop does not answer.
+func (s *Session) Refuse() *Fate {
+	p, answer := s.run.Packet, s.fate.answer
+	switch {
+	case s.fate.End == Left:
+		answer = s.hostUnreachable()
+	case s.fate.End == Delivered && p.Protocol == packet.UDP:
+		answer = refusal{kind: packet.PortUnreachable}
+	case s.fate.End == Delivered:
+		answer = refusal{kind: packet.Reset}
+	}
+	reply := packet.Packet{Flow: p.Reverse(), Kind: answer.kind, Code: answer.code}
+	if answer.kind.IsICMP() {
+		reply.About, reply.Protocol = p.Flow, [2]packet.Protocol{packet.ICMP, packet.ICMPv6}[s.family()]
+		reply.Src, reply.Dst = netip.AddrPort{}, netip.AddrPortFrom(p.Src.Addr(), 0)
+		if s.host.Holds(p.Dst.Addr()) {
+			reply.Src = netip.AddrPortFrom(p.Dst.Addr(), 0)
+		}
+		if answer.kind == packet.PortUnreachable {
+			reply.Code = [2]uint8{3, 4}[s.family()]
+		}
+	}
+	s.begin(reply, s.run.Tracking.Answer(answer.kind))
+	return s.send()
+}
+
+func (s *Session) hostUnreachable() refusal {
+	return refusal{packet.Unreachable, [2]uint8{1, 3}[s.family()]}
+}
+
+func (s *Session) family() int { return familyIndex(s.run.Packet.Dst.Addr().Is6()) }
+
+// output takes a routed packet of the host's own through its last two hooks.
+func (s *Session) output() {
+	// OUTPUT's chains go on seeing the first link when a stage routes anew.
+	if s.pass(packet.Output, nil, s.out) {
+		s.transmit()
+	}
+}
+
+func (s *Session) transmit() {
+	if !s.pass(packet.Postrouting, s.in, s.out) {
+		return
+	}
+	s.flows.Confirm(s.run.Tracking, &s.run.Packet)
+	switch {
+	case s.out.Name == iproute.Loopback: // keeps its route, mark and tracking
+		s.in, s.out = s.out, nil
+		if s.pass(packet.Prerouting, s.in, nil) {
+			s.deliver()
+		}
+	case s.out.Down:
+		step := s.step(packet.LinkDown)
+		step.Source = s.out.Source
+		s.stop(step, s.hostUnreachable())
+	case s.out.Kind != "bridge" || s.sendFrame():
+		s.leave()
+	}
+}
+
+func (s *Session) leave() {
+	if s.passDevice(packet.Egress, s.out.Name) {
+		s.finish(Left)
+		s.fate.Link, s.fate.NextHop, s.fate.Route = &s.out.Link, s.nextHop, s.route
+	}
+}
+
+func (s *Session) deliver() {
+	if s.pass(packet.Input, s.in, nil) {
+		s.flows.Confirm(s.run.Tracking, &s.run.Packet)
+		s.finish(Delivered)
+		s.fate.Link = &s.in.Link
+	}
+}
+
+// The functions that end a packet's way return false: it does not go on.
+
+func (s *Session) finish(end End) bool {
+	s.fate.End, s.fate.Packet = end, s.run.Packet
+	return false
+}
+
+func (s *Session) stop(step packet.Step, answer refusal) bool {
+	// Nothing answers an ICMP error, and no reset answers a reset.
+	kind := s.run.Packet.Kind
+	s.fate.Refuses = answer != noAnswer && !kind.IsICMP() && (kind != packet.Reset || answer.kind != packet.Reset)
+	s.fate.Stop, s.fate.answer = step, answer
+	return s.finish(Stopped)
+}
+
+func (s *Session) undecided(doubt packet.Doubt) bool {
+	s.fate.Doubt = doubt
+	return s.finish(Undecided)
+}
+
+func (s *Session) endByRule(result ruleset.Result) bool {
+	switch result.Action {
+	case packet.Dropped:
+		return s.stop(s.run.Step(), noAnswer)
+	case packet.Rejected:
+		if result.Reject.With == packet.Reset && s.run.Packet.Protocol != packet.TCP {
+			return s.stop(s.run.Step(), noAnswer)
+		}
+		return s.stop(s.run.Step(), refusal{result.Reject.With, [2]uint8{result.Reject.Code4, result.Reject.Code6}[s.family()]})
+	case packet.Undecided:
+		return s.undecided(s.run.Doubt())
+	}
+	return s.undecided(packet.Doubt{Kind: packet.OpaqueRule, Step: s.run.Step(), Why: "the kernel allows NAT only in a NAT chain"})
+}
+
+// step describes something other than a rule acting on the packet.
+func (s *Session) step(action packet.Action) packet.Step {
+	return packet.Step{Action: action, Hook: s.hook, Packet: s.run.Packet, In: s.in.name(), Out: s.out.name()}
+}
+
+// obstacle stops the packet because of the first of the settings that a dump
+// shows, unless the guide has lifted that. It reports whether the packet goes on.
+func (s *Session) obstacle(action packet.Action, settings ...string) bool {
+	step := s.step(action)
+	for _, name := range settings {
+		if setting, ok := s.host.settings[name]; ok {
+			step.Source, step.Text = setting.Source, setting.Text
+			break
+		}
+	}
+	return s.run.Guide.Lifted(step) || s.stop(step, noAnswer)
+}
+
+func (l *link) name() string {
+	if l == nil {
+		return ""
+	}
+	return l.Name
+}

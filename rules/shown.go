@@ -1,0 +1,93 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Shown says how much of a host the dumps show, for one IP family.
+type Shown struct {
+	// Filter and NAT say that those rules are shown whole, for some backend.
+	Filter, NAT bool
+	// AllBackends says that no rule, in any backend, can be missing.
+	AllBackends bool
+	// LegacyHint is where a dump warns of iptables-legacy tables that no dump shows.
+	LegacyHint packet.Source
+	// MarkHint is a rule that serves policy routing, though no policy rule is shown.
+	MarkHint packet.Step
+
+	Addresses, Routes, Settings, IPVS bool
+}
+
+type shown struct {
+	subjects [trackedFlows + 1]bool
+	families [2]Shown
+}
+
+// Shows says how much of the host is known.
+func (h *Host) Shows(ipv6 bool) Shown { return h.shown.families[familyIndex(ipv6)] }
+
+func familyIndex(ipv6 bool) int {
+	if ipv6 {
+		return 1
+	}
+	return 0
+}
+
+func whatIsShown(dumps []*Dump, tables []*ruleset.Table, complete bool) (s shown) {
+	for _, d := range dumps {
+		s.subjects[d.shows] = s.subjects[d.shows] || d.whole
+	}
+	for i, family := range []packet.Family{packet.IPv4, packet.IPv6} {
+		f := &s.families[i]
+		f.Addresses, f.IPVS = s.subjects[linkAddresses], complete || s.subjects[ipvsServices]
+		whole := map[packet.Backend]bool{packet.NFTables: s.subjects[nftRules]}
+		for _, d := range dumps {
+			f.Settings = f.Settings || d.shows == settings
+			f.Routes = f.Routes || slices.ContainsFunc(d.network.Routes, func(r Route) bool {
+				return r.Table == iproute.MainTable && r.Dst.Addr().Is6() == (i == 1)
+			})
+			if d.shows == iptablesRules && familyIndex(d.ipv6) == i {
+				whole[d.backend] = whole[d.backend] || d.whole
+				f.LegacyHint = cmp.Or(f.LegacyHint, d.legacyHint)
+			}
+		}
+		f.showTables(tables, family, complete || whole[packet.NFTables])
+		if whole[packet.IPTablesLegacy] || whole[packet.IPTables] && whole[packet.IPTablesNFT] {
+			f.LegacyHint = packet.Source{}
+		}
+		f.AllBackends = f.Filter && f.NAT && f.LegacyHint.File == "" && (complete || whole[packet.NFTables] && whole[packet.IPTablesLegacy])
+		for _, t := range tables {
+			if t.Family != family && t.Family != packet.Inet || s.subjects[policyRules] || t.Name == "nat" && t.Backend != packet.NFTables {
+				continue
+			}
+			if c, position := t.RestoresMarks(); c != nil {
+				f.MarkHint = t.Describe(c, position)
+			}
+		}
+	}
+	return s
+}
+
+// showTables decides on Filter and NAT. A lone iptables-save without one of
+// the two tables may have been run with -t, so it proves nothing of that table.
+func (f *Shown) showTables(tables []*ruleset.Table, family packet.Family, absentIsEmpty bool) {
+	f.Filter, f.NAT = absentIsEmpty, absentIsEmpty
+	var filterCut, natCut bool
+	for _, t := range tables {
+		if t.Family != family && t.Family != packet.Inet {
+			continue
+		}
+		nat, filter := translates(t), t.Name != "nat"
+		if hasGaps(t) {
+			natCut, filterCut = natCut || nat, filterCut || filter
+		} else if t.Backend != packet.NFTables {
+			f.NAT, f.Filter = f.NAT || nat, f.Filter || t.Name == "filter"
+		}
+	}
+	f.Filter, f.NAT = f.Filter && !filterCut, f.NAT && !natCut
+}
