@@ -19,6 +19,10 @@ type Set struct {
 	// Incomplete says why a key that is not found may yet be in the set: the
 	// listing was cut, or an element could not be read.
 	Incomplete string
+	// Type declares a named nft set, as in "type ipv4_addr : verdict", and
+	// Intervals is its flag of that name. Commands that add elements need them.
+	Type      string
+	Intervals bool
 
 	once   sync.Once
 	exact  map[[MaxKeyParts]Value]*Element

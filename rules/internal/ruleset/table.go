@@ -56,11 +56,12 @@ func (t *Table) Edit(chain string) (*Table, *Chain) {
 }
 
 // Count returns how many rules the table has, and how many of them have a
-// part that cannot be evaluated. Gaps are no rules.
+// part that cannot be evaluated. Gaps are no rules, and an anonymous chain is
+// a part of the rule that jumps to it, as nft counts.
 func (t *Table) Count() (rules, opaque int) {
 	for _, c := range t.Chains {
 		for _, r := range c.Rules {
-			if r.IsGap() {
+			if r.IsGap() || c.Anonymous {
 				continue
 			}
 			rules++
@@ -81,6 +82,8 @@ type Chain struct {
 	// Line declares the chain; for a base chain it holds the policy. It is 0
 	// once a command has changed the policy.
 	Line int32
+	// Anonymous chains are the bodies of nft's "jump { … }".
+	Anonymous bool
 
 	index atomic.Pointer[index]
 }
