@@ -1,0 +1,255 @@
+package iptables
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// section is the lines of one table, or a run of lines whose table is not named.
+type section struct {
+	table       string
+	family      packet.Family
+	line        int32
+	needsCommit bool
+	// unnamed says that no header gave the table, so its first lines may be missing.
+	unnamed bool
+	// hidden says that the tool itself could not list the table.
+	hidden bool
+
+	// chains are in the order of their declarations. A Base has only its policy yet.
+	chains []*ruleset.Chain
+	rules  []ruleset.Listed
+	runs   []run
+	// hints has the table that each rule belongs in, if the section has no name.
+	hints  []string
+	elided bool
+}
+
+// run is some rules in a row of one chain or, with no chain, lines left out.
+type run struct {
+	chain    string
+	from, to int32
+	line     int32
+}
+
+func (s *section) declare(chain string, policy packet.Action, text string, line int32) {
+	c := &ruleset.Chain{Name: chain, Line: line}
+	if policy != packet.Undecided {
+		c.Base = &ruleset.Base{Policy: policy, Text: text}
+	}
+	s.chains = append(s.chains, c)
+}
+
+// endsBefore reports whether a built-in chain's declaration must be of another table.
+func (s *section) endsBefore(chain string) bool {
+	switch {
+	case s.table != "" && builtinChains[s.table] != nil && !slices.Contains(builtinChains[s.table], chain):
+		return true
+	case s.table == "" && len(s.chains) > 0 && s.chains[len(s.chains)-1].Base == nil: // they come first
+		return true
+	}
+	return slices.ContainsFunc(s.chains, func(c *ruleset.Chain) bool { return c.Name == chain })
+}
+
+func (s *section) add(chain string, parsed *rule, line int32) {
+	if n := int32(len(s.rules)); len(s.runs) == 0 || s.runs[len(s.runs)-1].chain != chain {
+		s.runs = append(grown(s.runs), run{chain, n, n, line})
+	}
+	s.runs[len(s.runs)-1].to++
+	s.rules = append(grown(s.rules), ruleset.Listed{Rule: &parsed.Rule, Line: line})
+	s.family = cmp.Or(s.family, parsed.family)
+	if s.table == "" {
+		s.hints = append(s.hints, parsed.table)
+	}
+}
+
+// grown doubles a full slice; append's gentler steps would copy a large table many times.
+func grown[E any](list []E) []E {
+	if len(list) < cap(list) {
+		return list
+	}
+	return slices.Grow(list, len(list)+1)
+}
+
+func (s *section) elide(line int32) {
+	s.runs, s.elided = append(s.runs, run{line: line}), true
+}
+
+var gap = ruleset.Gap("rules may be missing from the input here")
+
+// build adds a section's tables to the result.
+func (r *reading) build(s *section) {
+	s.family = cmp.Or(s.family, r.Family)
+	if s.table == "" {
+		s.table, s.unnamed = cmp.Or(r.commandTable(), s.inferTable(r.Command, r.Fragment)), true
+	}
+	if s.table == "" {
+		for _, part := range s.splitByTable() {
+			r.addTable(part, true)
+		}
+		return
+	}
+	if builtinChains[s.table] == nil {
+		r.problem(s.line, "table %.40q is not modelled", s.table)
+		r.Whole = false
+		return
+	}
+	r.addTable(s, r.Fragment)
+}
+
+// addTable makes a section's table. If scattered, rules may be missing anywhere.
+func (r *reading) addTable(s *section, scattered bool) {
+	t := ruleset.NewTable(r.Backend, s.family, s.table, r.at(s.line))
+	t.Chains = make(map[string]*ruleset.Chain, len(s.chains))
+	builtins := 0
+	for _, c := range s.chains {
+		if c.Base != nil {
+			c.Base = baseOf(t, c.Name, c.Base.Policy, c.Base.Text)
+			builtins++
+		} else {
+			c.Base = baseOf(t, c.Name, packet.Undecided, "")
+		}
+		t.Chains[c.Name] = c
+	}
+	undeclared, ordered := r.fill(t, s)
+	if undeclared != nil && !scattered && !s.elided && s.needsCommit {
+		r.problem(undeclared.Line, "chain %.40s is not declared, so lines must be missing", undeclared.Name)
+	}
+	switch scattered = scattered || undeclared != nil || s.elided && !ordered; {
+	case scattered:
+		scatter(t)
+	case s.elided:
+		s.markElisions(t)
+	}
+	// Kernels before 2.6.36 have no INPUT in nat, and a table with its header shows what there is.
+	_, natInput := t.Chains["INPUT"]
+	if t.Name == "nat" && !natInput {
+		builtins++
+	}
+	t.Partial = scattered || s.elided || s.hidden || builtins < len(builtinChains[t.Name]) && s.unnamed
+	r.findLoop(t, s)
+	r.keep(t)
+}
+
+// keep adds a table. One that iptables said it cannot show in full stays partial.
+func (r *reading) keep(t *ruleset.Table) {
+	if n := len(r.Tables) - 1; n >= 0 && r.Tables[n].Name == t.Name && r.Tables[n].Partial && len(r.Tables[n].Chains) == 0 {
+		r.Tables, t.Partial = r.Tables[:n], true
+	}
+	r.Tables = append(r.Tables, t)
+}
+
+// fill puts the rules into their chains. It reports the first chain that is not
+// declared, and whether the rules follow the order of the declarations.
+func (r *reading) fill(t *ruleset.Table, s *section) (undeclared *ruleset.Chain, ordered bool) {
+	rules, previous := slices.Clone(s.rules), int32(0)
+	ordered = true
+	for _, run := range s.runs {
+		if run.chain == "" {
+			continue
+		}
+		c := t.Chains[run.chain]
+		if c == nil {
+			c = &ruleset.Chain{Name: run.chain, Line: run.line, Base: baseOf(t, run.chain, packet.Undecided, "")}
+			t.Chains[c.Name], s.chains, undeclared = c, append(s.chains, c), cmp.Or(undeclared, c)
+		}
+		ordered, previous = ordered && c.Line >= previous, c.Line
+		if listed := rules[run.from:run.to:run.to]; c.Rules == nil {
+			c.Rules = listed
+		} else {
+			c.Rules = append(c.Rules, listed...)
+		}
+	}
+	return undeclared, ordered
+}
+
+// scatter puts a gap before and after every rule.
+func scatter(t *ruleset.Table) {
+	for _, c := range t.Chains {
+		spaced := append(make([]ruleset.Listed, 0, 2*len(c.Rules)+1), ruleset.Listed{Rule: gap, Line: c.Line})
+		for _, listed := range c.Rules {
+			spaced = append(spaced, listed, ruleset.Listed{Rule: gap, Line: listed.Line})
+		}
+		c.Rules = spaced
+	}
+}
+
+// markElisions relies on chains being listed in order: lines left out between
+// two rules can belong only to their chains and to those declared between.
+func (s *section) markElisions(t *ruleset.Table) {
+	position := make(map[string]int, len(s.chains))
+	for i, c := range s.chains {
+		position[c.Name], c.Rules = i, nil
+	}
+	from, pending := 0, int32(0)
+	flush := func(to int) {
+		for i := from; pending != 0 && i <= to; i++ {
+			s.chains[i].Rules = append(s.chains[i].Rules, ruleset.Listed{Rule: gap, Line: pending})
+		}
+		from, pending = to, 0
+	}
+	for _, run := range s.runs {
+		if run.chain == "" {
+			pending = run.line
+			continue
+		}
+		flush(position[run.chain])
+		c := t.Chains[run.chain]
+		c.Rules = append(c.Rules, s.rules[run.from:run.to]...)
+	}
+	flush(len(s.chains) - 1)
+}
+
+// jumpTarget gives the chain that a rule jumps or goes to, if any.
+func jumpTarget(r *ruleset.Rule) string {
+	if len(r.Statements) == 0 {
+		return ""
+	}
+	v, _ := r.Statements[len(r.Statements)-1].(ruleset.Verdict)
+	return v.Chain
+}
+
+// findLoop reports the first loop of chains, which the kernel would have refused.
+func (r *reading) findLoop(t *ruleset.Table, s *section) {
+	if len(s.chains) == 0 {
+		return
+	}
+	const unseen, entered, left = 0, 1, 2
+	type frame struct {
+		chain *ruleset.Chain
+		next  int
+	}
+	last := slices.MaxFunc(s.chains, func(a, b *ruleset.Chain) int { return cmp.Compare(a.Line, b.Line) })
+	states := make([]uint8, last.Line-s.line+1) // no two chains have the same line
+	state := func(c *ruleset.Chain) *uint8 { return &states[c.Line-s.line] }
+	var stack []frame
+	for _, root := range s.chains {
+		if *state(root) == unseen {
+			stack, *state(root) = append(stack, frame{chain: root}), entered
+		}
+		for len(stack) > 0 {
+			top := &stack[len(stack)-1]
+			if top.next == len(top.chain.Rules) {
+				stack, *state(top.chain) = stack[:len(stack)-1], left
+				continue
+			}
+			listed := top.chain.Rules[top.next]
+			top.next++
+			name := jumpTarget(listed.Rule)
+			if name == "" {
+				continue
+			}
+			switch c := t.Chains[name]; {
+			case c == nil || *state(c) == left:
+			case *state(c) == entered:
+				r.problem(listed.Line, "the chains loop: %.40s jumps back to %.40s", top.chain.Name, c.Name)
+				return
+			default:
+				stack, *state(c) = append(stack, frame{chain: c}), entered
+			}
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package rules
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iptables"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/kernel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Reader reads listings. The dumps that it reads share the rules they have in
+// common. Its zero value is ready, and it is safe for concurrent use.
+type Reader struct {
+	iptables iptables.Parser
+}
+
+// Read reads a listing. Lines that it cannot read are the dump's Problems. The
+// error is a packet.Problem, for a text of no known format or with nothing usable.
+func (r *Reader) Read(l Listing) (*Dump, error) {
+	l.Text = strings.TrimPrefix(l.Text, "\ufeff")
+	f := formatOf(l.Text, l.Command)
+	if f == nil {
+		return nil, packet.Problem{Source: l.Source, Cause: "this is not the output of any known tool"}
+	}
+	d := &Dump{Format: f.name, Source: l.Source, shows: f.shows, whole: !l.Fragment}
+	f.read(r, l, d)
+	if len(d.Problems) > 0 && d.isEmpty() {
+		return nil, d.Problems[0]
+	}
+	for _, t := range d.tables {
+		rules, opaque := t.Count()
+		d.Rules, d.OpaqueRules = d.Rules+rules, d.OpaqueRules+opaque
+	}
+	// An unreadable rule keeps its place in its chain; any other line is lost.
+	if len(d.Problems) > 0 && d.tables == nil {
+		d.whole = false
+	}
+	return d, nil
+}
+
+func (d *Dump) isEmpty() bool {
+	n := &d.network
+	return len(d.tables)+len(d.ipsets)+len(d.balancer)+len(d.settings)+len(d.sockets)+len(d.flows)+
+		len(n.Links)+len(n.Routes)+len(n.Rules)+len(n.Neighbours)+len(n.FDB) == 0
+}
+
+type readFunc func(*Reader, Listing, *Dump)
+
+func readIPTables(parse func(*iptables.Parser, iptables.Input) iptables.Result) readFunc {
+	return func(r *Reader, l Listing, d *Dump) {
+		result := parse(&r.iptables, iptables.Input{Text: l.Text, Start: l.Source, Command: l.Command, Fragment: l.Fragment})
+		d.tables, d.Problems, d.whole = result.Tables, result.Problems, result.Whole
+		d.backend, d.ipv6, d.legacyHint = result.Backend, result.Family == packet.IPv6, result.LegacyHint
+	}
+}
+
+var (
+	// asksForOne matches a command that names the one set or service to list.
+	asksForOne = regexp.MustCompile(`ipset +(?:-\S+ +)*(?:list|save|-L|-S) +[^-|>\s]|ipvsadm.* -[tuf] `)
+	asksForV6  = regexp.MustCompile(`ip6|ipv6|inet6|[ _]-6(?:[ _]|$)`)
+	tableAsked = regexp.MustCompile(`[ _]table[ _]+(\w+)`)
+	linkAsked  = regexp.MustCompile(` dev +(\S+)`)
+	// narrowed matches a command of ip or bridge that selects among what it lists.
+	narrowed = regexp.MustCompile(`\b(?:ip|bridge) +(?:-\S+ +)*\w+ +(?:s|sh|show|l|ls|list) +(?:[^-|>t\s]|t[^a])`)
+)
+
+func readIPSets(_ *Reader, l Listing, d *Dump) {
+	d.ipsets, d.Problems = iptables.ParseIPSets(iptables.Input{Text: l.Text, Start: l.Source, Fragment: l.Fragment})
+	d.whole = d.whole && !asksForOne.MatchString(l.Command) &&
+		!slices.ContainsFunc(d.ipsets, func(s *ruleset.IPSet) bool { return s.Set.Incomplete != "" })
+}
+
+func readIPVS(_ *Reader, l Listing, d *Dump) {
+	d.balancer, d.Problems = ipvs.Parse(l.Text, l.Source)
+	d.whole = d.whole && !asksForOne.MatchString(l.Command)
+}
+
+func readNetwork(parse func(iproute.Input) (iproute.Network, []packet.Problem)) readFunc {
+	return func(_ *Reader, l Listing, d *Dump) {
+		in := iproute.Input{Text: l.Text, Start: l.Source, IPv6: asksForV6.MatchString(l.Command)}
+		if m := tableAsked.FindStringSubmatch(l.Command); m != nil && m[1] != "all" && m[1] != "0" {
+			in.Table = m[1]
+		}
+		if m := linkAsked.FindStringSubmatch(l.Command); m != nil {
+			in.Link = m[1]
+		}
+		d.network, d.Problems = parse(in)
+		d.whole = d.whole && in.Table == "" && !narrowed.MatchString(l.Command)
+		switch n := d.network; {
+		case len(n.Routes) > 0:
+			d.ipv6 = !slices.ContainsFunc(n.Routes, func(r iproute.Route) bool { return r.Dst.Addr().Is4() })
+		case len(n.Rules) > 0:
+			d.ipv6 = n.Rules[0].IPv6
+		default:
+			d.ipv6 = in.IPv6
+		}
+	}
+}
+
+func readSettings(parse func(string, packet.Source) ([]Setting, []packet.Problem)) readFunc {
+	return func(_ *Reader, l Listing, d *Dump) { d.settings, d.Problems = parse(l.Text, l.Source) }
+}
+
+func readSockets(_ *Reader, l Listing, d *Dump) {
+	d.sockets, d.Problems = kernel.ParseSockets(l.Text, l.Source)
+	d.whole = d.whole && kernel.ListsAllListeners(l.Command, l.Text)
+}
+
+func readFlows(_ *Reader, l Listing, d *Dump) {
+	d.flows, d.Problems = kernel.ParseFlows(l.Text, l.Source)
+}
