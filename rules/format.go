@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iptables"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/kernel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/nft"
 )
 
 // format is one kind of listing.
@@ -24,6 +25,8 @@ type format struct {
 
 // formats are tried in order.
 var formats = []format{
+	{"nft-json", nftRules, func(s *sample) bool { return strings.HasPrefix(s.text, "{") && nft.Recognize(s.text) },
+		named(`nft\W.*json|nft +-j`), readNFT},
 	{"ip-addr-json", linkAddresses, hasKeys("ifname", "addr_info"), ipCommand("a|addr|address"), readNetwork(iproute.ParseLinksJSON)},
 	{"bridge-fdb-json", forwardingDatabase, hasKeys("mac", "flags"), named(`bridge\W.*fdb`), readNetwork(iproute.ParseFDBJSON)},
 	{"bridge-link-json", linkDetails, hasKeys("ifname", "state", "cost"), named(`bridge\W.*link`), readNetwork(iproute.ParseLinksJSON)},
@@ -34,6 +37,7 @@ var formats = []format{
 
 	{"iptables-save", iptablesRules, hasLine(iptables.IsSaveLine), named(`ip6?tables[\w.-]*save`), readIPTables((*iptables.Parser).ParseSave)},
 	{"iptables-S", iptablesRules, hasLine(iptables.IsRuleLine), nil, readIPTables((*iptables.Parser).ParseSave)},
+	{"nft-text", nftRules, func(s *sample) bool { return nft.Recognize(s.text) }, named(`nft(?:ables)?(?:\W+(?:list|ruleset)|\.txt)`), readNFT},
 	{"ipset-save", ipsetMembers, hasLine(iptables.IsIPSetSaveLine), named(`ipset`), readIPSets},
 	{"ipset-list", ipsetMembers, hasLine(iptables.IsIPSetListLine), nil, readIPSets},
 	{"ipvsadm-save", ipvsServices, hasLine(ipvs.IsSaveLine), named(`ipvsadm`), readIPVS},

@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iptables"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/kernel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/nft"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -17,6 +18,7 @@ import (
 // common. Its zero value is ready, and it is safe for concurrent use.
 type Reader struct {
 	iptables iptables.Parser
+	nft      nft.Parser
 }
 
 // Read reads a listing. Lines that it cannot read are the dump's Problems. The
@@ -59,9 +61,16 @@ func readIPTables(parse func(*iptables.Parser, iptables.Input) iptables.Result) 
 	}
 }
 
+func readNFT(r *Reader, l Listing, d *Dump) {
+	d.backend = packet.NFTables
+	d.tables, d.Problems = r.nft.Parse(l.Text, l.Source, l.Fragment)
+	d.whole = d.whole && !asksForOne.MatchString(l.Command) &&
+		!slices.ContainsFunc(d.tables, func(t *ruleset.Table) bool { return t.Partial })
+}
+
 var (
-	// asksForOne matches a command that names the one set or service to list.
-	asksForOne = regexp.MustCompile(`ipset +(?:-\S+ +)*(?:list|save|-L|-S) +[^-|>\s]|ipvsadm.* -[tuf] `)
+	// asksForOne matches a command that names the one table, set or service to list.
+	asksForOne = regexp.MustCompile(`list[ _]+(?:table|chain|set|map|ruleset +(?:ip|arp|inet|bridge|netdev))|ipset +(?:-\S+ +)*(?:list|save|-L|-S) +[^-|>\s]|ipvsadm.* -[tuf] `)
 	asksForV6  = regexp.MustCompile(`ip6|ipv6|inet6|[ _]-6(?:[ _]|$)`)
 	tableAsked = regexp.MustCompile(`[ _]table[ _]+(\w+)`)
 	linkAsked  = regexp.MustCompile(` dev +(\S+)`)
