@@ -7,10 +7,7 @@ import (
 	"io"
 	"io/fs"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -94,21 +91,5 @@ type UFWRule struct {
 	Text             string
 }
 
-// Objects are the cluster's API objects, each kind sorted by namespace and name.
-type Objects struct {
-	Nodes           []*corev1.Node
-	Namespaces      []*corev1.Namespace
-	Services        []*corev1.Service
-	EndpointSlices  []*discoveryv1.EndpointSlice // Endpoints are converted, for Services with no slice
-	Pods            []*corev1.Pod
-	Ingresses       []*networkingv1.Ingress
-	NetworkPolicies []*networkingv1.NetworkPolicy
-	ConfigMaps      []*corev1.ConfigMap
-
-	// Listed has the kinds ("Pod", "Service", "Node", "EndpointSlice",
-	// "NetworkPolicy"…) of which the input shows every object in every
-	// namespace. Only for these does an absence prove anything.
-	Listed map[string]bool
-	// Sources says where each object above was read, by its pointer.
-	Sources map[any]packet.Source
-}
+// Objects are the cluster's API objects.
+type Objects = objects.Set

@@ -1,0 +1,150 @@
+package objects
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Merge makes one Set of batches, whose objects it takes over. Of two
+// sightings of an object the more detailed is believed, and else the later.
+func Merge(batches []*Batch) Set {
+	var items []item
+	for _, b := range batches {
+		items = append(items, b.items...)
+	}
+	current := placeAll(items)
+	slices.SortStableFunc(items, func(a, b item) int { return cmp.Or(compareIdentity(a, b), cmp.Compare(a.detail, b.detail)) })
+
+	set := Set{
+		Listed: map[string]bool{}, ListedIn: map[string]map[string]bool{},
+		Partial: map[any]bool{}, Unapplied: map[any]bool{}, Sources: make(map[any]packet.Source, len(items)),
+	}
+	var legacy []item
+	for len(items) > 0 {
+		n := 1
+		for n < len(items) && compareIdentity(items[0], items[n]) == 0 {
+			n++
+		}
+		if best := combine(items[:n]); best.kind == "Endpoints" {
+			legacy = append(legacy, best)
+		} else {
+			set.add(best)
+		}
+		items = items[n:]
+	}
+	set.inferHostNetwork()
+	set.addEndpoints(legacy)
+	for _, b := range batches {
+		for _, s := range b.whole {
+			set.markListed(s, current)
+		}
+	}
+	return set
+}
+
+func compareIdentity(a, b item) int {
+	if a.kind != b.kind {
+		return cmp.Compare(a.kind, b.kind)
+	}
+	return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()), cmp.Compare(a.object.GetName(), b.object.GetName()))
+}
+
+// placeAll gives a namespace to the items whose text names none: that of a
+// namesake if there is just one, else the user's current one, which it returns.
+func placeAll(items []item) (current string) {
+	unplaced := func(it item) bool { return it.object.GetNamespace() == "" && !clusterScoped(it.kind) }
+	if !slices.ContainsFunc(items, unplaced) {
+		return corev1.NamespaceDefault
+	}
+	type name struct{ kind, name string }
+	nameOf := func(it item) name {
+		if it.kind == "Endpoints" {
+			return name{"Service", it.object.GetName()}
+		}
+		return name{it.kind, it.object.GetName()}
+	}
+	homes := map[name]string{} // empty where there are several
+	for _, it := range items {
+		if namespace := it.object.GetNamespace(); namespace != "" {
+			if home, seen := homes[nameOf(it)]; seen && home != namespace {
+				namespace = ""
+			}
+			homes[nameOf(it)] = namespace
+		}
+	}
+	found := map[string]bool{}
+	for _, it := range items {
+		if home := homes[nameOf(it)]; unplaced(it) && home != "" {
+			it.object.SetNamespace(home)
+			found[home], current = true, home
+		}
+	}
+	if len(found) != 1 {
+		current = corev1.NamespaceDefault
+	}
+	for _, it := range items {
+		if unplaced(it) {
+			it.object.SetNamespace(current)
+		}
+	}
+	return current
+}
+
+func (s *Set) add(it item) {
+	s.Sources[it.object] = it.source
+	partial := it.detail <= excerpt
+	switch o := it.object.(type) {
+	case *corev1.Node:
+		s.Nodes = append(s.Nodes, o)
+	case *corev1.Namespace:
+		s.Namespaces = append(s.Namespaces, o)
+	case *corev1.Service:
+		s.Services = append(s.Services, o)
+		if !partial {
+			defaultService(&o.Spec)
+		}
+	case *discoveryv1.EndpointSlice:
+		s.EndpointSlices = append(s.EndpointSlices, o)
+		partial = it.truncated
+	case *corev1.Pod:
+		s.Pods = append(s.Pods, o)
+	case *networkingv1.Ingress:
+		s.Ingresses = append(s.Ingresses, o)
+	case *networkingv1.NetworkPolicy:
+		s.NetworkPolicies = append(s.NetworkPolicies, o)
+	case *corev1.ConfigMap:
+		s.ConfigMaps = append(s.ConfigMaps, o)
+	case *Workload:
+		o.Kind = it.kind
+		s.Workloads = append(s.Workloads, o)
+	}
+	if partial {
+		s.Partial[it.object] = true
+	}
+	if it.detail == manifest {
+		s.Unapplied[it.object] = true
+	}
+}
+
+func (s *Set) markListed(whole scope, current string) {
+	if whole.kind == "Endpoints" {
+		whole.kind = "EndpointSlice"
+	}
+	switch whole.namespace {
+	case "":
+		s.Listed[whole.kind] = true
+		return
+	case currentNamespace:
+		whole.namespace = current
+	}
+	if s.ListedIn[whole.kind] == nil {
+		s.ListedIn[whole.kind] = map[string]bool{}
+	}
+	s.ListedIn[whole.kind][whole.namespace] = true
+}

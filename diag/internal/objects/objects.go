@@ -1,0 +1,113 @@
+// Package objects reads Kubernetes API objects from what kubectl prints (JSON,
+// YAML, tables and descriptions) and merges the readings into one Set.
+package objects
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Set is a cluster's API objects, each kind sorted by namespace and name. The
+// API server's defaults (protocol, targetPort, type, policy) are filled in,
+// except in rows of tables.
+type Set struct {
+	Nodes           []*corev1.Node
+	Namespaces      []*corev1.Namespace
+	Services        []*corev1.Service
+	EndpointSlices  []*discoveryv1.EndpointSlice // Endpoints are converted, for Services with no slice
+	Pods            []*corev1.Pod
+	Ingresses       []*networkingv1.Ingress
+	NetworkPolicies []*networkingv1.NetworkPolicy
+	ConfigMaps      []*corev1.ConfigMap
+	Workloads       []*Workload
+
+	// Listed has the kinds ("Pod", "Service", "Node", "EndpointSlice",
+	// "NetworkPolicy"…) of which the input shows every object in every
+	// namespace. Only for these does an absence prove anything.
+	Listed map[string]bool
+	// ListedIn has, by kind, further namespaces that are listed whole.
+	ListedIn map[string]map[string]bool
+	// Partial marks an EndpointSlice that may lack endpoints ("+ 3 more...")
+	// or their ports, and any other object known only from a table or a shortened manifest:
+	// its empty fields are unknown. A map that a table does show, such as
+	// labels, is never nil. A load balancer's hidden address is a Hostname.
+	Partial map[any]bool
+	// Unapplied marks the Services and Pods known only from a manifest as its
+	// author wrote it. Their status, and all that the cluster assigns, is unknown.
+	Unapplied map[any]bool
+	// Sources says where each object above was read, by its pointer.
+	Sources map[any]packet.Source
+}
+
+// Workload is a Deployment, StatefulSet, DaemonSet or the like.
+type Workload struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		// Replicas is nil for a DaemonSet.
+		Replicas *int32                 `json:"replicas"`
+		Template corev1.PodTemplateSpec `json:"template"`
+	} `json:"spec"`
+}
+
+// Origin is what is known of a text besides its content.
+type Origin struct {
+	// Source is where the text starts.
+	Source packet.Source
+	// Command is the command line that printed it, if known.
+	Command string
+	// Fragment says that lines may be missing, as after grep.
+	Fragment bool
+}
+
+// Batch is what one text holds.
+type Batch struct {
+	// Problems are the objects and rows that could not be read.
+	Problems []packet.Problem
+	// Ignored counts the objects of kinds that have no bearing on traffic.
+	Ignored int
+
+	items []item
+	whole []scope
+}
+
+// Len returns the number of objects read.
+func (b *Batch) Len() int { return len(b.items) }
+
+// Usable reports whether the batch says anything, if only that a list is empty.
+func (b *Batch) Usable() bool { return len(b.items) > 0 || len(b.whole) > 0 }
+
+func (b *Batch) problem(at packet.Source, format string, args ...any) {
+	b.Problems = append(b.Problems, packet.Problem{Source: at, Cause: fmt.Sprintf(format, args...)})
+}
+
+// scope is all objects of a kind in a namespace, or in every one if that is empty.
+type scope struct{ kind, namespace string }
+
+// item is one sighting of an object. Its namespace is empty if the text does not tell.
+type item struct {
+	kind   string
+	object metav1.Object
+	source packet.Source
+	detail detail
+	// truncated says that a list of endpoints is cut short.
+	truncated bool
+}
+
+// detail ranks sightings of one object: the highest is believed, and the
+// others only fill its gaps.
+type detail uint8
+
+const (
+	row       detail = iota // a row of a table
+	excerpt                 // a manifest with lines left out
+	manifest                // as written, before the cluster added to it
+	described               // kubectl describe
+	stored                  // as the API server holds it
+)

@@ -1,0 +1,124 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+)
+
+// textInFlight bounds the text that is held in memory while it is being read.
+const textInFlight = 256 << 20
+
+// ErrNothingUsable is returned, with advice, for input that says nothing of a cluster.
+var ErrNothingUsable = errors.New("found no rules, node state or Kubernetes objects")
+
+const whatToCollect = `Collect everything with:
+  kubectl nodeport collect -o bundle.tar.gz
+or save these, and pass each file with -f:
+  kubectl get nodes,namespaces,services,endpointslices,pods,ingresses,networkpolicies -A -o json
+  sudo iptables-save; sudo iptables-legacy-save; sudo nft list ruleset    (on each node)`
+
+// loader reads files in parallel, and keeps their contents in input order.
+type loader struct {
+	rules    rules.Reader
+	workers  errgroup.Group
+	memory   *semaphore.Weighted
+	contents []*content
+}
+
+// Load reads and merges the inputs. It fails only if one cannot be opened or
+// none is usable; a bad file among good ones becomes a Problem.
+func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
+	l := &loader{memory: semaphore.NewWeighted(textInFlight)}
+	l.workers.SetLimit(runtime.GOMAXPROCS(0))
+	var err error
+	for _, input := range inputs {
+		if err = l.addInput(ctx, input); err != nil {
+			break
+		}
+	}
+	_ = l.workers.Wait() // errors are kept in the contents
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	s := assemble(l.contents)
+	if len(s.Inputs) == 0 {
+		return nil, nothingUsable(inputs, s)
+	}
+	return s, nil
+}
+
+// schedule has a file read as soon as a core and memory are free.
+func (l *loader) schedule(ctx context.Context, f file) error {
+	weight := min(f.size, textInFlight)
+	if err := l.memory.Acquire(ctx, weight); err != nil {
+		return err
+	}
+	c := l.newContent(f)
+	l.workers.Go(func() error {
+		defer l.memory.Release(weight)
+		c.read(ctx, f)
+		return nil
+	})
+	return nil
+}
+
+func (l *loader) newContent(f file) *content {
+	c := &content{name: f.name, place: placeOf(f), reader: &l.rules}
+	l.contents = append(l.contents, c)
+	return c
+}
+
+func assemble(contents []*content) *Snapshot {
+	s := &Snapshot{PodSockets: map[string][]rules.Socket{}}
+	var batches []*objects.Batch
+	var skipped []string
+	for _, c := range contents {
+		for _, p := range c.parts {
+			if p.objects != nil {
+				batches = append(batches, p.objects)
+			}
+		}
+		s.Problems = append(s.Problems, c.problems...)
+		s.Notes = append(s.Notes, c.notes...)
+		if c.skipped {
+			skipped = append(skipped, c.name)
+		}
+	}
+	s.Objects = objects.Merge(batches)
+	s.addNodes(contents)
+	if len(skipped) > 0 {
+		s.Notes = append(s.Notes, "skipped, as nothing in them was recognised: "+abridge(skipped, 5))
+	}
+	return s
+}
+
+func abridge(names []string, most int) string {
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}
+
+func nothingUsable(inputs []Input, s *Snapshot) error {
+	var names []string
+	for _, input := range inputs {
+		names = append(names, input.name())
+	}
+	var causes strings.Builder
+	for _, p := range s.Problems[:min(len(s.Problems), 5)] {
+		fmt.Fprintf(&causes, "  %v\n", p)
+	}
+	return fmt.Errorf("%w in %s\n%s%s", ErrNothingUsable, abridge(names, 5), &causes, whatToCollect)
+}
