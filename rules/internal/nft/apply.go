@@ -112,8 +112,11 @@ func (c *command) addRule(after bool) error {
 	if c.done() {
 		return errors.New("the rule is empty")
 	}
-	rule := compileRule(ruleKey{family: c.table.Family, text: c.src[c.start:]})
-	c.seek(len(c.src))
+	text := c.src[c.start:]
+	if c.skipTo(";"); !c.done() {
+		return errors.New("give one command at a time")
+	}
+	rule := compileRule(ruleKey{family: c.table.Family, text: text, typed: true})
 	if err := c.checkRule(rule); err != nil {
 		return err
 	}

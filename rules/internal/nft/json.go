@@ -1,27 +1,30 @@
 package nft
 
 import (
-	"encoding/json"
+	"crypto/sha256"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
 // jsonReader reads a JSON listing one object at a time.
 type jsonReader struct {
 	*builder
 	text         string
+	buffer       []byte
 	offset, line int // how far lines have been counted
 
 	// current is the table being listed. nft lists all its chains and then
 	// their rules, in the same order; unfinished are those that may have more.
 	current    *ruleset.Table
 	unfinished []*ruleset.Chain
+	// declared are the chains of the document in hand.
+	declared map[*ruleset.Chain]bool
 }
 
 func readJSON(b *builder, text string, line int) {
@@ -43,34 +46,69 @@ func readJSON(b *builder, text string, line int) {
 	}
 }
 
-// skipped lets the decoder check a value and find its end, and no more.
-type skipped struct{}
-
-func (*skipped) UnmarshalJSON([]byte) error { return nil }
+var (
+	errJSONCut     = errors.New("the JSON is cut off")
+	errJSONInvalid = errors.New("the JSON is not valid from here on")
+)
 
 // document reads {"nftables": [ … ]} and returns where it stopped.
-func (r *jsonReader) document(start int) (int, error) {
-	d := json.NewDecoder(strings.NewReader(r.text[start:]))
-	offset := func() int { return start + int(d.InputOffset()) }
-	for _, want := range []json.Token{json.Delim('{'), "nftables", json.Delim('[')} {
-		if got, err := d.Token(); err != nil || got != want {
-			return offset(), errors.Join(err, errors.New(`"nftables" holds no list`))
+func (r *jsonReader) document(at int) (int, error) {
+	r.declared = map[*ruleset.Chain]bool{}
+	at += strings.IndexByte(r.text[at:], ':') + 1
+	for expected := "["; ; {
+		for at < len(r.text) && isSpace[r.text[at]] {
+			at++
+		}
+		if at == len(r.text) {
+			return len(strings.TrimRight(r.text, " \t\r\n")), errJSONCut
+		}
+		switch b := r.text[at]; {
+		case strings.IndexByte(expected, b) < 0:
+			return at, errJSONInvalid
+		case b == '}':
+			return at + 1, nil
+		case b == ']':
+			at, expected = at+1, "}"
+		case b != '{':
+			at, expected = at+1, "{]"
+		default:
+			object, err := firstObject(r.text[at:])
+			if err != nil {
+				return at, err
+			}
+			r.object(object, r.lineAt(at))
+			at, expected = at+len(object), ",]"
 		}
 	}
-	for d.More() {
-		from := offset()
-		if err := d.Decode(&skipped{}); err != nil {
-			return len(r.text) - len(strings.TrimLeft(r.text[from:], ", \t\r\n")), err
+}
+
+var inJSONStructure = byteSet(`"\{}[]`)
+
+// firstObject gives the object with which the text starts. It is several times
+// as fast as a json.Decoder, and bounds the depth to which gjson recurses.
+func firstObject(text string) (string, error) {
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch b := text[i]; {
+		case !inJSONStructure[b]:
+		case b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case quoted:
+		case b == '{' || b == '[':
+			if depth++; depth > 4*maxDepth {
+				return "", errors.New("the JSON nests too deeply, and is not read from here on")
+			}
+		case depth > 1:
+			depth--
+		case gjson.Valid(text[:i+1]):
+			return text[:i+1], nil
+		default:
+			return "", errJSONInvalid
 		}
-		object := strings.TrimLeft(r.text[from:offset()], ", \t\r\n")
-		r.object(gjson.Parse(object), r.lineAt(offset()-len(object)))
 	}
-	for range 2 {
-		if _, err := d.Token(); err != nil {
-			return offset(), err
-		}
-	}
-	return offset(), nil
+	return "", errJSONCut
 }
 
 func (r *jsonReader) lineAt(offset int) int {
@@ -81,11 +119,7 @@ func (r *jsonReader) lineAt(offset int) int {
 
 func (r *jsonReader) cut(offset int, err error) {
 	line := r.lineAt(offset)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		r.problem(line, "the JSON is cut off")
-	} else {
-		r.problem(line, "the JSON cannot be read from here on: %v", err)
-	}
+	r.problem(line, "%v", err)
 	if r.current != nil {
 		r.current.Partial = true
 		for _, c := range r.unfinished {
@@ -105,8 +139,8 @@ func only(object gjson.Result) (key string, value gjson.Result) {
 	return key, value
 }
 
-func (r *jsonReader) object(object gjson.Result, line int) {
-	kind, v := only(object)
+func (r *jsonReader) object(object string, line int) {
+	kind, v := only(gjson.Parse(object))
 	if kind == "add" {
 		kind, v = only(v)
 	}
@@ -138,7 +172,7 @@ func (r *jsonReader) object(object gjson.Result, line int) {
 	}
 	switch kind {
 	case "table":
-		r.current.Dormant = hasFlag(v, "dormant")
+		r.readTableFlags(v, line)
 	case "chain":
 		r.readChain(v, line)
 	case "rule":
@@ -153,8 +187,22 @@ func hasFlag(v gjson.Result, flag string) bool {
 	return slices.ContainsFunc(v.Get("flags").Array(), func(f gjson.Result) bool { return f.Str == flag })
 }
 
+func (r *jsonReader) readTableFlags(v gjson.Result, line int) {
+	r.current.Dormant = hasFlag(v, "dormant")
+	// nft 1.0.6 prints some other string in place of a table's only flag.
+	if v.Get("flags").Type == gjson.String && !r.current.Dormant && !hasFlag(v, "owner") && !hasFlag(v, "persist") {
+		r.problem(line, "the JSON does not show whether table %.60q is dormant; the text listing does", r.current.Name)
+		r.doubted[r.current] = true
+	}
+}
+
 func (r *jsonReader) readChain(v gjson.Result, line int) {
-	c := r.chain(r.current, v.Get("name").Str, line)
+	name := v.Get("name").Str
+	c := r.current.Chains[name]
+	if !r.declared[c] { // or else it keeps its rules, as when nft loads the document
+		c = r.chain(r.current, name, line)
+		r.declared[c] = true
+	}
 	r.unfinished = append(r.unfinished, c)
 	if !v.Get("hook").Exists() {
 		return
@@ -164,8 +212,13 @@ func (r *jsonReader) readChain(v gjson.Result, line int) {
 	if given := v.Get("policy"); given.Exists() {
 		policy = given.Str
 	}
-	if c.Base != nil {
-		r.policy(c, policy, line)
+	if c.Base == nil {
+		return
+	}
+	r.policy(c, policy, line)
+	if (c.Base.Hook == packet.Ingress || c.Base.Hook == packet.Egress) && len(c.Base.Links) == 0 { // as in nft 1.0.6
+		r.problem(line, "the JSON does not show the devices of chain %.60q; the text listing does", name)
+		r.current.Partial = true
 	}
 }
 
@@ -183,7 +236,26 @@ func (r *jsonReader) readRule(v gjson.Result, line int) {
 			r.unfinished = []*ruleset.Chain{c}
 		}
 	}
-	r.rule(c, ruleKey{family: r.current.Family, text: printRule(v)}, line, int(v.Get("handle").Int()))
+	var expr, comment, handle gjson.Result
+	v.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "expr":
+			expr = value
+		case "comment":
+			comment = value
+		case "handle":
+			handle = value
+		}
+		return true
+	})
+	// Printing costs most, so a rule that another host has is known by its digest.
+	r.buffer = append(append(append(r.buffer[:0], r.current.Family...), expr.Raw...), comment.Raw...)
+	digest := sha256.Sum256(r.buffer)
+	rule, ok := r.parser.jsonRules.get(digest)
+	if !ok {
+		rule = r.parser.jsonRules.put(digest, r.parser.rule(ruleKey{family: r.current.Family, text: printRule(expr, comment)}))
+	}
+	addRule(c, rule, line, int(handle.Int()))
 }
 
 func (r *jsonReader) readSet(v gjson.Result) {

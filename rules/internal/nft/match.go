@@ -2,6 +2,7 @@ package nft
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 )
@@ -27,6 +28,9 @@ func (c *compiler) match(subject node) {
 	if c.accept("/") { // tcp flags syn / syn,ack
 		subject = node{kind: binaryNode, token: token{text: "&"}, args: []node{subject, c.flagMask()}}
 	}
+	if c.done() && isStump(value) {
+		c.fail(errors.New("a part of it is left out"))
+	}
 	if c.err != nil {
 		return
 	}
@@ -36,6 +40,13 @@ func (c *compiler) match(subject node) {
 	case err != nil:
 		c.add(ruleset.UnknownMatch{Why: err.Error()})
 	}
+}
+
+// isStump reports whether a rule's last word, which should be a value, shows
+// that someone shortened the rule.
+func isStump(value node) bool {
+	_, isVerdict := verdictKinds[value.text]
+	return value.kind == literalNode && !value.quoted && (isVerdict || strings.Contains(value.text, "..") || strings.Contains(value.text, "…"))
 }
 
 // flagMask reads "syn,ack" as "syn | ack".
@@ -89,7 +100,9 @@ func (c *compiler) compare(subject node, op string, value node) error {
 	if err != nil {
 		return err
 	}
-	if o.typ.flags && r.Single() && (op == "!" || op == "" && subject.kind != binaryNode) {
+	// nft takes "new | related" for any of the two, but lists an equality so.
+	anyOf := op == "" && subject.kind != binaryNode && (value.kind != binaryNode || c.typed)
+	if o.typ.flags && r.Single() && (anyOf || op == "!") {
 		c.test(&ruleset.Binary{Left: o.expr, Op: ruleset.And, Right: ruleset.Constant(r.From)}, ruleset.Range{}, op == "")
 		return nil
 	}
@@ -138,11 +151,10 @@ func (c *compiler) test(e ruleset.Expr, r ruleset.Range, not bool) {
 
 // onlyGroupFrames reports whether the packet types are broadcast or multicast.
 func onlyGroupFrames(value node) bool {
-	list := value.text
 	if value.kind != literalNode && value.kind != setNode {
 		return false
 	}
-	for l := newLexer(list); !l.done(); {
+	for l := newLexer(value.text); !l.done(); {
 		if !l.accept("broadcast", "multicast", ",") {
 			return false
 		}

@@ -9,6 +9,7 @@
 package nft
 
 import (
+	"crypto/sha256"
 	"regexp"
 	"strings"
 	"sync"
@@ -42,6 +43,8 @@ type Parser struct {
 	names cache[string, string]
 	rules cache[ruleKey, *ruleset.Rule]
 	sets  cache[setSource, *ruleset.Set]
+	// jsonRules are the same rules, by the digest of their JSON.
+	jsonRules cache[[sha256.Size]byte, *ruleset.Rule]
 }
 
 // Parse reads a listing whose first line is at start. fragment says that lines
@@ -66,6 +69,8 @@ type ruleKey struct {
 	inner string
 	// blankTarget says that nft printed nothing for the rule's iptables target.
 	blankTarget bool
+	// typed says that the rule is from a command, not from a listing.
+	typed bool
 }
 
 func (p *Parser) rule(key ruleKey) *ruleset.Rule {

@@ -99,7 +99,7 @@ func (p printer) expr(v gjson.Result) string {
 		return "exists"
 	case v.Type == gjson.False:
 		return "missing"
-	case v.Type == gjson.String && p.names&1 != 0 && v.Str != "*" && !strings.HasPrefix(v.Str, "@"):
+	case v.Type == gjson.String && p.names&1 != 0 && strings.Trim(v.Str, "*0123456789") != "" && v.Str[0] != '@':
 		return quote(v.Str)
 	case v.IsArray():
 		return join(v, ",", p.expr)

@@ -6,9 +6,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-func printRule(rule gjson.Result) string {
-	text := printer{}.statements(rule.Get("expr"))
-	if comment := rule.Get("comment"); comment.Exists() {
+func printRule(expr, comment gjson.Result) string {
+	text := printer{}.statements(expr)
+	if comment.Exists() {
 		text += " comment " + quote(comment.Str)
 	}
 	return strings.TrimSpace(text)

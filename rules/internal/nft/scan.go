@@ -157,8 +157,7 @@ func (s *scanner) scan(inBody bool) itemKind {
 // a table, rather than a list.
 func opensBlock(before string) bool {
 	before = strings.TrimRight(before, " \t")
-	last := before[strings.LastIndexAny(before, " \t")+1:]
-	return last == "jump" || last == "goto" || isDeclaration(before)
+	return strings.HasSuffix(before, "jump") || strings.HasSuffix(before, "goto") || isDeclaration(before)
 }
 
 func isDeclaration(text string) bool {

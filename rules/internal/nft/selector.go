@@ -71,7 +71,7 @@ func (c *compiler) imply(selector string) error {
 		c.requireVersion(6)
 	case "tcp", "udp", "udplite", "sctp", "dccp", "icmp", "icmpv6", "igmp", "ah", "esp", "comp", "gre":
 		// "tcp option sack missing" holds for other protocols too.
-		if words := strings.Fields(field); len(words) != 2 {
+		if strings.Count(field, " ") != 1 {
 			p, _ := packet.ParseProtocol(header)
 			c.requireProtocol(p)
 		}

@@ -62,6 +62,9 @@ func declaredShape(declaration string) (s shape, err error) {
 			if c.err != nil {
 				return nil, c.err
 			}
+			if example.kind == literalNode { // a kind of object, such as "counter"
+				return nil, notModelled(example.text)
+			}
 			_, types, err := c.key(example)
 			return types, err
 		}
@@ -93,7 +96,7 @@ func declaredShape(declaration string) (s shape, err error) {
 // elements reads a list of elements. It returns all that it could read, with
 // the catch-all last, and the first error.
 func (s shape) elements(text string) (list []ruleset.Element, firstErr error) {
-	list = make([]ruleset.Element, 0, strings.Count(text, ",")+1)
+	list = make([]ruleset.Element, 0, min(strings.Count(text, ",")+1, 1<<16))
 	var catchAll []ruleset.Element
 	for l := newLexer(text); !l.done(); l.accept(",") {
 		start := l.start

@@ -11,9 +11,8 @@ import (
 // compiler turns the text of one rule into statements.
 type compiler struct {
 	lexer
-	family packet.Family
-	inner  string
-	rule   *ruleset.Rule
+	ruleKey
+	rule *ruleset.Rule
 	// version and protocol are what the statements so far have made sure of.
 	version  int
 	protocol packet.Protocol
@@ -22,20 +21,24 @@ type compiler struct {
 	doubt error
 }
 
+// maxFailures bounds how often the rest of a bad rule is read again.
+const maxFailures = 8
+
 // compileRule never fails: what it cannot read becomes an unknown statement.
 func compileRule(key ruleKey) *ruleset.Rule {
-	c := compiler{lexer: newLexer(key.text), family: key.family, inner: key.inner, rule: &ruleset.Rule{Text: key.text}}
+	c := compiler{lexer: newLexer(key.text), ruleKey: key, rule: &ruleset.Rule{Text: key.text}}
 	switch key.family {
 	case packet.IPv4:
 		c.version = 4
 	case packet.IPv6:
 		c.version = 6
 	}
-	for !c.done() {
+	for failures := 0; !c.done() && failures < maxFailures; {
 		start := c.start
 		if c.statement(); c.err == nil {
 			continue
 		}
+		failures++
 		c.unknownAction(c.err)
 		c.seek(start)
 		c.next()
@@ -285,48 +288,4 @@ func (c *compiler) remember() {
 	if conditional {
 		c.add(ruleset.UnknownMatch{Why: "its limit depends on earlier traffic"})
 	}
-}
-
-// The ICMP codes of "reject with icmpx", in the order of icmpxCodeType.
-var icmpxRejects = [...]ruleset.Reject{
-	{With: packet.Unreachable, Code4: 0, Code6: 0},
-	portUnreachable,
-	{With: packet.Unreachable, Code4: 1, Code6: 3},
-	{With: packet.Unreachable, Code4: 13, Code6: 1},
-}
-
-var portUnreachable = ruleset.Reject{With: packet.PortUnreachable, Code4: 3, Code6: 4}
-
-func (c *compiler) reject() (ruleset.Reject, error) {
-	if !c.accept("with") {
-		return portUnreachable, nil
-	}
-	kind := c.word()
-	if kind == "tcp" {
-		c.expect("reset")
-		c.requireProtocol(packet.TCP)
-		return ruleset.Reject{With: packet.Reset}, nil
-	}
-	c.accept("type")
-	code, r := c.literal(), ruleset.Reject{With: packet.Unreachable}
-	switch kind {
-	case "icmp":
-		c.requireVersion(4)
-		v, err := icmpCodeType.constant(code)
-		if r.Code4 = uint8(v.Lo); r.Code4 == portUnreachable.Code4 {
-			r = portUnreachable
-		}
-		return r, err
-	case "icmpv6":
-		c.requireVersion(6)
-		v, err := icmpv6CodeType.constant(code)
-		if r.Code6 = uint8(v.Lo); r.Code6 == portUnreachable.Code6 {
-			r = portUnreachable
-		}
-		return r, err
-	case "icmpx":
-		v, err := icmpxCodeType.constant(code)
-		return icmpxRejects[v.Lo], err
-	}
-	return r, notUnderstood(kind)
 }

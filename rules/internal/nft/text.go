@@ -1,6 +1,7 @@
 package nft
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -28,7 +29,9 @@ func readText(b *builder, text string, line int) {
 			reported = false
 		case it.isEllipsis():
 			lost = true
-		case isPreamble(it), reported:
+		case isPreamble(it):
+			lost = lost || listsOneObject.MatchString(it.text)
+		case reported:
 		case len(b.tables) == 0 && it.kind == plainItem && !strings.HasPrefix(it.text, "add "): // a prompt or a banner
 		default:
 			b.problem(it.line, "%.60q is outside any table, and is not read", it.text)
@@ -39,6 +42,8 @@ func readText(b *builder, text string, line int) {
 		t.Partial = t.Partial || lost
 	}
 }
+
+var listsOneObject = regexp.MustCompile(`list +(chain|set|map)`)
 
 // isPreamble reports whether a line between tables is a command or a prompt.
 func isPreamble(it item) bool {
@@ -158,7 +163,7 @@ func (r *textReader) readChain(t *ruleset.Table, c *ruleset.Chain, depth int) (h
 			policyInDoubt = true
 		case first == "flags", first == "comment" && len(c.Rules) == 0 && it.handle == 0 && isOnlyComment(it.text):
 		default:
-			r.rule(c, key, it.line, it.handle)
+			addRule(c, r.parser.rule(key), it.line, it.handle)
 		}
 	}
 }
@@ -182,7 +187,7 @@ func (r *textReader) readAnonymous(t *ruleset.Table, parent *ruleset.Chain, it i
 	inner := r.chain(t, "anonymous "+strconv.Itoa(r.anonymous), it.line)
 	inner.Anonymous = true
 	handle := r.readChain(t, inner, depth)
-	r.rule(parent, ruleKey{family: t.Family, text: it.text, inner: inner.Name}, it.line, handle)
+	addRule(parent, r.parser.rule(ruleKey{family: t.Family, text: it.text, inner: inner.Name}), it.line, handle)
 }
 
 func (r *textReader) readSet(t *ruleset.Table, name string) {

@@ -1,0 +1,87 @@
+package nft
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+)
+
+// loopError is a jump that leads back to a chain on the way to it.
+type loopError struct {
+	from, to string
+	line     int
+}
+
+func (e *loopError) Error() string {
+	return fmt.Sprintf("chains loop: %.60q leads back to %.60q", e.from, e.to)
+}
+
+// followJumps reports whether a rule jumps to a chain that the table lacks, as
+// after "nft list chain", and finds the first loop.
+func followJumps(t *ruleset.Table) (dangling bool, loop *loopError) {
+	type frame struct {
+		chain *ruleset.Chain
+		next  int // rule
+		// What is left of the rule before that, and the named map that it uses.
+		targets    []string
+		verdictMap string
+	}
+	const open, closed = 1, 2
+	state := make(map[*ruleset.Chain]uint8, len(t.Chains))
+	followed := map[string]bool{} // a large map that many rules use is followed once
+	var stack []frame
+	for _, root := range slices.SortedFunc(maps.Values(t.Chains), inListedOrder) {
+		if state[root] == 0 {
+			state[root], stack = open, append(stack, frame{chain: root})
+		}
+		for len(stack) > 0 {
+			f := &stack[len(stack)-1]
+			if len(f.targets) > 0 {
+				to := t.Chains[f.targets[0]]
+				f.targets = f.targets[1:]
+				switch {
+				case to == nil:
+					dangling = true
+				case state[to] == 0:
+					state[to], stack = open, append(stack, frame{chain: to})
+				case state[to] == open:
+					return dangling, &loopError{f.chain.Name, to.Name, int(f.chain.Rules[f.next-1].Line)}
+				}
+				continue
+			}
+			if f.verdictMap != "" {
+				followed[f.verdictMap] = true
+			}
+			if f.next == len(f.chain.Rules) {
+				state[f.chain], stack = closed, stack[:len(stack)-1]
+				continue
+			}
+			rule := f.chain.Rules[f.next].Rule
+			f.next++
+			if f.verdictMap = verdictMapOf(rule); !followed[f.verdictMap] {
+				f.targets = t.Targets(rule)
+			}
+		}
+	}
+	return dangling, nil
+}
+
+func inListedOrder(a, b *ruleset.Chain) int {
+	if a.Line != b.Line {
+		return cmp.Compare(a.Line, b.Line)
+	}
+	return cmp.Compare(a.Name, b.Name)
+}
+
+// verdictMapOf names the map with which a rule ends, if it does.
+func verdictMapOf(r *ruleset.Rule) string {
+	if len(r.Statements) > 0 {
+		if m, ok := r.Statements[len(r.Statements)-1].(*ruleset.VerdictMap); ok {
+			return m.Name
+		}
+	}
+	return ""
+}
