@@ -36,6 +36,7 @@ var formats = []format{
 	{"ip-route-json", routes, hasKeys("dst"), ipCommand("r|ro|routes?"), readNetwork(iproute.ParseRoutesJSON)},
 
 	{"iptables-save", iptablesRules, hasLine(iptables.IsSaveLine), named(`ip6?tables[\w.-]*save`), readIPTables((*iptables.Parser).ParseSave)},
+	{"iptables-L", iptablesRules, hasLine(iptables.IsListLine), nil, readIPTables((*iptables.Parser).ParseList)},
 	{"iptables-S", iptablesRules, hasLine(iptables.IsRuleLine), nil, readIPTables((*iptables.Parser).ParseSave)},
 	{"nft-text", nftRules, func(s *sample) bool { return nft.Recognize(s.text) }, named(`nft(?:ables)?(?:\W+(?:list|ruleset)|\.txt)`), readNFT},
 	{"ipset-save", ipsetMembers, hasLine(iptables.IsIPSetSaveLine), named(`ipset`), readIPSets},

@@ -71,6 +71,8 @@ func (in Input) routes(listed []Route) (Network, []packet.Problem) {
 	return n, problems
 }
 
+const hopNotShown = "no next hop"
+
 // route reads a route. It also gives the first word that it does not know.
 func (w *words) route(table string) (r Route, foreign string) {
 	r = Route{Type: Unicast, Table: table}
@@ -130,7 +132,7 @@ func (w *words) route(table string) (r Route, foreign string) {
 	}
 	endHop()
 	if len(r.Hops) == 0 && r.Type == Unicast {
-		r.Unsupported = cmp.Or(r.Unsupported, foreign, "a next hop that is not shown")
+		r.Unsupported = cmp.Or(r.Unsupported, foreign, hopNotShown)
 	}
 	if !r.Dst.IsValid() {
 		r.Dst = netip.PrefixFrom(netip.IPv4Unspecified(), 0)

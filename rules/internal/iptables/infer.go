@@ -10,6 +10,18 @@ import (
 
 var listsOneTable = regexp.MustCompile(`\bip6?tables(-legacy|-nft)?\s+-`)
 
+// tableOf names the table of a section that has no header. A file's name may
+// mention a table that it does not hold, so the content has the last word.
+func (r *reading) tableOf(s *section) string {
+	table := r.commandTable()
+	foreign := func(c *ruleset.Chain) bool { return c.Base != nil && !slices.Contains(builtinChains[table], c.Name) }
+	if table == "" || slices.ContainsFunc(s.chains, foreign) ||
+		slices.ContainsFunc(s.hints, func(hint string) bool { return hint != "" && hint != table }) {
+		return s.inferTable(r.Command, r.Fragment)
+	}
+	return table
+}
+
 // inferTable tells a section's table from its built-in chains and its targets.
 // It gives up on lines that may come from several tables.
 func (s *section) inferTable(command string, fragment bool) string {
@@ -20,9 +32,9 @@ func (s *section) inferTable(command string, fragment bool) string {
 		}
 		hinted = cmp.Or(hinted, hint)
 	}
-	declared, builtin := map[string]bool{}, []string{}
+	declared, builtin := s.declared, []string{}
 	for _, c := range s.chains {
-		if declared[c.Name] = true; c.Base != nil {
+		if c.Base != nil {
 			builtin = append(builtin, c.Name)
 		}
 	}
@@ -75,7 +87,7 @@ func (s *section) splitByTable() []*section {
 			listed := s.rules[i]
 			part := partFor(cmp.Or(s.hints[i], tableOf[jumpTarget(listed.Rule)], tableOf[r.chain], otherwise), r.chain)
 			n := int32(len(part.rules))
-			part.rules, part.runs = append(part.rules, listed), append(part.runs, run{r.chain, n, n + 1, listed.Line})
+			part.rules, part.runs = append(part.rules, listed), append(part.runs, run{chain: r.chain, from: n, to: n + 1, line: listed.Line})
 		}
 	}
 	return parts

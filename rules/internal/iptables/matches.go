@@ -58,6 +58,13 @@ func matchExtensionHeader(b *builder, _ options) {
 
 var tcpFlags = map[string]uint32{"FIN": 1, "SYN": 2, "RST": 4, "PSH": 8, "ACK": 16, "URG": 32, "ALL": 63, "NONE": 0}
 
+func (b *builder) tcpFlags(text string) uint32 {
+	if strings.HasPrefix(text, "0x") { // as "iptables -L -n" has them
+		return b.number(text, 8)
+	}
+	return b.flags(text, "a TCP flag", tcpFlags)
+}
+
 func matchTransport(b *builder, list options) {
 	for _, o := range list {
 		switch o.name {
@@ -69,8 +76,7 @@ func matchTransport(b *builder, list options) {
 			o.arg, o.second = "FIN,SYN,RST,ACK", "SYN"
 			fallthrough
 		default:
-			mask, set := b.flags(o.arg, "a TCP flag", tcpFlags), b.flags(o.second, "a TCP flag", tcpFlags)
-			b.compare(and(ruleset.TCPFlags, mask), exactly(set), o.not)
+			b.compare(and(ruleset.TCPFlags, b.tcpFlags(o.arg)), exactly(b.tcpFlags(o.second)), o.not)
 		}
 	}
 }

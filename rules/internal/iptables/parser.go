@@ -93,11 +93,23 @@ func (r *reading) commandTable() string {
 func (r *reading) lines() iter.Seq[string] {
 	return func(yield func(string) bool) {
 		r.line = int32(max(r.Start.Line, 1)) - 1
+		begun, count := "", r.line
 		for line := range strings.Lines(normalise(r.Text)) {
-			r.line++
+			count++
+			r.line = count
+			// The warning goes to stderr, so it may land in the middle of a line.
+			if strings.HasSuffix(line, " to see them\n") {
+				i := max(strings.LastIndex(line, "# Warning: ip"), 0)
+				begun, line = line[:i], line[i:]
+			} else if begun != "" {
+				begun, line, r.line = "", begun+line, count-1
+			}
 			if line = strings.TrimSpace(line); line != "" && !yield(line) {
 				return
 			}
+		}
+		if strings.TrimSpace(begun) != "" {
+			yield("...")
 		}
 	}
 }
@@ -165,7 +177,7 @@ func (r *reading) stray(line string) {
 }
 
 func (r *reading) begin(table string) *section {
-	r.open = &section{table: table, line: r.line, family: r.announced}
+	r.open = &section{table: table, line: r.line, family: r.announced, declared: map[string]bool{}}
 	r.sections = append(r.sections, r.open)
 	return r.open
 }

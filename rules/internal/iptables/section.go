@@ -21,8 +21,10 @@ type section struct {
 
 	// chains are in the order of their declarations. A Base has only its policy yet.
 	chains []*ruleset.Chain
-	rules  []ruleset.Listed
-	runs   []run
+	// declared has the built-in ones or, if the section has no name, all.
+	declared map[string]bool
+	rules    []ruleset.Listed
+	runs     []run
 	// hints has the table that each rule belongs in, if the section has no name.
 	hints  []string
 	elided bool
@@ -33,6 +35,8 @@ type run struct {
 	chain    string
 	from, to int32
 	line     int32
+	// heading says that the run starts with the chain's heading, so none of it is missing before.
+	heading bool
 }
 
 func (s *section) declare(chain string, policy packet.Action, text string, line int32) {
@@ -40,23 +44,29 @@ func (s *section) declare(chain string, policy packet.Action, text string, line 
 	if policy != packet.Undecided {
 		c.Base = &ruleset.Base{Policy: policy, Text: text}
 	}
-	s.chains = append(s.chains, c)
+	if s.chains = append(grown(s.chains), c); s.table == "" || c.Base != nil {
+		s.declared[chain] = true
+	}
 }
 
-// endsBefore reports whether a built-in chain's declaration must be of another table.
-func (s *section) endsBefore(chain string) bool {
+// endsBefore reports whether a chain's declaration must be of another table.
+func (s *section) endsBefore(chain string, builtin bool) bool {
 	switch {
-	case s.table != "" && builtinChains[s.table] != nil && !slices.Contains(builtinChains[s.table], chain):
+	case s.table == "" && s.declared[chain]:
 		return true
-	case s.table == "" && len(s.chains) > 0 && s.chains[len(s.chains)-1].Base == nil: // they come first
-		return true
+	case !builtin || len(s.chains) == 0:
+		return false
+	case s.table != "": // a file for iptables-restore may have them in any order
+		return s.declared[chain] || !slices.Contains(builtinChains[s.table], chain)
 	}
-	return slices.ContainsFunc(s.chains, func(c *ruleset.Chain) bool { return c.Name == chain })
+	// Built-in chains come first, in the order of their hooks; xtables-save 1.8.2 has its own.
+	last := s.chains[len(s.chains)-1]
+	return last.Base == nil || !s.needsCommit && hooks[chain] < hooks[last.Name]
 }
 
 func (s *section) add(chain string, parsed *rule, line int32) {
 	if n := int32(len(s.rules)); len(s.runs) == 0 || s.runs[len(s.runs)-1].chain != chain {
-		s.runs = append(grown(s.runs), run{chain, n, n, line})
+		s.runs = append(grown(s.runs), run{chain: chain, from: n, to: n, line: line})
 	}
 	s.runs[len(s.runs)-1].to++
 	s.rules = append(grown(s.rules), ruleset.Listed{Rule: &parsed.Rule, Line: line})
@@ -84,7 +94,7 @@ var gap = ruleset.Gap("rules may be missing from the input here")
 func (r *reading) build(s *section) {
 	s.family = cmp.Or(s.family, r.Family)
 	if s.table == "" {
-		s.table, s.unnamed = cmp.Or(r.commandTable(), s.inferTable(r.Command, r.Fragment)), true
+		s.table, s.unnamed = r.tableOf(s), true
 	}
 	if s.table == "" {
 		for _, part := range s.splitByTable() {
@@ -114,7 +124,11 @@ func (r *reading) addTable(s *section, scattered bool) {
 		}
 		t.Chains[c.Name] = c
 	}
-	undeclared, ordered := r.fill(t, s)
+	if len(t.Chains) < len(s.chains) {
+		r.problem(s.line, "the table that starts here declares a chain twice, so it may be parts of two")
+		scattered = true
+	}
+	undeclared, ordered := s.fill(t)
 	if undeclared != nil && !scattered && !s.elided && s.needsCommit {
 		r.problem(undeclared.Line, "chain %.40s is not declared, so lines must be missing", undeclared.Name)
 	}
@@ -144,7 +158,7 @@ func (r *reading) keep(t *ruleset.Table) {
 
 // fill puts the rules into their chains. It reports the first chain that is not
 // declared, and whether the rules follow the order of the declarations.
-func (r *reading) fill(t *ruleset.Table, s *section) (undeclared *ruleset.Chain, ordered bool) {
+func (s *section) fill(t *ruleset.Table) (undeclared *ruleset.Chain, ordered bool) {
 	rules, previous := slices.Clone(s.rules), int32(0)
 	ordered = true
 	for _, run := range s.runs {
@@ -189,12 +203,15 @@ func (s *section) markElisions(t *ruleset.Table) {
 		for i := from; pending != 0 && i <= to; i++ {
 			s.chains[i].Rules = append(s.chains[i].Rules, ruleset.Listed{Rule: gap, Line: pending})
 		}
-		from, pending = to, 0
+		from, pending = max(to, 0), 0
 	}
 	for _, run := range s.runs {
 		if run.chain == "" {
 			pending = run.line
 			continue
+		}
+		if run.heading {
+			flush(position[run.chain] - 1)
 		}
 		flush(position[run.chain])
 		c := t.Chains[run.chain]
