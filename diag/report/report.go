@@ -129,6 +129,8 @@ type Result struct {
 	Client string `json:"client"`
 	// Outcomes are those of the client that fares worst, if there are several.
 	Outcomes Outcomes `json:"outcomes"`
+	// Findings are indexes into Check.Findings of what explains this result.
+	Findings []int `json:"findings,omitempty"`
 }
 
 // Path is one way that a connection can go.
