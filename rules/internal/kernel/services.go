@@ -3,7 +3,8 @@ package kernel
 import "strconv"
 
 // servicePorts are the names that tools print when they are not told -n. The
-// host's own /etc/services is not in the input; these are the same everywhere.
+// host's own /etc/services is not in the input; these are the same everywhere,
+// unlike http-alt, which is 8080 on Debian and 8008 on Red Hat.
 var servicePorts = map[string]uint16{
 	"ftp-data": 20, "ftp": 21, "ssh": 22, "telnet": 23, "smtp": 25, "domain": 53, "bootps": 67, "bootpc": 68,
 	"tftp": 69, "http": 80, "www": 80, "kerberos": 88, "pop3": 110, "sunrpc": 111, "auth": 113, "ntp": 123,
@@ -18,8 +19,6 @@ var servicePorts = map[string]uint16{
 	"sun-sr-https": 6443, "irdmi": 8000, "webcache": 8080, "tproxy": 8081, "pcsync-https": 8443, "otv": 8472,
 	"ddi-tcp-1": 8888, "cslistener": 9000, "websm": 9090, "jetdirect": 9100, "wap-wsp": 9200, "git": 9418,
 	"webmin": 10000, "ndmp": 10000, "zabbix-agent": 10050, "zabbix-trapper": 10051, "memcache": 11211,
-	// Debian's, which leaves 8080 no other name; Red Hat's gives this one to 8008.
-	"http-alt": 8080,
 }
 
 // ServicePort reads a port's number or its well-known name.
