@@ -34,10 +34,6 @@ func (r *Reader) Read(l Listing) (*Dump, error) {
 	if len(d.Problems) > 0 && d.isEmpty() {
 		return nil, d.Problems[0]
 	}
-	for _, t := range d.tables {
-		rules, opaque := t.Count()
-		d.Rules, d.OpaqueRules = d.Rules+rules, d.OpaqueRules+opaque
-	}
 	// An unreadable rule keeps its place in its chain; any other line is lost.
 	if len(d.Problems) > 0 && d.tables == nil {
 		d.whole = false
@@ -57,6 +53,7 @@ func readIPTables(parse func(*iptables.Parser, iptables.Input) iptables.Result) 
 	return func(r *Reader, l Listing, d *Dump) {
 		result := parse(&r.iptables, iptables.Input{Text: l.Text, Start: l.Source, Command: l.Command, Fragment: l.Fragment})
 		d.tables, d.Problems, d.whole = result.Tables, result.Problems, result.Whole
+		d.Rules, d.OpaqueRules = result.Rules, result.Opaque
 		d.backend, d.ipv6, d.legacyHint = result.Backend, result.Family == packet.IPv6, result.LegacyHint
 	}
 }
@@ -64,6 +61,10 @@ func readIPTables(parse func(*iptables.Parser, iptables.Input) iptables.Result) 
 func readNFT(r *Reader, l Listing, d *Dump) {
 	d.backend = packet.NFTables
 	d.tables, d.Problems = r.nft.Parse(l.Text, l.Source, l.Fragment)
+	for _, t := range d.tables {
+		rules, opaque := t.Count()
+		d.Rules, d.OpaqueRules = d.Rules+rules, d.OpaqueRules+opaque
+	}
 	d.whole = d.whole && !asksForOne.MatchString(l.Command) &&
 		!slices.ContainsFunc(d.tables, func(t *ruleset.Table) bool { return t.Partial })
 }

@@ -89,9 +89,9 @@ func Apply(t *ruleset.Table, args []string) (*ruleset.Table, error) {
 		return nil, err
 	case c.table != t.Name:
 		return nil, fmt.Errorf("the command is for table %.40q, not %s", c.table, t.Name)
-	case len(c.rule) > 0 && strings.Contains("-P -F -N", c.verb):
+	case len(c.rule) > 0 && slices.Contains([]string{"-P", "-F", "-N"}, c.verb):
 		return nil, fmt.Errorf("%s does not take %.40q", c.verb, c.rule[0])
-	case c.operand != "" && strings.Contains("-A -F -N", c.verb):
+	case c.operand != "" && slices.Contains([]string{"-A", "-F", "-N"}, c.verb):
 		return nil, fmt.Errorf("%s does not take %.40q", c.verb, c.operand)
 	case c.verb == "-F" && c.chain == "":
 		return flushed(t), nil

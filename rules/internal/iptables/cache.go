@@ -6,31 +6,39 @@ import (
 	"sync"
 )
 
-// cache holds one value for each text, for many goroutines at once.
-type cache[V any] struct {
+// cache holds one value for each text, for many goroutines at once. It is keyed
+// by hash, so that growing it does not read every text again.
+type cache[V interface{ text() string }] struct {
 	shards [64]struct {
 		sync.Mutex
-		values map[string]V
+		values map[uint64]V
 		_      [48]byte // a cache line each
 	}
 }
 
 var seed = maphash.MakeSeed()
 
+func hash(text string) uint64 { return maphash.String(seed, text) }
+
 // get returns the value for a text, making it from a copy of the text if need
 // be, so that no value keeps a whole dump in memory.
 func (c *cache[V]) get(text string, create func(string) V) V {
-	shard := &c.shards[maphash.String(seed, text)%uint64(len(c.shards))]
+	key := hash(text)
+	shard := &c.shards[key%uint64(len(c.shards))]
 	shard.Lock()
 	defer shard.Unlock()
-	v, found := shard.values[text]
-	if !found {
+	v, found := shard.values[key]
+	if !found || v.text() != text {
 		if shard.values == nil {
-			shard.values = map[string]V{}
+			shard.values = map[uint64]V{}
 		}
-		text = strings.Clone(text)
-		v = create(text)
-		shard.values[text] = v
+		v = create(strings.Clone(text))
+		shard.values[key] = v
 	}
 	return v
 }
+
+type chainName string
+
+func (n chainName) text() string { return string(n) }
+func (r *rule) text() string     { return r.Text }

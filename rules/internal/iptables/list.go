@@ -161,8 +161,10 @@ func splitRow(line string, c *columns) (r row, ok bool) {
 		}
 		c = &columns{n%2 == 1, n >= 2}
 	}
-	if c.number && !counter.MatchString(next()) || c.verbose && (!counter.MatchString(next()) || !counter.MatchString(next())) {
-		return r, false
+	for _, present := range []bool{c.number, c.verbose, c.verbose} { // num, pkts, bytes
+		if present && !counter.MatchString(next()) {
+			return r, false
+		}
 	}
 	if isProtocolColumn(peek(1)) || isFragmentsColumn(peek(2)) {
 		r.target = next()

@@ -13,6 +13,7 @@ import (
 	"iter"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -32,8 +33,10 @@ type Input struct {
 type Result struct {
 	Tables   []*ruleset.Table
 	Problems []packet.Problem
-	Backend  packet.Backend
-	Family   packet.Family
+	// Rules counts the rules read; Opaque, those that cannot be evaluated in full.
+	Rules, Opaque int
+	Backend       packet.Backend
+	Family        packet.Family
 	// Whole says that the backend has no other table in this family.
 	Whole bool
 	// LegacyHint is where iptables-nft warns that legacy tables exist.
@@ -44,7 +47,7 @@ type Result struct {
 // common. Its zero value is ready, and it is safe for concurrent use.
 type Parser struct {
 	rules cache[*rule]
-	names cache[string]
+	names cache[chainName]
 }
 
 // reading is the state of one listing that is being read.
@@ -62,7 +65,7 @@ type reading struct {
 var (
 	backendInName = regexp.MustCompile(`tables(?:[-_.]save)?[-_.](legacy|nft)`)
 	tableOption   = regexp.MustCompile(`(?:\s(?:-[vnw]*t\s*|--table[= ]\s*)|tables[\w.-]*[-_.])(filter|nat|mangle|raw|security)(?:$|[^a-z])`)
-	incompatible  = regexp.MustCompile("^# Table .(\\w+)' (?:is|contains) incompatible")
+	incompatible  = regexp.MustCompile(`^# Table .(\w+)' (?:is|contains) incompatible`)
 )
 
 func newReading(in Input) *reading {
@@ -176,8 +179,13 @@ func (r *reading) stray(line string) {
 	}
 }
 
+// spareSections saves growing a large table's lists again for each node.
+var spareSections = sync.Pool{New: func() any { return new(section) }}
+
 func (r *reading) begin(table string) *section {
-	r.open = &section{table: table, line: r.line, family: r.announced, declared: map[string]bool{}}
+	r.open = spareSections.Get().(*section)
+	*r.open = section{table: table, line: r.line, family: r.announced, declared: map[string]bool{},
+		chains: r.open.chains[:0], rules: r.open.rules[:0], targets: r.open.targets[:0], runs: r.open.runs[:0]}
 	r.sections = append(r.sections, r.open)
 	return r.open
 }
@@ -198,6 +206,12 @@ func (r *reading) finish() Result {
 	r.Family = cmp.Or(r.Family, r.announced, packet.IPv4)
 	for _, s := range r.sections {
 		r.build(s)
+		for _, listed := range s.rules { // in this order they lie side by side in memory
+			if r.Rules++; listed.Opaque() {
+				r.Opaque++
+			}
+		}
+		spareSections.Put(s)
 	}
 	for _, t := range r.Tables {
 		r.Whole = r.Whole && !t.Partial

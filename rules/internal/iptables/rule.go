@@ -13,6 +13,8 @@ type rule struct {
 	ruleset.Rule
 	// facts is never nil. Few differ, so rules share them.
 	*facts
+	// target is the hash of the chain that it jumps or goes to, or 0.
+	target uint64
 }
 
 type facts struct {
@@ -63,7 +65,11 @@ func (b *builder) fromArgs(text string, args []string) *rule {
 	if b.problem != "" {
 		return unreadable(text, b.problem)
 	}
-	return &rule{ruleset.Rule{Statements: slices.Clone(b.statements), Text: text, Comment: b.comment}, b.sharedFacts()}
+	r := &rule{Rule: ruleset.Rule{Statements: slices.Clone(b.statements), Text: text, Comment: b.comment}, facts: b.sharedFacts()}
+	if chain := jumpTarget(&r.Rule); chain != "" {
+		r.target = hash(chain)
+	}
+	return r
 }
 
 func (b *builder) sharedFacts() *facts {
@@ -79,7 +85,7 @@ func (b *builder) sharedFacts() *facts {
 
 func unreadable(text, problem string) *rule {
 	action := ruleset.UnknownAction{Why: "the rule cannot be read: " + problem}
-	return &rule{ruleset.Rule{Statements: []ruleset.Statement{action}, Text: text}, &facts{problem: problem}}
+	return &rule{Rule: ruleset.Rule{Statements: []ruleset.Statement{action}, Text: text}, facts: &facts{problem: problem}}
 }
 
 func (b *builder) basic(o option) {
@@ -88,10 +94,15 @@ func (b *builder) basic(o option) {
 		b.network(ruleset.SrcAddr, o)
 	case "-d":
 		b.network(ruleset.DstAddr, o)
-	case "-i":
-		b.compare(ruleset.InLink, b.link(o.arg), o.not)
-	case "-o":
-		b.compare(ruleset.OutLink, b.link(o.arg), o.not)
+	case "-i", "-o":
+		switch {
+		case o.arg == "+": // iptables-save leaves it out
+			b.constant(!o.not)
+		case o.name == "-i":
+			b.compare(ruleset.InLink, b.link(o.arg), o.not)
+		default:
+			b.compare(ruleset.OutLink, b.link(o.arg), o.not)
+		}
 	case "-p":
 		if p := b.protocol(o.arg); p == 0 {
 			b.constant(!o.not)

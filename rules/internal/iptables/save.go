@@ -122,7 +122,7 @@ func (r *saveReading) declare(chain, policy, line string, saved bool) {
 }
 
 func (r *saveReading) intern(name string) string {
-	return r.parser.names.get(name, func(kept string) string { return kept })
+	return string(r.parser.names.get(name, func(kept string) chainName { return chainName(kept) }))
 }
 
 func (r *saveReading) rule(line, afterVerb string) {

@@ -24,7 +24,9 @@ type section struct {
 	// declared has the built-in ones or, if the section has no name, all.
 	declared map[string]bool
 	rules    []ruleset.Listed
-	runs     []run
+	// targets has the target of each rule.
+	targets []uint64
+	runs    []run
 	// hints has the table that each rule belongs in, if the section has no name.
 	hints  []string
 	elided bool
@@ -70,7 +72,7 @@ func (s *section) add(chain string, parsed *rule, line int32) {
 	}
 	s.runs[len(s.runs)-1].to++
 	s.rules = append(grown(s.rules), ruleset.Listed{Rule: &parsed.Rule, Line: line})
-	s.family = cmp.Or(s.family, parsed.family)
+	s.targets, s.family = append(grown(s.targets), parsed.target), cmp.Or(s.family, parsed.family)
 	if s.table == "" {
 		s.hints = append(s.hints, parsed.table)
 	}
@@ -107,6 +109,7 @@ func (r *reading) build(s *section) {
 		r.Whole = false
 		return
 	}
+	r.findLoop(s)
 	r.addTable(s, r.Fragment)
 }
 
@@ -144,7 +147,6 @@ func (r *reading) addTable(s *section, scattered bool) {
 		builtins++
 	}
 	t.Partial = scattered || s.elided || s.hidden || builtins < len(builtinChains[t.Name]) && s.unnamed
-	r.findLoop(t, s)
 	r.keep(t)
 }
 
@@ -218,55 +220,4 @@ func (s *section) markElisions(t *ruleset.Table) {
 		c.Rules = append(c.Rules, s.rules[run.from:run.to]...)
 	}
 	flush(len(s.chains) - 1)
-}
-
-// jumpTarget gives the chain that a rule jumps or goes to, if any.
-func jumpTarget(r *ruleset.Rule) string {
-	if len(r.Statements) == 0 {
-		return ""
-	}
-	v, _ := r.Statements[len(r.Statements)-1].(ruleset.Verdict)
-	return v.Chain
-}
-
-// findLoop reports the first loop of chains, which the kernel would have refused.
-func (r *reading) findLoop(t *ruleset.Table, s *section) {
-	if len(s.chains) == 0 {
-		return
-	}
-	const unseen, entered, left = 0, 1, 2
-	type frame struct {
-		chain *ruleset.Chain
-		next  int
-	}
-	last := slices.MaxFunc(s.chains, func(a, b *ruleset.Chain) int { return cmp.Compare(a.Line, b.Line) })
-	states := make([]uint8, last.Line-s.line+1) // no two chains have the same line
-	state := func(c *ruleset.Chain) *uint8 { return &states[c.Line-s.line] }
-	var stack []frame
-	for _, root := range s.chains {
-		if *state(root) == unseen {
-			stack, *state(root) = append(stack, frame{chain: root}), entered
-		}
-		for len(stack) > 0 {
-			top := &stack[len(stack)-1]
-			if top.next == len(top.chain.Rules) {
-				stack, *state(top.chain) = stack[:len(stack)-1], left
-				continue
-			}
-			listed := top.chain.Rules[top.next]
-			top.next++
-			name := jumpTarget(listed.Rule)
-			if name == "" {
-				continue
-			}
-			switch c := t.Chains[name]; {
-			case c == nil || *state(c) == left:
-			case *state(c) == entered:
-				r.problem(listed.Line, "the chains loop: %.40s jumps back to %.40s", top.chain.Name, c.Name)
-				return
-			default:
-				stack, *state(c) = append(stack, frame{chain: c}), entered
-			}
-		}
-	}
 }

@@ -74,9 +74,9 @@ func (s *Socket) parse(fields []string) (listens bool, err error) {
 	if s.Port, known = ServicePort(port); !known {
 		return false, fmt.Errorf("%.40q is not a port's number; list sockets with -n", port)
 	}
-	switch {
-	case host == "*" || host == "::": // netstat and old ss do not say whether "::" takes IPv4 too, as it does by default
-	case host == "localhost":
+	switch host {
+	case "*", "::": // netstat and old ss do not say whether "::" takes IPv4 too, as it does by default
+	case "localhost":
 		s.Addr = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	default:
 		if s.Addr, err = netip.ParseAddr(strings.Trim(host, "[]")); err != nil {

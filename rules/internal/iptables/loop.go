@@ -1,0 +1,55 @@
+package iptables
+
+import "github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+
+// jumpTarget gives the chain that a rule jumps or goes to, if any.
+func jumpTarget(r *ruleset.Rule) string {
+	if len(r.Statements) == 0 {
+		return ""
+	}
+	v, _ := r.Statements[len(r.Statements)-1].(ruleset.Verdict)
+	return v.Chain
+}
+
+// findLoop reports the first loop of chains, which the kernel would have refused.
+// It knows chains by their hashes, since following pointers costs as much as parsing.
+func (r *reading) findLoop(s *section) {
+	// A chain goes by the index of its first run, which leads to its other runs.
+	first, following := make(map[uint64]int32, len(s.runs)), make([]int32, len(s.runs))
+	for i := len(s.runs) - 1; i >= 0; i-- {
+		key := hash(s.runs[i].chain)
+		following[i], first[key] = first[key], int32(i)
+	}
+	const unseen, entered, left = 0, 1, 2
+	type frame struct{ chain, run, rule int32 }
+	var stack []frame
+	state := make([]uint8, len(s.runs))
+	enter := func(chain int32) {
+		stack, state[chain] = append(stack, frame{chain, chain, s.runs[chain].from}), entered
+	}
+	for i := range s.runs {
+		if root := int32(i); state[root] == unseen {
+			enter(root)
+		}
+		for len(stack) > 0 {
+			top := &stack[len(stack)-1]
+			if top.rule == s.runs[top.run].to {
+				if top.run = following[top.run]; top.run == 0 {
+					stack, state[top.chain] = stack[:len(stack)-1], left
+				} else {
+					top.rule, state[top.run] = s.runs[top.run].from, left
+				}
+				continue
+			}
+			top.rule++
+			switch chain, hasRules := first[s.targets[top.rule-1]]; {
+			case !hasRules || state[chain] == left:
+			case state[chain] == entered:
+				r.problem(s.rules[top.rule-1].Line, "the chains loop: %.40s jumps back to %.40s", s.runs[top.chain].chain, s.runs[chain].chain)
+				return
+			default:
+				enter(chain)
+			}
+		}
+	}
+}
