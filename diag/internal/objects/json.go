@@ -15,8 +15,10 @@ func ReadJSON(r io.Reader, origin Origin) *Batch {
 	d := newDecoder(origin)
 	s := &scanner{in: bufio.NewReaderSize(r, 64<<10), line: max(origin.Source.Line, 1)}
 	for {
-		if _, err := s.peek(); errors.Is(err, errCutOff) {
+		if c, err := s.peek(); errors.Is(err, errCutOff) {
 			break
+		} else if c == '=' && s.skipLogs() {
+			continue
 		}
 		list := d.startList()
 		if err := s.document(list); err != nil {
@@ -25,6 +27,25 @@ func ReadJSON(r io.Reader, origin Origin) *Batch {
 		}
 	}
 	return d.finish()
+}
+
+// LogsStart begins each container's log in the output of kubectl cluster-info dump.
+const LogsStart = "==== START logs for "
+
+// skipLogs passes over a container's log, if one is next.
+func (s *scanner) skipLogs() bool {
+	if next, _ := s.in.Peek(len(LogsStart)); string(next) != LogsStart {
+		return false
+	}
+	for {
+		line, err := s.in.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
+		if s.line++; err != nil || bytes.Contains(line, []byte("==== END logs for ")) {
+			return true
+		}
+	}
 }
 
 var errCutOff = errors.New("the text ends in the middle of a value")

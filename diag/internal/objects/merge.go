@@ -23,7 +23,8 @@ func Merge(batches []*Batch) Set {
 
 	set := Set{
 		Listed: map[string]bool{}, ListedIn: map[string]map[string]bool{},
-		Partial: map[any]bool{}, Unapplied: map[any]bool{}, Sources: make(map[any]packet.Source, len(items)),
+		Partial: map[any]bool{}, Unapplied: map[any]bool{}, Unplaced: map[any]bool{},
+		Sources: make(map[any]packet.Source, len(items)),
 	}
 	var legacy []item
 	for len(items) > 0 {
@@ -70,12 +71,22 @@ func placeAll(items []item) (current string) {
 		return name{it.kind, it.object.GetName()}
 	}
 	homes := map[name]string{} // empty where there are several
+	settle := func(n name, namespace string) {
+		if home, seen := homes[n]; seen && home != namespace {
+			namespace = ""
+		}
+		homes[n] = namespace
+	}
 	for _, it := range items {
-		if namespace := it.object.GetNamespace(); namespace != "" {
-			if home, seen := homes[nameOf(it)]; seen && home != namespace {
-				namespace = ""
+		namespace := it.object.GetNamespace()
+		if namespace == "" {
+			continue
+		}
+		settle(nameOf(it), namespace)
+		if ingress, ok := it.object.(*networkingv1.Ingress); ok {
+			for _, service := range backendsOf(ingress) {
+				settle(name{"Service", service}, namespace)
 			}
-			homes[nameOf(it)] = namespace
 		}
 	}
 	found := map[string]bool{}
@@ -88,12 +99,27 @@ func placeAll(items []item) (current string) {
 	if len(found) != 1 {
 		current = corev1.NamespaceDefault
 	}
-	for _, it := range items {
+	for i, it := range items {
 		if unplaced(it) {
 			it.object.SetNamespace(current)
+			items[i].unplaced = true
 		}
 	}
 	return current
+}
+
+func backendsOf(ingress *networkingv1.Ingress) (services []string) {
+	for _, rule := range ingress.Spec.Rules {
+		if rule.HTTP == nil {
+			continue
+		}
+		for _, path := range rule.HTTP.Paths {
+			if path.Backend.Service != nil {
+				services = append(services, path.Backend.Service.Name)
+			}
+		}
+	}
+	return services
 }
 
 func (s *Set) add(it item) {
@@ -126,6 +152,9 @@ func (s *Set) add(it item) {
 	}
 	if partial {
 		s.Partial[it.object] = true
+	}
+	if it.unplaced {
+		s.Unplaced[it.object] = true
 	}
 	if it.detail == manifest {
 		s.Unapplied[it.object] = true

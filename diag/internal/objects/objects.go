@@ -41,6 +41,9 @@ type Set struct {
 	// Unapplied marks the Services and Pods known only from a manifest as its
 	// author wrote it. Their status, and all that the cluster assigns, is unknown.
 	Unapplied map[any]bool
+	// Unplaced marks the objects whose namespace no input tells, and which are
+	// taken to be in "default", or with the objects shown beside them.
+	Unplaced map[any]bool
 	// Sources says where each object above was read, by its pointer.
 	Sources map[any]packet.Source
 }
@@ -98,6 +101,8 @@ type item struct {
 	detail detail
 	// truncated says that a list of endpoints is cut short.
 	truncated bool
+	// unplaced says that its namespace is a guess.
+	unplaced bool
 }
 
 // detail ranks sightings of one object: the highest is believed, and the

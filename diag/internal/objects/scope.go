@@ -66,7 +66,9 @@ func parseCommand(line string) command {
 		}
 		switch flag {
 		case "-n", "--namespace":
-			c.namespace = strings.Trim(value, `"'`)
+			if value = strings.Trim(value, `"'`); !strings.ContainsAny(value, "<$*{") { // else a placeholder
+				c.namespace = value
+			}
 		case "-A", "--all-namespaces":
 			c.allNamespaces = value != "false"
 		case "-l", "--selector", "--field-selector", "-f", "--filename":

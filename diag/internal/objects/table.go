@@ -48,14 +48,16 @@ func ReadTable(text string, origin Origin) *Batch {
 	var header string
 	first, problems := 0, 0
 	endTable := func() {
-		if rows := b.items[first:]; len(rows) > 0 && header != "" && !origin.Fragment && len(b.Problems) == problems {
-			if command.known {
-				only := command
-				only.kinds = []string{kindOf(rows[0].kind)}
-				b.whole = append(b.whole, only.scopes(rows)...)
-			} else {
-				b.whole = append(b.whole, evidentScopes(rows)...)
-			}
+		switch rows := b.items[first:]; {
+		case len(rows) == 0 || origin.Fragment || len(b.Problems) > problems:
+		case header == "" && (!command.known || command.allNamespaces || clusterScoped(rows[0].kind)):
+			// A lost header is a sign of cutting, which a long table invites.
+		case command.known:
+			only := command
+			only.kinds = []string{kindOf(rows[0].kind)}
+			b.whole = append(b.whole, only.scopes(rows)...)
+		default:
+			b.whole = append(b.whole, evidentScopes(rows)...)
 		}
 		first, problems = len(b.items), len(b.Problems)
 	}

@@ -1,8 +1,7 @@
 package snapshot
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,29 +10,27 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-const (
-	// maxText is the most text that is held at once: one dump or paste.
-	maxText = 256 << 20
-	// headSize is how much of a file decides whether it is text, and is streamed.
-	headSize = 8 << 10
-)
-
 // content is what one file holds.
 type content struct {
-	name   string
-	place  place
+	name  string
+	place place
+	// input counts the inputs before the one that it is from.
+	input  int
 	reader *rules.Reader
 
 	parts    []part
 	problems []packet.Problem
 	notes    []string
 	// failed gives, by file name, why a file of this node is missing.
-	failed  map[string]string
-	skipped bool
+	failed map[string]string
+	// hostname is set by the file in which a collector names its host.
+	hostname string
+	skipped  bool
 }
 
 // part is one command's output. One of dump, objects, firewalld and ufw is set.
@@ -41,8 +38,10 @@ type part struct {
 	kind  string
 	line  int
 	owner owner
-	// pod is set instead of owner for a pod's sockets.
+	// pod is NAMESPACE/NAME or /NAME if the command ran in a pod.
 	pod string
+	// caption is prose that may name the node.
+	caption string
 	// addresses are the host's own, if the part shows them.
 	addresses []string
 
@@ -52,56 +51,43 @@ type part struct {
 	ufw       *UFW
 }
 
-var (
-	jsonObjects = regexp.MustCompile(`^[\s\[]*\{\s*"(apiVersion|kind|items|metadata)"\s*:`)
-	yamlObjects = regexp.MustCompile(`^(\s*(#.*|---.*)\n)*(apiVersion|kind|items):`)
-	ownAddress  = regexp.MustCompile(`(?:\binet6? |\bsrc |"(?:local|prefsrc)": ?")([0-9a-f.:]{3,})`)
-)
-
 func (c *content) read(ctx context.Context, f file) {
-	r, err := f.open()
-	if err != nil {
-		c.fail(0, withoutPath(err).Error())
+	if c.place.namesHost {
+		c.readHostname(f)
 		return
 	}
-	defer r.Close()
-	in := bufio.NewReaderSize(r, headSize)
-	head, _ := in.Peek(headSize) // an error comes again with the next read
-	origin := objects.Origin{Source: packet.Source{File: c.name, Line: 1}}
+	text, ok := c.load(ctx, f)
+	if !ok {
+		return
+	}
+	text = paste.Clean(text)
+	trimmed := strings.TrimSpace(text)
+	whole := paste.Piece{Kind: paste.HostState, Line: 1, Text: text}
 	switch {
-	case ctx.Err() != nil:
-	case bytes.IndexByte(head, 0) >= 0:
-		c.reject("is binary, not text")
-	case jsonObjects.Match(head):
-		c.addObjects("kubernetes-json", 1, objects.ReadJSON(in, origin))
-	case yamlObjects.Match(head):
-		c.addObjects("kubernetes-yaml", 1, objects.ReadYAML(in, origin))
-	case f.size > maxText:
-		c.reject("is larger than the limit of 256 MiB")
-	default:
-		var text strings.Builder
-		text.Grow(int(f.size))
-		if _, err := io.Copy(&text, io.LimitReader(in, maxText)); err != nil {
-			c.fail(0, withoutPath(err).Error())
-			return
+	case c.place.base == "errors.txt" && c.place.node != "":
+		c.readErrors(text)
+	case trimmed == "":
+		if _, ok := rules.Recognize(text, c.place.base); ok {
+			c.readPiece(whole, c.place.owner())
+		} else if c.place.base == "cluster.json" {
+			c.fail(0, "is empty")
+		} else {
+			c.skipped = true
 		}
-		c.readText(text.String())
+	case jsonObjects.MatchString(trimmed[:min(len(trimmed), headSize)]) && strings.Contains(text, objects.LogsStart):
+		whole.Kind = paste.JSON
+		c.readPiece(whole, owner{})
+	default:
+		c.readPaste(text)
 	}
 }
 
-func (c *content) readText(text string) {
-	at := packet.Source{File: c.name, Line: 1}
-	head := text[:min(len(text), headSize)]
-	if c.place.base == "errors.txt" && c.place.node != "" {
-		c.readErrors(text)
-	} else if _, ok := rules.Recognize(text, c.place.base); ok {
-		c.addDump(rules.Listing{Source: at, Text: text, Command: c.place.base})
-	} else if f := readFirewalld(text, at); zoneStart.MatchString(head) && f != nil {
-		c.parts = append(c.parts, part{kind: "firewalld", line: 1, owner: c.place.owner(), firewalld: f})
-	} else if ufwStart.MatchString(head) {
-		c.parts = append(c.parts, part{kind: "ufw", line: 1, owner: c.place.owner(), ufw: readUFW(text, at)})
-	} else {
-		c.reject("holds nothing that is recognised")
+func (c *content) readHostname(f file) {
+	if r, err := f.open(); err == nil {
+		defer r.Close()
+		if name, err := io.ReadAll(io.LimitReader(r, 256)); err == nil && len(strings.Fields(string(name))) == 1 {
+			c.hostname = strings.TrimSpace(string(name))
+		}
 	}
 }
 
@@ -115,22 +101,92 @@ func (c *content) readErrors(text string) {
 	}
 }
 
-func (c *content) addDump(l rules.Listing) {
+func (c *content) readPaste(text string) {
+	pieces, skips := paste.Split(text)
+	hosts := map[string]bool{}
+	for _, p := range pieces {
+		if p.Kind == paste.HostState || p.Kind == paste.Firewalld || p.Kind == paste.UFW {
+			hosts[cmp.Or(p.Host, p.Hint)] = true
+		}
+	}
+	for _, p := range pieces {
+		o := c.place.owner()
+		switch {
+		case o.name != "":
+		case p.Host != "":
+			o = owner{name: strings.Clone(p.Host)}
+		case p.Hint != "" && len(hosts) > 1:
+			// A lone caption may be a mere title, so it counts only if it names a known node.
+			o = owner{hint: strings.Clone(p.Hint), captioned: true}
+		}
+		c.readPiece(p, o)
+	}
+	for _, skip := range skips {
+		if skip.Lost {
+			c.problems = append(c.problems, packet.Problem{Source: c.at(skip.Line), Cause: skip.Cause})
+		} else {
+			c.skip(skip.Line, skip.Cause)
+		}
+	}
+	if len(c.parts)+len(c.problems)+len(c.notes) == 0 {
+		c.reject("holds nothing that is recognised")
+	}
+}
+
+func (c *content) readPiece(piece paste.Piece, o owner) {
+	at := c.at(piece.Line)
+	origin := objects.Origin{Source: at, Command: piece.Command, Fragment: piece.Fragment}
+	p := part{line: piece.Line, owner: o, pod: cmp.Or(c.place.pod, strings.Clone(piece.Pod)), caption: strings.Clone(piece.Caption)}
+	command := cmp.Or(piece.Command, c.place.base)
+	switch piece.Kind {
+	case paste.YAML:
+		c.addObjects("kubernetes-yaml", p.line, objects.ReadManifests(piece.Text, origin))
+	case paste.Table:
+		c.addObjects("kubectl-get", p.line, objects.ReadTable(piece.Text, origin))
+	case paste.Description:
+		c.addObjects("kubectl-describe", p.line, objects.ReadDescription(piece.Text, origin))
+	case paste.Firewalld:
+		if p.kind, p.firewalld = "firewalld", readFirewalld(piece.Text, at); strings.Contains(command, "--permanent") {
+			c.skip(p.line, "firewalld's permanent configuration need not be what is running")
+		} else if p.firewalld == nil || piece.Fragment {
+			c.skip(p.line, "these firewalld zones are not shown whole, as by firewall-cmd --list-all")
+		} else {
+			c.parts = append(c.parts, p)
+		}
+	case paste.UFW:
+		if p.kind, p.ufw = "ufw", readUFW(piece.Text, at); piece.Fragment && p.ufw.Active {
+			c.skip(p.line, "ufw's rules are not shown whole, as by ufw status verbose")
+		} else {
+			c.parts = append(c.parts, p)
+		}
+	default:
+		switch _, known := rules.Recognize(piece.Text, command); {
+		case piece.Kind == paste.JSON && (!known || jsonObjects.MatchString(piece.Text[:min(len(piece.Text), headSize)])):
+			if strings.Contains(piece.Text, `"kind"`) || strings.Contains(piece.Text, `"items"`) {
+				c.addObjects("kubernetes-json", p.line, objects.ReadJSON(strings.NewReader(piece.Text), origin))
+			}
+		case c.place.settingsFile:
+			c.skip(p.line, "this is a configuration file's text, which need not be what is running")
+		case !known && c.place.collected:
+		default:
+			c.addDump(p, rules.Listing{Source: at, Text: piece.Text, Command: command, Fragment: piece.Fragment})
+		}
+	}
+}
+
+var ownAddress = regexp.MustCompile(`(?:\binet6? |\bsrc |"(?:local|prefsrc)": ?")([0-9a-f.:]{3,})`)
+
+func (c *content) addDump(p part, l rules.Listing) {
 	dump, err := c.reader.Read(l)
-	if problem, ok := errors.AsType[packet.Problem](err); ok {
+	if err != nil {
+		problem := packet.Problem{Source: l.Source, Cause: err.Error()}
+		errors.As(err, &problem)
 		c.fail(problem.Line, problem.Cause)
-		return
-	} else if err != nil {
-		c.fail(l.Source.Line, err.Error())
 		return
 	}
 	c.problems = append(c.problems, dump.Problems...)
-	p := part{kind: string(dump.Format), line: l.Source.Line, owner: c.place.owner(), pod: c.place.pod, dump: dump}
-	if _, whole := dump.Sockets(); p.pod != "" && !whole {
-		c.notes = append(c.notes, fmt.Sprintf("%v: skipped: of a pod, only a whole list of sockets is used", l.Source))
-		return
-	}
-	if strings.Contains(p.kind, "addr") || strings.Contains(p.kind, "route") {
+	p.kind, p.dump = string(dump.Format), dump
+	if p.owner.name == "" && (strings.HasPrefix(p.kind, "ip-addr") || strings.HasPrefix(p.kind, "ip-route")) {
 		for _, m := range ownAddress.FindAllStringSubmatch(l.Text, 64) {
 			p.addresses = append(p.addresses, strings.Clone(m[1]))
 		}
@@ -142,12 +198,20 @@ func (c *content) addObjects(kind string, line int, batch *objects.Batch) {
 	c.problems = append(c.problems, batch.Problems...)
 	if batch.Usable() {
 		c.parts = append(c.parts, part{kind: kind, line: line, objects: batch})
+	} else if batch.Ignored > 0 && !c.place.found {
+		c.skip(line, "no whole object here is of a kind that bears on traffic")
 	}
+}
+
+func (c *content) at(line int) packet.Source { return packet.Source{File: c.name, Line: line} }
+
+func (c *content) skip(line int, cause string) {
+	c.notes = append(c.notes, fmt.Sprintf("%v: skipped: %s", c.at(line), cause))
 }
 
 // fail records that the file, or a listing in it, could not be read.
 func (c *content) fail(line int, cause string) {
-	c.problems = append(c.problems, packet.Problem{Source: packet.Source{File: c.name, Line: line}, Cause: cause})
+	c.problems = append(c.problems, packet.Problem{Source: c.at(line), Cause: cause})
 	c.failed = map[string]string{c.place.base: cause}
 }
 

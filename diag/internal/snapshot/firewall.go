@@ -9,8 +9,6 @@ import (
 )
 
 var (
-	zoneStart = regexp.MustCompile(`(?m)^[ \t]*[\w-]+(?: \([a-z, ]+\))?[ \t]*\n\s*(?:target|interfaces):`)
-	ufwStart  = regexp.MustCompile(`(?m)^[ \t]*(?:Status: (?:in)?active|To[ \t]+Action[ \t]+From)[ \t]*$`)
 	ufwPolicy = regexp.MustCompile(`(\w+) \((incoming|routed)\)`)
 	ufwRow    = regexp.MustCompile(`^(?:\[ *\d+\] *)?(.+?)\s+((?:ALLOW|DENY|REJECT|LIMIT)(?: (?:IN|OUT|FWD))?)\s+(.+?)(?:\s+#.*)?$`)
 )
@@ -21,7 +19,7 @@ func readFirewalld(text string, at packet.Source) *Firewalld {
 	var zones []Zone
 	var hasPorts []bool
 	for line := range strings.Lines(text) {
-		line = strings.TrimSpace(line)
+		line = strings.Clone(strings.TrimSpace(line))
 		key, value, isField := strings.Cut(line, ":")
 		switch last := len(zones) - 1; {
 		case line == "":
@@ -32,7 +30,7 @@ func readFirewalld(text string, at packet.Source) *Firewalld {
 			zones[last].set(key, strings.Fields(value))
 			hasPorts[last] = hasPorts[last] || key == "ports"
 		case !isField:
-			name, state, _ := strings.Cut(line, " ")
+			name, state, _ := strings.Cut(squeeze(line), " ")
 			zones, hasPorts = append(zones, Zone{
 				Name: name, Active: strings.Contains(state, "active"), Default: strings.Contains(state, "default"),
 				Target: "default", Source: at, Text: line,
@@ -92,7 +90,7 @@ func readUFW(text string, at packet.Source) *UFW {
 	u := &UFW{Active: true, Source: at}
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
-		if line == "Status: inactive" {
+		if squeeze(line) == "Status: inactive" {
 			u.Active = false
 		} else if strings.HasPrefix(line, "Default:") {
 			for _, m := range ufwPolicy.FindAllStringSubmatch(line, -1) {

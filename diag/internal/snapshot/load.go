@@ -32,16 +32,21 @@ type loader struct {
 	workers  errgroup.Group
 	memory   *semaphore.Weighted
 	contents []*content
+	// input is the index of the input at hand.
+	input int
+	// damaged says that an archive could not be read to its end.
+	damaged bool
 }
 
-// Load reads and merges the inputs. It fails only if one cannot be opened or
-// none is usable; a bad file among good ones becomes a Problem.
+// Load reads and merges the inputs. It fails only if one is missing, an archive
+// is past a limit, or nothing is usable; a bad file among good ones becomes a Problem.
 func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 	l := &loader{memory: semaphore.NewWeighted(textInFlight)}
 	l.workers.SetLimit(runtime.GOMAXPROCS(0))
 	var err error
-	for _, input := range inputs {
-		if err = l.addInput(ctx, input); err != nil {
+	for i, input := range inputs {
+		l.input = i
+		if err = l.addInput(ctx, input, len(inputs) == 1); err != nil {
 			break
 		}
 	}
@@ -56,17 +61,27 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 	if len(s.Inputs) == 0 {
 		return nil, nothingUsable(inputs, s)
 	}
+	for _, node := range s.Nodes {
+		node.Whole = node.Whole && !l.damaged // its other files may be in the lost part
+	}
 	return s, nil
 }
 
-// schedule has a file read as soon as a core and memory are free.
-func (l *loader) schedule(ctx context.Context, f file) error {
+// schedule has a file read as soon as a core and memory are free. It calls
+// done afterwards, even if the file was never opened.
+func (l *loader) schedule(ctx context.Context, f file, done func()) error {
+	c := l.newContent(f)
+	if c.skipped = c.place.irrelevant; c.skipped {
+		done()
+		return ctx.Err()
+	}
 	weight := min(f.size, textInFlight)
 	if err := l.memory.Acquire(ctx, weight); err != nil {
+		done()
 		return err
 	}
-	c := l.newContent(f)
 	l.workers.Go(func() error {
+		defer done()
 		defer l.memory.Release(weight)
 		c.read(ctx, f)
 		return nil
@@ -75,7 +90,7 @@ func (l *loader) schedule(ctx context.Context, f file) error {
 }
 
 func (l *loader) newContent(f file) *content {
-	c := &content{name: f.name, place: placeOf(f), reader: &l.rules}
+	c := &content{name: f.name, place: placeOf(f), input: l.input, reader: &l.rules}
 	l.contents = append(l.contents, c)
 	return c
 }
@@ -90,14 +105,16 @@ func assemble(contents []*content) *Snapshot {
 				batches = append(batches, p.objects)
 			}
 		}
+	}
+	s.Objects = objects.Merge(batches)
+	s.addNodes(contents)
+	for _, c := range contents {
 		s.Problems = append(s.Problems, c.problems...)
 		s.Notes = append(s.Notes, c.notes...)
 		if c.skipped {
 			skipped = append(skipped, c.name)
 		}
 	}
-	s.Objects = objects.Merge(batches)
-	s.addNodes(contents)
 	if len(skipped) > 0 {
 		s.Notes = append(s.Notes, "skipped, as nothing in them was recognised: "+abridge(skipped, 5))
 	}
@@ -119,6 +136,9 @@ func nothingUsable(inputs []Input, s *Snapshot) error {
 	var causes strings.Builder
 	for _, p := range s.Problems[:min(len(s.Problems), 5)] {
 		fmt.Fprintf(&causes, "  %v\n", p)
+	}
+	for _, note := range s.Notes[:min(len(s.Notes), 5)] {
+		fmt.Fprintf(&causes, "  %s\n", note)
 	}
 	return fmt.Errorf("%w in %s\n%s%s", ErrNothingUsable, abridge(names, 5), &causes, whatToCollect)
 }

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
 // owner is what the input says of the node that a part is from. Parts with
@@ -17,6 +20,8 @@ type owner struct {
 	// name is from the user, the layout or a prompt; hint, from a file name or
 	// a caption, which may mean something else.
 	name, hint string
+	// captioned says that hint is from a caption.
+	captioned bool
 	// folder tells hosts apart when there is neither.
 	folder string
 }
@@ -34,46 +39,110 @@ func (p place) owner() owner {
 // addNodes hands each part to its node or pod, and lists it as an input.
 func (s *Snapshot) addNodes(contents []*content) {
 	names := newNamer(&s.Objects, contents)
+	pods := podsByName(s.Objects.Pods)
 	nodes := map[string]*Node{}
-	nodeOf := func(o owner) *Node {
-		name, unnamed := names.resolve(o)
-		if nodes[name] == nil {
-			nodes[name] = &Node{Name: name, Unnamed: unnamed, Failed: map[string]string{}}
+	nodeOf := func(r resolution) *Node {
+		if nodes[r.name] == nil {
+			nodes[r.name] = &Node{Name: r.name, Unnamed: r.unnamed, Failed: map[string]string{}}
 		}
-		return nodes[name]
+		return nodes[r.name]
 	}
 	files := map[*Node][]string{}
+	rank := map[*rules.Dump]int{}
 	for _, c := range contents {
 		for _, p := range c.parts {
 			input := report.Input{File: c.name, Kind: p.kind}
 			if len(c.parts) > 1 || p.line > 1 {
 				input.Line = p.line
 			}
-			switch {
+			if p.dump != nil {
+				input.Rules, input.OpaqueRules = p.dump.Rules, p.dump.OpaqueRules
+				rank[p.dump] = c.rank(p)
+			}
+			switch pod := pods.ownerOf(&p, names); {
 			case p.objects != nil:
-			case p.pod != "":
-				sockets, _ := p.dump.Sockets()
-				s.PodSockets[p.pod] = sockets
+			case pod != "":
+				if !s.addSockets(pod, p) {
+					c.skip(p.line, "of a pod's own network, only a whole list of listening sockets is used")
+					continue
+				}
 			default:
-				node := nodeOf(p.owner)
+				node := nodeOf(names.resolve(p.owner, p.caption))
 				node.add(p)
 				input.Node = node.Name
 				files[node] = append(files[node], c.place.base)
 			}
-			if p.dump != nil {
-				input.Rules, input.OpaqueRules = p.dump.Rules, p.dump.OpaqueRules
-			}
 			s.Inputs = append(s.Inputs, input)
 		}
 		if len(c.failed) > 0 && c.place.node != "" {
-			maps.Copy(nodeOf(c.place.owner()).Failed, c.failed)
+			maps.Copy(nodeOf(names.resolve(c.place.owner(), "")).Failed, c.failed)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		node := nodes[name]
 		node.Whole = slices.Contains(files[node], "iptables-nft-save.txt") && slices.Contains(files[node], "iptables-legacy-save.txt")
+		slices.SortStableFunc(node.Dumps, func(a, b *rules.Dump) int { return cmp.Compare(rank[a], rank[b]) })
 		s.Nodes = append(s.Nodes, node)
 	}
+}
+
+// rank orders a node's dumps, of which the later wins. The order of a folder's
+// files means nothing, so there iptables -L, which shows least, comes first.
+func (c *content) rank(p part) int {
+	if c.place.found && strings.HasPrefix(p.kind, "iptables-L") {
+		return 2 * c.input
+	}
+	return 2*c.input + 1
+}
+
+func (s *Snapshot) addSockets(pod string, p part) bool {
+	if p.dump == nil {
+		return false
+	}
+	sockets, whole := p.dump.Sockets()
+	if whole {
+		s.PodSockets[pod] = sockets
+	}
+	return whole
+}
+
+// podIndex has each pod under NAMESPACE/NAME and under /NAME.
+type podIndex map[string]*corev1.Pod
+
+func podsByName(pods []*corev1.Pod) podIndex {
+	index := make(podIndex, 2*len(pods))
+	for _, pod := range pods {
+		index[pod.Namespace+"/"+pod.Name], index["/"+pod.Name] = pod, pod
+	}
+	return index
+}
+
+var nodeAgent = regexp.MustCompile(`/(kube-proxy|calico-node|kube-flannel|kube-router|canal|aws-node|node-debugger)-`)
+
+// ownerOf returns the pod whose own network a part shows, if any. What was run
+// in a pod on the host's network is handed to that pod's node.
+func (index podIndex) ownerOf(p *part, names *namer) string {
+	name := p.pod
+	if host := p.owner.name; name == "" && index["/"+host] != nil && names.byName(host) == "" {
+		name = "/" + host // a pod's prompt
+	}
+	pod := index[name]
+	switch {
+	case name == "":
+	case name[0] != '/' && p.kind == "ss":
+		return name
+	case pod != nil && pod.Spec.NodeName != "" && (pod.Spec.HostNetwork || nodeAgent.MatchString(name)):
+		p.owner = owner{name: pod.Spec.NodeName}
+	case nodeAgent.MatchString(name):
+		p.owner = owner{hint: path.Base(name)}
+	case pod != nil:
+		return pod.Namespace + "/" + pod.Name
+	case name[0] == '/':
+		return corev1.NamespaceDefault + name
+	default:
+		return name
+	}
+	return ""
 }
 
 func (n *Node) add(p part) {
@@ -85,158 +154,4 @@ func (n *Node) add(p part) {
 	case p.ufw != nil:
 		n.UFW = p.ufw
 	}
-}
-
-// namer matches owners to the cluster's nodes.
-type namer struct {
-	// known has the names of Nodes, and of the nodes that pods run on.
-	known map[string]bool
-	// aliases gives the nodes that go by a short name, host name or address.
-	aliases map[string][]string
-	// hasNodes says that there are Node objects to match against.
-	hasNodes bool
-	// addresses are those that each owner's own dumps show it to have.
-	addresses map[owner][]string
-	resolved  map[owner]resolution
-	madeUp    map[string]int
-}
-
-type resolution struct {
-	name    string
-	unnamed bool
-}
-
-func newNamer(o *Objects, contents []*content) *namer {
-	n := &namer{
-		known: map[string]bool{}, aliases: map[string][]string{}, hasNodes: len(o.Nodes) > 0,
-		addresses: map[owner][]string{}, resolved: map[owner]resolution{}, madeUp: map[string]int{},
-	}
-	for _, node := range o.Nodes {
-		n.learn(node.Name, node.Name, node.Labels["kubernetes.io/hostname"], path.Base(node.Spec.ProviderID))
-		for _, a := range node.Status.Addresses {
-			n.learn(node.Name, a.Address)
-		}
-	}
-	for _, pod := range o.Pods {
-		if name := pod.Spec.NodeName; name != "" && !n.known[name] {
-			n.learn(name, name)
-		}
-	}
-	for _, c := range contents {
-		for _, p := range c.parts {
-			n.addresses[p.owner] = append(n.addresses[p.owner], p.addresses...)
-			if p.owner.name != "" && n.byName(p.owner.name) == "" {
-				n.learn(p.owner.name)
-			}
-		}
-	}
-	return n
-}
-
-func (n *namer) learn(node string, aliases ...string) {
-	n.known[node] = true
-	for _, alias := range aliases {
-		for _, alias := range []string{strings.ToLower(alias), shortName(alias)} {
-			if alias != "" && alias != "." && !slices.Contains(n.aliases[alias], node) {
-				n.aliases[alias] = append(n.aliases[alias], node)
-			}
-		}
-	}
-}
-
-// shortName returns a host name without its domain, and an address as it is.
-func shortName(name string) string {
-	short, _, _ := strings.Cut(name, ".")
-	if _, err := strconv.Atoi(short); err == nil {
-		return name
-	}
-	return strings.ToLower(short)
-}
-
-func (n *namer) resolve(o owner) (name string, unnamed bool) {
-	r, ok := n.resolved[o]
-	if !ok {
-		r = n.match(o)
-		n.resolved[o] = r
-	}
-	return r.name, r.unnamed
-}
-
-func (n *namer) match(o owner) resolution {
-	label := cmp.Or(o.name, o.hint, path.Base(o.folder))
-	name := cmp.Or(n.byName(label), n.byAddress(n.addresses[o]))
-	if name == "" && o.name == "" {
-		name = n.byWords(label)
-	}
-	switch {
-	case name != "":
-		return resolution{name: name}
-	case o.name != "" || o.hint != "":
-		return resolution{label, o.name == "" && n.hasNodes}
-	case label == "." || label == "/" || n.known[label]:
-		label = "node"
-	}
-	if n.madeUp[label]++; n.madeUp[label] > 1 {
-		label += "#" + strconv.Itoa(n.madeUp[label])
-	}
-	return resolution{label, true}
-}
-
-func (n *namer) byName(name string) string {
-	if slices.Contains(n.aliases[strings.ToLower(name)], name) {
-		return name
-	}
-	if nodes := n.aliases[strings.ToLower(name)]; len(nodes) > 0 {
-		return only(nodes)
-	}
-	// Two full names with different domains are different hosts.
-	if node := only(n.aliases[shortName(name)]); !strings.Contains(node, ".") {
-		return node
-	}
-	return ""
-}
-
-func (n *namer) byAddress(addresses []string) string {
-	var nodes []string
-	for _, address := range addresses {
-		nodes = append(nodes, n.aliases[address]...)
-	}
-	return only(nodes)
-}
-
-// byWords finds the node that a run of a label's words names, preferring the
-// longest: worker-1 in "sosreport-worker-1-2024-05-01". Failing that, it takes
-// the label for the end of a name: "232" for kube-node232.
-func (n *namer) byWords(label string) string {
-	words := word.FindAllStringIndex(label, 16)
-	for length := len(words); length > 0; length-- {
-		var nodes []string
-		for i := range len(words) - length + 1 {
-			run := label[words[i][0]:words[i+length-1][1]]
-			if nodes = append(nodes, n.aliases[strings.ToLower(run)]...); n.known[run] {
-				nodes = append(nodes, run)
-			}
-		}
-		if len(nodes) > 0 {
-			return only(nodes)
-		}
-	}
-	var nodes []string
-	for node := range n.known {
-		rest, ok := strings.CutSuffix(shortName(node), strings.ToLower(label))
-		if ok && rest != "" && (strings.HasSuffix(rest, "-") || isDigit(label[0]) && !isDigit(rest[len(rest)-1])) {
-			nodes = append(nodes, node)
-		}
-	}
-	return only(nodes)
-}
-
-func isDigit(c byte) bool { return '0' <= c && c <= '9' }
-
-// only returns the one name in a list, however often it is there, or nothing.
-func only(names []string) string {
-	if len(names) == 0 || slices.ContainsFunc(names, func(s string) bool { return s != names[0] }) {
-		return ""
-	}
-	return names[0]
 }

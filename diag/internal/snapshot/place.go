@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -20,39 +21,61 @@ type place struct {
 	folder string
 	// base is the file's name.
 	base string
-	// expected says that the file should hold something usable, so that it is
-	// a Problem if it does not.
+	// found says that the file was in a folder or archive, not asked for by name.
+	found bool
+	// expected says that it should hold something usable, so that it is a
+	// Problem if it does not.
 	expected bool
+	// collected says that it is one of the many files of a log collector, and
+	// is read only if it starts with a tool's output.
+	collected bool
+	// irrelevant says that it is not even opened: a copy of the host's own
+	// files, or the state of another network namespace.
+	irrelevant bool
+	// namesHost says that it holds a collector's host name or instance ID.
+	namesHost bool
+	// settingsFile says that it holds sysctls as configured, not as running.
+	settingsFile bool
 }
 
-// collectorFolders are the folders, below one host's root, in which sos report
-// and the log collectors of EKS and Rancher keep what is of use.
-var collectorFolders = []string{"sos_commands", "networking", "systeminfo", "system", "sysctls", "kernel", "proc", "etc", "var", "ipamd", "k8s"}
+var (
+	// collectorFolder matches the folders, below one host's root, of sos report
+	// and of the log collectors of EKS and Rancher.
+	collectorFolder = regexp.MustCompile(`^(sos_\w+|networking|systeminfo|system|systemlogs|sysctls|kernel|ipamd|journald|var_log|k8s|k3s|rke2|` +
+		`proc|sys|etc|var|usr|lib|run|boot)$`)
+	hostFiles  = regexp.MustCompile(`^(proc|sys|etc|usr|lib|run|boot|var|var_log|systemlogs|journald|sos_(logs|reports|strings))/|/namespaces/[^/]*/(ip|ss|netstat|nft|ethtool)|netns`)
+	hiddenFile = regexp.MustCompile(`(^|/)(\.[^/]|__MACOSX/)`)
+)
 
 func placeOf(f file) place {
-	p := place{node: f.node, folder: path.Dir(f.path), base: strings.TrimSuffix(path.Base(f.path), ".gz")}
+	p := place{node: f.node, folder: path.Dir(f.path), base: compression.ReplaceAllString(path.Base(f.path), ""), found: f.inside != ""}
 	p.stem = stemOf(p.base)
-	parts := strings.Split(f.path, "/")
+	p.settingsFile = strings.HasSuffix(p.base, ".conf") && strings.Contains(f.path, "sysctl")
+	p.irrelevant = hiddenFile.MatchString(f.inside)
+	p.collected = p.found && (p.base == "logs.txt" || strings.HasSuffix(p.base, ".log"))
+	parts, inside := strings.Split(f.path, "/"), strings.Split(f.inside, "/")
 	switch n := len(parts); {
 	case n >= 4 && parts[n-4] == "pods" && p.stem == "":
 		p.pod = parts[n-3] + "/" + parts[n-2]
-	case n >= 3 && parts[n-3] == "nodes" && p.node == "":
-		p.node = parts[n-2]
-	case f.found:
-		inside := strings.Split(f.name, "/")
-		if i := slices.IndexFunc(inside[:len(inside)-1], func(s string) bool { return slices.Contains(collectorFolders, s) }); i >= 0 {
-			p.folder, p.stem = strings.Join(parts[:max(n-len(inside)+i, 0)], "/"), ""
+	case n >= 3 && parts[n-3] == "nodes":
+		p.node = cmp.Or(p.node, parts[n-2])
+	default:
+		if i := slices.IndexFunc(inside[:len(inside)-1], collectorFolder.MatchString); i >= 0 {
+			p.folder, p.stem, p.collected = strings.Join(parts[:max(n-len(inside)+i, 0)], "/"), "", true
+			p.irrelevant = p.irrelevant || hostFiles.MatchString(strings.Join(inside[i:], "/"))
+			p.namesHost = p.base == "hostname" || p.base == "instance-id.txt"
 			return p
 		}
 	}
-	p.expected = !f.found || p.base == "cluster.json" || (p.node != "" || p.pod != "") && layoutFile.MatchString(p.base)
+	p.expected = !p.found || p.base == "cluster.json" || (p.node != "" || p.pod != "") && layoutFile.MatchString(p.base)
 	return p
 }
 
 var (
-	layoutFile = regexp.MustCompile(`^(ip6?tables.*|nft-ruleset|ipset-save|ipvsadm-save|ip6?-(addr|route|rule|neigh)|bridge-(fdb|link)|sysctl|ss)\.(txt|json)$`)
-	extension  = regexp.MustCompile(`(?i)(\.(txt|text|json|ya?ml|log|out|md|html?|nft|rules|save|dump|conf|v4|v6))+$`)
-	word       = regexp.MustCompile(`[^-_. ]+`)
+	layoutFile  = regexp.MustCompile(`^(ip6?tables.*|nft-ruleset|ipset-save|ipvsadm-save|ip6?-(addr|route|rule|neigh)|bridge-(fdb|link)|sysctl|ss)\.(txt|json)$`)
+	compression = regexp.MustCompile(`\.(gz|xz|bz2)$`)
+	extension   = regexp.MustCompile(`(?i)(\.(txt|text|json|ya?ml|log|out|md|html?|nft|rules|save|dump|conf|v4|v6))+$`)
+	word        = regexp.MustCompile(`[^-_. ]+`)
 	// genericWord matches the words that tell a file's content, not its node.
 	genericWord = regexp.MustCompile(`(?i)^(ip6?tables|xtables|ip6?|ipv[46]|v[46]|nft|nftables|legacy|save|list|show|ruleset|rules?|tables?|` +
 		`nat|filter|mangle|raw|security|ipsets?|ipvs|ipvsadm|addr|address(es)?|routes?|links?|neigh|bridge|fdb|sysctls?|ss|netstat|` +
