@@ -13,7 +13,7 @@ import (
 // UTF16 returns the encoding of a file that starts with head if that is
 // UTF-16, as PowerShell writes, and else nil.
 func UTF16(head []byte) encoding.Encoding {
-	if len(head) < 2 {
+	if len(head) < 4 {
 		return nil
 	}
 	var zeros [2]int

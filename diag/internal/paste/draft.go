@@ -92,7 +92,7 @@ func (d *draft) carriesOn(line, head string, other *shape, number int) bool {
 	switch {
 	case sh.indented && indentOf(line) > d.indent && (other == nil || sh.kind != HostState):
 		return true
-	case other == jsonText && sh.kind != HostState && number == d.last+1:
+	case other == jsonText && (sh.kind == YAML || sh.kind == Description) && !d.finished && number == d.last+1:
 		return true // an annotation that lost its indentation
 	case other != nil && !warning.MatchString(head), d.finished:
 		return false
