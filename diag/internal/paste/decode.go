@@ -56,12 +56,44 @@ func Clean(text string) string {
 			return strings.ReplaceAll(strings.Trim(line, "\r"), "\r", "\n")
 		})
 	}
-	text = strings.TrimSuffix(text, "\x1a") // the end-of-file mark of DOS
+	text = untangleWarning(strings.TrimSuffix(text, "\x1a")) // the end-of-file mark of DOS
 	if isASCII(text) {
 		return text
 	}
 	return mapLines(text, plainCharacters)
 }
+
+var tangledWarning = regexp.MustCompile(`^(# Warning: ip6?tables-legacy tables present, use \S+ to see them)\n(.*)`)
+
+// untangleWarning mends the line that iptables' warning lands in when both of
+// its streams go to one file: stdout is written in blocks, stderr at once.
+func untangleWarning(text string) string {
+	var out strings.Builder
+	done := 0
+	for at := 0; ; at++ {
+		i := strings.Index(text[at:], "# Warning: ip")
+		if i < 0 {
+			break
+		}
+		at += i
+		before := text[max(at-matchLength, 0):at]
+		before = before[strings.LastIndexByte(before, '\n')+1:]
+		if at < done || !ruleStart.MatchString(before) {
+			continue
+		}
+		if m := tangledWarning.FindStringSubmatch(text[at:min(at+matchLength, len(text))]); m != nil {
+			out.WriteString(text[done:at] + m[2] + "\n" + m[1])
+			done = at + len(m[0])
+		}
+	}
+	if done == 0 {
+		return text
+	}
+	return out.String() + text[done:]
+}
+
+// ruleStart matches the start of any line of iptables-save, -S or -L.
+var ruleStart = regexp.MustCompile(`^(?:[-:*#[\w]|\s+\d)`)
 
 func plainCharacters(line string) string {
 	if isASCII(line) {

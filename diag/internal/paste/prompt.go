@@ -154,12 +154,18 @@ func (c command) calls(tool *regexp.Regexp) []string {
 var (
 	hostAfterCue = regexp.MustCompile(`(?i)\b(?:on|from|of|at|for|node|host)[\s:]+(?:the |my |node |host )*([a-z][\w.-]*\d[\w-]*|\d{1,3}(?:\.\d{1,3}){3}\b|\d{1,3}\b)`)
 	hostAlone    = regexp.MustCompile(`(?i)^(?:(?:and )?(?:on|from|node|host):? ([a-z][\w.-]*)|([a-z][\w.-]*\d[\w-]*))(?: \(.*\))?$`)
-	hostByRole   = regexp.MustCompile(`(?i)(?:^|\b(?:on|from|of) )(?:the |my |a )?(master|control[ -]plane|worker|agent|(?:an)?other|second|third)(?: node|\b)`)
+	hostByRole   = regexp.MustCompile(`(?i)(?:^|\b(?:on|from|of) )(?:the |my |a )?(?:(master|control[ -]plane|worker|agent)\b|((?:an)?other|second|third) (?:node|host|machine|server|worker|one))`)
 	notHost      = regexp.MustCompile(`(?i)^(?:ipv?[46].*|ip6tables.*|v\d.*|k[038]s|rke2|microk8s|ec2|(?:eth|ens|enp|eno|cni|docker|tunl|flannel\.)\d.*|(?:centos|rhel|ubuntu|debian|edit|update|step)[\d.]+|ports?|rules)$`)
 )
 
+// headingLength is the longest caption that needs no colon to lead into a piece.
+const headingLength = 60
+
 // hostIn returns the word by which a caption seems to name a node.
 func hostIn(caption string) string {
+	if len(caption) > headingLength && !strings.HasSuffix(strings.TrimRight(caption, "*_ "), ":") || strings.HasPrefix(caption, "/*") {
+		return "" // no heading, and no lead-in
+	}
 	caption = strings.Trim(strings.NewReplacer("`", "", "*", "").Replace(caption), " #=-_:[]<>")
 	if m := hostAlone.FindStringSubmatch(caption); m != nil && !notHost.MatchString(m[1]+m[2]) {
 		return m[1] + m[2]
@@ -172,7 +178,7 @@ func hostIn(caption string) string {
 		}
 	}
 	if m := hostByRole.FindStringSubmatch(caption); m != nil {
-		return strings.ToLower(strings.ReplaceAll(m[1], " ", "-"))
+		return strings.ToLower(strings.ReplaceAll(m[1]+m[2], " ", "-"))
 	}
 	return ""
 }

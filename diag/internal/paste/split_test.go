@@ -79,12 +79,14 @@ func TestSplit(t *testing.T) {
 }
 
 func TestClean(t *testing.T) {
+	const warned = "# Warning: iptables-legacy tables present, use iptables-legacy-save to see them"
 	for text, want := range map[string]string{
-		"\ufeffa\r\nb\r\r\nc\rd":             "a\nb\nc\nd",
-		"\x1b[?2004l\r\x1b[01;31mDROP\x1b[m": "DROP",
-		"–dport\u00a022 –j “x”":              `--dport 22 -j "x"`,
-		`--comment "say “hi”"`:               `--comment "say “hi”"`,
-		"a\xa0\x93b\x94":                     `a "b"`,
+		"\ufeffa\r\nb\r\r\nc\rd":                 "a\nb\nc\nd",
+		"\x1b[?2004l\r\x1b[01;31mDROP\x1b[m":     "DROP",
+		"–dport\u00a022 –j “x”":                  `--dport 22 -j "x"`,
+		"-A X -j AC" + warned + "\nCEPT\nCOMMIT": "-A X -j ACCEPT\n" + warned + "\nCOMMIT",
+		`--comment "say “hi”"`:                   `--comment "say “hi”"`,
+		"a\xa0\x93b\x94":                         `a "b"`,
 	} {
 		if got := Clean(text); got != want {
 			t.Errorf("Clean(%q) = %q, want %q", text, got, want)
@@ -99,6 +101,7 @@ func TestHostIn(t *testing.T) {
 		"(node 231, which runs no pod)":  "231",
 		"The rules on `10.0.0.5`:":       "10.0.0.5",
 		"and from the other node":        "other",
+		"/* from 10.0.0.5 to the pod */": "",
 		"=== IPv4 ===":                   "",
 		"It fails on 80 and on eth0 too": "",
 	} {

@@ -209,14 +209,14 @@ func TestVariedFilesReadAlike(t *testing.T) {
 		encoded, _ := unicode.UTF16(order, bom).NewEncoder().String(replace("\n", "\r\n"))
 		return encoded
 	}
-	// Sources is keyed by pointers, which differ between loads.
+	// Some maps are keyed by pointers, which differ between loads.
 	comparable := func(text string) (*Snapshot, []string) {
 		s := load(t, piped("-", text))
 		var sources []string
 		for _, source := range s.Objects.Sources {
 			sources = append(sources, source.String())
 		}
-		s.Objects.Sources, s.Objects.Unapplied, s.Objects.Unplaced = nil, nil, nil
+		s.Objects.Sources, s.Objects.Partial, s.Objects.Unapplied, s.Objects.Unplaced = nil, nil, nil, nil
 		return s, slices.Sorted(slices.Values(sources))
 	}
 	want, wantSources := comparable(text)
