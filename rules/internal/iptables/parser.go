@@ -13,7 +13,6 @@ import (
 	"iter"
 	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -179,13 +178,8 @@ func (r *reading) stray(line string) {
 	}
 }
 
-// spareSections saves growing a large table's lists again for each node.
-var spareSections = sync.Pool{New: func() any { return new(section) }}
-
 func (r *reading) begin(table string) *section {
-	r.open = spareSections.Get().(*section)
-	*r.open = section{table: table, line: r.line, family: r.announced, declared: map[string]bool{},
-		chains: r.open.chains[:0], rules: r.open.rules[:0], targets: r.open.targets[:0], runs: r.open.runs[:0]}
+	r.open = &section{table: table, line: r.line, family: r.announced, declared: map[string]bool{}}
 	r.sections = append(r.sections, r.open)
 	return r.open
 }
@@ -211,7 +205,6 @@ func (r *reading) finish() Result {
 				r.Opaque++
 			}
 		}
-		spareSections.Put(s)
 	}
 	for _, t := range r.Tables {
 		r.Whole = r.Whole && !t.Partial

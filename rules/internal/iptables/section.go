@@ -56,6 +56,8 @@ func (s *section) endsBefore(chain string, builtin bool) bool {
 	switch {
 	case s.table == "" && s.declared[chain]:
 		return true
+	case builtin && s.needsCommit && s.elided: // what is left out may hold a table's end
+		return true
 	case !builtin || len(s.chains) == 0:
 		return false
 	case s.table != "": // a file for iptables-restore may have them in any order
@@ -135,7 +137,7 @@ func (r *reading) addTable(s *section, scattered bool) {
 	if undeclared != nil && !scattered && !s.elided && s.needsCommit {
 		r.problem(undeclared.Line, "chain %.40s is not declared, so lines must be missing", undeclared.Name)
 	}
-	switch scattered = scattered || undeclared != nil || s.elided && !ordered; {
+	switch scattered = scattered || undeclared != nil || s.elided && !ordered || s.inDoubt(t, builtins); {
 	case scattered:
 		scatter(t)
 	case s.elided:
@@ -148,6 +150,30 @@ func (r *reading) addTable(s *section, scattered bool) {
 	}
 	t.Partial = scattered || s.elided || s.hidden || builtins < len(builtinChains[t.Name]) && s.unnamed
 	r.keep(t)
+}
+
+// inDoubt reports whether some lines of a saved table may be of another: those
+// after a lost header, or after lines left out, unless something ties them to it.
+func (s *section) inDoubt(t *ruleset.Table, builtins int) bool {
+	if !s.needsCommit {
+		return false
+	}
+	if s.unnamed && builtins < len(builtinChains[t.Name]) && !slices.Contains(s.hints, t.Name) {
+		return true
+	}
+	doubt, elidedAt := false, int32(0)
+	for _, run := range s.runs {
+		switch c := t.Chains[run.chain]; {
+		case c == nil:
+			elidedAt = run.line
+		case c.Base == nil && c.Line < elidedAt: // a chain of this table's own
+			doubt, elidedAt = false, 0
+		case elidedAt != 0:
+			doubt = true
+		}
+	}
+	// So may the chains that are declared after the cut, even if they have no rules.
+	return doubt || elidedAt != 0 && slices.ContainsFunc(s.chains, func(c *ruleset.Chain) bool { return c.Line > elidedAt })
 }
 
 // keep adds a table. One that iptables said it cannot show in full stays partial.
