@@ -39,4 +39,7 @@ var Formats = []Format{
 	{"text", escaping(checkText), escaping(traceText)},
 	{"json", writeJSON[report.Check], writeJSON[report.Trace]},
 	{"yaml", escaping(writeYAML[report.Check]), escaping(writeYAML[report.Trace])},
+	{"junit", escaping(checkJUnit), nil},
+	{"markdown", escaping(checkMarkdown), nil},
+	{"html", escaping(checkHTML), nil},
 }

@@ -99,11 +99,22 @@ func allResults(r report.Reachability) []report.Result {
 	return slices.Concat(mapped(r.Entries, func(e report.Entry) []report.Result { return e.Results })...)
 }
 
+// explaining returns the indexes of the findings that explain any of results.
+func explaining(results []report.Result) []int {
+	indexes := slices.Concat(mapped(results, func(r report.Result) []int { return r.Findings })...)
+	slices.Sort(indexes)
+	return slices.Compact(indexes)
+}
+
+func isTroubled(r report.Reachability) bool {
+	results := allResults(r)
+	return len(results) == 0 || !every(results, works)
+}
+
 // triage sets the ports that work for everyone apart from those that need a grid.
 func triage(all []report.Reachability) (troubled []report.Reachability, working []string) {
 	for _, r := range all {
-		results := allResults(r)
-		if len(results) == 0 || slices.ContainsFunc(results, func(r report.Result) bool { return !works(r) }) {
+		if isTroubled(r) {
 			troubled = append(troubled, r)
 		} else {
 			working = append(working, mapped(r.Ports, portName)...)

@@ -86,7 +86,7 @@ func (p *page) say(indent string, ph phrase) {
 // more says how much a list left out, if anything.
 func (p *page) more(indent string, n int, noun string) {
 	if n > 0 {
-		p.prose(indent, p.faint, "… and "+count(n, "more "+noun)+" (-v shows all)")
+		p.prose(indent, p.faint, leftOut(n, noun))
 	}
 }
 

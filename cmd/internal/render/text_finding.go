@@ -40,15 +40,13 @@ func (p *page) finding(f report.Finding) {
 	p.more("  ", more, "line")
 
 	p.gap()
-	for i, detail := range f.Details {
-		if preformatted(detail) {
-			p.line("  ", detail)
-			continue
+	for _, block := range detailBlocks(f.Details) {
+		if block.Rows == nil {
+			p.prose("  ", p.plain, block.Prose)
 		}
-		if i > 0 && preformatted(f.Details[i-1]) {
-			p.gap()
+		for _, row := range block.Rows {
+			p.line("  ", row)
 		}
-		p.prose("  ", p.plain, detail)
 	}
 	if f.Fix != nil {
 		p.fix(f.Fix)

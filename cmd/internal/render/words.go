@@ -126,6 +126,14 @@ func cut[T any](items []T, limit int) (shown []T, more int) {
 	return items[:limit], len(items) - limit
 }
 
+// leftOut says how much cut left out, if anything.
+func leftOut(n int, noun string) string {
+	if n == 0 {
+		return ""
+	}
+	return "… and " + count(n, "more "+noun) + " (-v shows all)"
+}
+
 // list gives "a, b and c", or "a, b and 7 more".
 func list(items []string, limit int) string {
 	shown, more := cut(items, limit)
@@ -194,9 +202,6 @@ func findingLabel(f report.Finding) string {
 	}
 	return label
 }
-
-// preformatted reports whether a paragraph of Finding.Details must not be wrapped.
-func preformatted(detail string) bool { return strings.HasPrefix(detail, "  ") }
 
 func simulation(fix *report.Fix) phrase {
 	if fix.Simulated {
@@ -274,4 +279,8 @@ func ruleCount(rules, opaque int) string {
 
 func apartNames(nodes []report.NodeApart) []string {
 	return mapped(nodes, func(n report.NodeApart) string { return n.Node + " (" + n.Reason + ")" })
+}
+
+func every[T any](items []T, is func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !is(item) })
 }

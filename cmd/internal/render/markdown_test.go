@@ -1,0 +1,56 @@
+package render
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/yuin/goldmark"
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
+	"github.com/yuin/goldmark/text"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+func TestMarkdown(t *testing.T) {
+	golden(t, "check.md", rendered(t, format("markdown").Check, brokenCheck(), defaults))
+}
+
+// structure lists a document's elements, other than text and code spans.
+func structure(t *testing.T, c *report.Check) []string {
+	source := rendered(t, format("markdown").Check, c, defaults)
+	document := goldmark.New(goldmark.WithExtensions(extension.GFM)).Parser().Parse(text.NewReader([]byte(source)))
+	var kinds []string
+	var walk func(ast.Node)
+	walk = func(n ast.Node) {
+		if n.Kind() != ast.KindText && n.Kind() != ast.KindCodeSpan {
+			kinds = append(kinds, n.Kind().String())
+		}
+		for child := n.FirstChild(); child != nil; child = child.NextSibling() {
+			walk(child)
+		}
+	}
+	walk(document)
+	return kinds
+}
+
+func TestInputAddsNoMarkup(t *testing.T) {
+	structureWith := func(s string) string {
+		c := brokenCheck()
+		c.Findings[0].Details = []string{strings.TrimSpace(s)}
+		c.Findings[0].Evidence[0] = report.Evidence{Text: s}
+		taint(reflect.ValueOf(c), s)
+		return strings.Join(structure(t, c), "\n")
+	}
+	want := structureWith("harmless")
+	for _, s := range []string{
+		"<script>x</script>", "![a](b)", " *a* _b_ ~~c~~", "| a |", "```", "``````", "`<b>", "`a``<b>`", "\\`<b>`", "\n# a",
+		"# a", "- a", "1. a", "---", "> a", " https://example.com", " www.example.com", " a@example.com",
+	} {
+		if diff := cmp.Diff(want, structureWith(s)); diff != "" {
+			t.Errorf("%q changes the document:\n%s", s, diff)
+		}
+	}
+}
