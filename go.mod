@@ -17,7 +17,7 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-require github.com/ulikunitz/xz v0.5.18 // indirect
+require github.com/ulikunitz/xz v0.5.18
 
 require (
 	github.com/chromedp/cdproto v0.161.4

@@ -159,6 +159,7 @@ kind: List
 	}},
 	{"ports that rows cannot pair", []reading{{ReadTable, "", "web ClusterIP 10.96.0.7 <none> 80/TCP,81/TCP 3d\nweb 10.0.0.1:8080 3d"}},
 		[]string{"1 Service default/web ClusterIP 10.96.0.7 =80:0>0/TCP =81:0>0/TCP map[] partial", "2 Slice default/web 10.0.0.1 partial"}},
+	{"no ready endpoint", []reading{{ReadTable, "", "NAME ENDPOINTS AGE\nweb    5m"}}, []string{"2 Slice default/web"}},
 	{"a selector proves no absence", []reading{{ReadTable, "kubectl get pods -A -l app=x", "No resources found"}}, nil},
 	{"described with no endpoints", []reading{{ReadDescription, "", fmt.Sprintf(describedService, "")}},
 		[]string{"1 Service shop/web NodePort 10.96.0.7 Cluster http=80:30080>web/TCP map[app:web]", "9 Slice shop/web"}},

@@ -26,7 +26,7 @@ var rowForms = []struct {
 	{"Service", "NAME TYPE CLUSTER-IP", regexp.MustCompile(`^(?:ClusterIP|NodePort|LoadBalancer|ExternalName) \S+ \S+ \S+`), readServiceRow},
 	{"Pod", "NAME READY STATUS", regexp.MustCompile(`^\d+/\d+ [A-Z]\S+ \d+`), readPodRow},
 	{"Deployment", "NAME READY UP-TO-DATE", regexp.MustCompile(`^\d+/\d+ \d+ \d+ `), readDeploymentRow},
-	{"Endpoints", "NAME ENDPOINTS", regexp.MustCompile(`^(?:<none> \S+$|\S+[.:]\S+:\d+\S*(?: |$)|\d[\d.,]+ )`), readEndpointsRow},
+	{"Endpoints", "NAME ENDPOINTS", regexp.MustCompile(`^(?:<none> \S+$|\S+[.:]\S+:\d+\S*(?: |$)|\d[\d.,]+ |\d+[smhdy]\w*$)`), readEndpointsRow},
 	{"EndpointSlice", "NAME ADDRESSTYPE", regexp.MustCompile(`^IPv[46] \S+ \S+`), readSliceRow},
 	{"Ingress", "HOSTS ADDRESS PORTS", regexp.MustCompile(`^[^A-Z]* 80(?:, 443)? \d+[smhdy]`), readIngressRow},
 }
@@ -297,6 +297,12 @@ func readDeploymentRow(r tableRow) (item, error) {
 // ENDPOINTS AGE
 func readEndpointsRow(r tableRow) (item, error) {
 	e := &endpoints{ObjectMeta: r.meta}
+	if len(r.cells) == 1 && !strings.Contains(r.cells[0], ":") { // the cell is blank if none is ready
+		if r.header == "" {
+			return item{}, nil
+		}
+		return item{object: e}, nil
+	}
 	whole := e.addAll(r.cell(0), corev1.EndpointPort{})
 	return item{object: e, truncated: !whole || r.cell(1) == "+"}, nil
 }

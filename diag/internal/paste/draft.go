@@ -28,6 +28,8 @@ type draft struct {
 	depth    int
 	// between says that a table has just ended, so a remark here hides no rule.
 	between bool
+	// inTable says that a table of iptables-save has begun and not ended.
+	inTable bool
 	// finished says that its shape's last line has been seen.
 	finished bool
 	headings map[string]bool
@@ -165,6 +167,7 @@ func (d *draft) track(line string) {
 		d.finished = d.shape.until.MatchString(line) || d.finished && !strings.HasPrefix(line, "Name:")
 	case d.shape == iptablesSave:
 		d.between = line == "COMMIT" || strings.HasPrefix(line, "# Completed") || warning.MatchString(line)
+		d.inTable = strings.HasPrefix(line, "*") || d.inTable && line != "COMMIT"
 		if m := generator.FindStringSubmatch(line); m != nil {
 			d.family = m[1]
 		}

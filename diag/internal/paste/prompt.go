@@ -14,9 +14,10 @@ var (
 	hostPrompts = []*regexp.Regexp{
 		regexp.MustCompile(`^(?:\([\w.-]+\) )?\[[\w.-]+@([\w.-]+)(?:[ :][^]]*)?] ?[$#%]\s*(.*)`),                     // Red Hat
 		regexp.MustCompile(`^(?:\([\w.-]+\) )?[\w.-]+@([\w.-]+)(?:: ?[~/][^$#%>]*| [^\s$#%>]+ ?|:| )?[$#%>]\s*(.*)`), // Debian, zsh, fish
+		regexp.MustCompile(`^[┌╭][─\s]*[(\[]?[\w.-]+[@㉿]([\w.-]+)()`),                                                // the upper line of two
 		regexp.MustCompile(`^([A-Za-z][\w.-]*)(?::| )[~/][^\s$#]* ?[$#](?:\s+(.*)|$)`),                               // SUSE, Alpine, Gentoo
 	}
-	plainPrompt = regexp.MustCompile(`^(?:[$%❯λ]|➜\s+\S+(?: git:\S+)?(?: ✗)?|PS [^>]*>|[A-Z]:\\[^>]*>|[~/]\S* ?[$#]|(?:ba|z)?sh-[\d.]+[$#])(?:\s+(.*)|$)`)
+	plainPrompt = regexp.MustCompile(`^(?:[$%❯λ]|[└╰]─+\S?|➜\s+\S+(?: git:\S+)?(?: ✗)?|PS [^>]*>|[A-Z]:\\[^>]*>|[~/]\S* ?[$#]|(?:ba|z)?sh-[\d.]+[$#])(?:\s+(.*)|$)`)
 	// weakPrompt may as well be a comment, a heading or a trace of a script.
 	weakPrompt = regexp.MustCompile(`^(?:([a-z][\w.-]*) ?)?(?:[#$]|\++ )\s*(.*)`)
 	// knownCommand is a line that is a command even with no prompt before it.
@@ -46,7 +47,7 @@ type command struct {
 
 // parsePrompt reads a line with a shell prompt, or a bare command.
 func parsePrompt(line string) (command, bool) {
-	if strings.ContainsAny(line, "$#%>") {
+	if strings.ContainsAny(line, "$#%>┌╭") {
 		for _, prompt := range hostPrompts {
 			if m := prompt.FindStringSubmatch(line); m != nil {
 				return newCommand(m[1], m[2]), true
@@ -86,7 +87,7 @@ func newCommand(host, line string) command {
 		target = c.host
 	case words[0] == "ip" && words[1] == "netns", words[0] == "nsenter" && !strings.Contains(c.line, " 1 "):
 		c.otherNamespace = true
-	case verb > 0 && strings.Contains("kubectl microk8s k3s oc", words[0]):
+	case verb > 0 && kubectl.MatchString(words[0]):
 		var namespace string
 		if i := slices.Index(words, "-n"); i >= 0 && i+1 < len(words) && !slices.Contains(words[:i], "--") {
 			namespace = words[i+1]

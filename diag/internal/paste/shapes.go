@@ -26,6 +26,8 @@ type shape struct {
 	// heading captures names that one listing has only once: when one comes
 	// again, another listing has begun.
 	heading *regexp.Regexp
+	// instead is set for output that no parser reads, and names the command to use.
+	instead string
 }
 
 func re(pattern string) *regexp.Regexp { return regexp.MustCompile(`^(?:` + pattern + `)`) }
@@ -73,7 +75,7 @@ var (
 	yamlText = &shape{
 		kind: YAML, tool: kubectl, indented: true,
 		start: re(`(?:- )?apiVersion:\s+\S+(?:\s+#.*)?$|kind:\s+["']?[A-Z]\w+["']?$|items:$|metadata:$|spec:$`),
-		more:  re(`(?:-\s+)*["']?(?:[a-z][\w./-]*|f:\S+|k:\{.*|\.|[\w-]+[./_][\w./-]+)["']?:(?:\s|$)|---|#(?:[^#]|$)|-\s+\S+$|-\s+["'-]|-$|\{".*`),
+		more:  re(`(?:-\s+)*["']?(?:[a-z][\w./-]*|f:\S+|k:\{.*|\.|[\w-]+[./_][\w./-]+)["']?:(?:\s|$)|---|#(?:[^#]|$)|-\s+\S+$|-\s+["'-]|-$|\{".*|[A-Z]\w*:\s+\S+$`),
 	}
 	sysctl = &shape{
 		kind: HostState, tool: tool(`sysctl`),
@@ -83,7 +85,7 @@ var (
 	table = &shape{
 		kind: Table, tool: kubectl,
 		start: re(`(?:NAMESPACE\s+)?NAME\s+[A-Z][A-Z()\s_-]+$|No resources found|` +
-			`(?:[a-z\d][a-z\d-]*\s+)?[a-z\d][\w./-]*\s+(?:(?:Not)?Ready\S*\s+(?:\S+\s+)?` + age + `\s+v\d|` +
+			`(?:[a-z\d][a-z\d-]*\s+)?[a-z\d][\w./-]*\s+(?:(?:Not)?Ready\S*\s+(?:\S+\s+)?` + age + `\s+v\d|(?:ClusterIP|NodePort|LoadBalancer)\s+\S+\s+\S+\s+[\d:]+/(?:TCP|UDP)|` +
 			`(?:\d+/\d+|ClusterIP|NodePort|LoadBalancer|ExternalName|IPv[46]|<none>|\[?` + address + `]?:\d+\S*)\s+(?:\S+\s+){0,6}` + age + `(?:\s|$))`),
 		more: re(`[a-z\d<]\S*\s+(?:\S+\s+){0,8}` + age + `(?:\s|$)|\S+(?:\s+\S+)?\s+(?:\d+/\d+|ClusterIP|NodePort|LoadBalancer|(?:Not)?Ready)\s+\S+\s+\S+`),
 	}
@@ -130,13 +132,17 @@ var shapes = []*shape{
 		more:    re(`nexthop\s|cache(?:\s|$)|(?:default|` + address + `/\d+)(?:$|\s+(?:from|metric|table|via|tos)\s)`),
 	},
 	{
-		kind: HostState, tool: tool(`route|netstat`),
+		kind: HostState, tool: tool(`route|netstat`), instead: "ip route",
 		start: re(`Kernel IP routing table|Destination\s+Gateway\s+Genmask`),
 		more:  re(`\S+\s+\S+\s+` + address + `\s+[A-Z!]+\s`),
 	},
 	{
 		kind: HostState, tool: tool(`ip`),
 		start: re(`\d+:\s+(?:not\s+)?from\s+(?:all|` + address + `)`),
+	},
+	{
+		kind: HostState, tool: tool(`ifconfig`), instead: "ip addr", indented: true,
+		start: re(`\S+\s+(?:flags=\d+<|Link encap:)`),
 	},
 	{
 		kind: HostState, tool: tool(`ss|netstat`),

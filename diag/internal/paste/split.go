@@ -4,6 +4,7 @@
 package paste
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 )
@@ -125,7 +126,11 @@ func (s *splitter) take(line string) {
 		return
 	}
 	if elision.MatchString(head) || head == "--" && s.command.filtered() {
-		if s.elided = true; s.open != nil && s.prose == 0 {
+		switch s.elided = true; {
+		case s.open == nil || s.prose > 0:
+		case s.open.inTable:
+			s.add("...") // the parser keeps the gap to this table, and the others stay whole
+		default:
 			s.open.Fragment = true
 		}
 		return
@@ -223,6 +228,9 @@ func (s *splitter) run(c command, line string) {
 	case changesRules.MatchString(c.line):
 		s.skip(s.number, false, "a command that changes rules is not applied; --what-if tries one")
 	}
+	if strings.HasPrefix(line, "└") || strings.HasPrefix(line, "╰") {
+		c.host = cmp.Or(c.host, s.command.host) // from the prompt's upper line
+	}
 	if c.host == "" && c.pod == "" {
 		c.host = s.login
 	}
@@ -292,6 +300,8 @@ func (s *splitter) begin(sh *shape, line string) {
 	}
 	switch {
 	case sh.kind != HostState:
+	case sh.instead != "":
+		d.unwanted = "this form is not read; " + sh.instead + " shows the same and more"
 	case c.otherNamespace:
 		d.unwanted = "this is from another network namespace than the node's"
 	case c.showsConfig(), c.line == "" && configPath.MatchString(s.caption),

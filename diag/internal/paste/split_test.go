@@ -28,6 +28,7 @@ func TestSplit(t *testing.T) {
 		{"grep with numbers", "$ grep -n DROP saved\n17:" + rule, []Piece{{Kind: HostState, Line: 2, Text: rule, Fragment: true}}, nil},
 		{"pager", "w1:~ # ip r | less\n" + route, []Piece{{Kind: HostState, Line: 2, Text: route, Command: "ip r", Host: "w1"}}, nil},
 		{"elision", rule + "[...]\n" + rule, []Piece{{Kind: HostState, Line: 1, Text: rule + "\n" + rule, Fragment: true}}, nil},
+		{"elision in a table", "*nat\n<snip>\nCOMMIT\n" + filter, []Piece{{Kind: HostState, Line: 1, Text: "*nat\n...\nCOMMIT\n" + filter}}, nil},
 		{"elision above", "...\n" + rule, []Piece{{Kind: HostState, Line: 2, Text: rule, Fragment: true}}, nil},
 		{"remark inside", rule + "and many more like it\n" + rule, []Piece{{Kind: HostState, Line: 1, Text: rule + "\n" + rule, Fragment: true}}, nil},
 		{"banner between tables", filter + "=== NAT ===\n*nat\nCOMMIT\n", []Piece{{Kind: HostState, Line: 1, Text: filter + "\n*nat\nCOMMIT\n"}}, nil},
@@ -47,6 +48,10 @@ func TestSplit(t *testing.T) {
 		{"command in a caption", "From `iptables-legacy -S | head`:\n\n" + rule, []Piece{
 			{Kind: HostState, Line: 3, Text: rule, Command: "iptables-legacy -S", Caption: "From `iptables-legacy -S | head`:", Fragment: true},
 		}, nil},
+		{"two-line prompt", "┌──(me㉿w1)-[~]\n└─$ ip r\n" + route, []Piece{{Kind: HostState, Line: 3, Text: route, Command: "ip r", Host: "w1"}}, nil},
+		{"ifconfig", "eth0: flags=4163<UP>  mtu 1500\n        inet 10.0.0.7  netmask 255.0.0.0\n", nil, []int{1}},
+		{"label in capitals", "kind: Service\nselector:\nApp: web\n", []Piece{{Kind: YAML, Line: 1, Text: "kind: Service\nselector:\nApp: web\n"}}, nil},
+		{"JSON after ufw", "Status: inactive\n{\"a\": 1}\n", []Piece{{Kind: UFW, Line: 1, Text: "Status: inactive\n"}, {Kind: JSON, Line: 2, Text: "{\"a\": 1}\n"}}, nil},
 		{"ssh", "me@laptop:~$ ssh -i key core@w2 sudo ip route\n" + route, []Piece{{Kind: HostState, Line: 2, Text: route, Command: "ip route", Host: "w2"}}, nil},
 		{"in a pod", "$ kubectl -n shop exec web-0 -- ss -lnt\nLISTEN 0 128 *:80 *:*\n",
 			[]Piece{{Kind: HostState, Line: 2, Text: "LISTEN 0 128 *:80 *:*\n", Command: "ss -lnt", Pod: "shop/web-0"}}, nil},
