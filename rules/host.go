@@ -1,10 +1,8 @@
 package rules
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
@@ -110,7 +108,9 @@ func NewRoute(dst netip.Prefix, gateway netip.Addr, link string) Route {
 func (h *Host) WithStandIn(d *Dump) *Host {
 	edited := *h
 	edited.tables = slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
-		return translates(t) && hasGaps(t) && (t.Family == packet.IPv6) == d.ipv6
+		return translates(t) && hasGaps(t) && slices.ContainsFunc(d.tables, func(standIn *ruleset.Table) bool {
+			return standIn.Family == t.Family && translates(standIn)
+		})
 	})
 	edited.tables = append(edited.tables, d.tables...)
 	edited.hooks = newHooks(edited.tables)
@@ -165,57 +165,3 @@ func (h *Host) Sockets() ([]Socket, bool) { return h.sockets, h.shown.subjects[s
 // TrackedFlows returns the entries of the host's real conntrack table. They
 // take no part in a simulation, which is always of a new connection.
 func (h *Host) TrackedFlows() []TrackedFlow { return h.flows }
-
-// Chain is a chain's rules, to look at.
-type Chain struct {
-	// Policy has the chain's place, and the text and source of its declaration.
-	Policy packet.Step
-	// Hooked says that this is a base chain, attached to Policy.Hook.
-	Hooked bool
-
-	table *ruleset.Table
-	chain *ruleset.Chain
-}
-
-// Chains returns the chains for which keep is true, by table and then by name.
-func (h *Host) Chains(keep func(packet.Place) bool) []Chain {
-	var chains []Chain
-	for _, t := range h.tables {
-		start := len(chains)
-		for name, c := range t.Chains {
-			if !keep(packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Chain: name}) {
-				continue
-			}
-			view := Chain{Policy: t.Describe(c, 0), Hooked: c.Base != nil, table: t, chain: c}
-			if c.Base != nil {
-				view.Policy.Hook, view.Policy.Action = c.Base.Hook, c.Base.Policy
-			}
-			chains = append(chains, view)
-		}
-		slices.SortFunc(chains[start:], func(a, b Chain) int { return strings.Compare(a.chain.Name, b.chain.Name) })
-	}
-	return chains
-}
-
-// Rules returns the place, source and text of each rule.
-func (c Chain) Rules() []packet.Step {
-	rules := make([]packet.Step, len(c.chain.Rules))
-	for i := range rules {
-		rules[i] = c.table.Describe(c.chain, i+1)
-	}
-	return rules
-}
-
-// LinkNamesInRules returns the names of links that rules compare with, sorted.
-// A wildcard gives its prefix.
-func (h *Host) LinkNamesInRules() []string {
-	names := map[string]bool{}
-	for _, t := range h.tables {
-		t.Constants(nil, func(f ruleset.Field, r ruleset.Range) {
-			if name := r.From.Name(); name != "" && (f == ruleset.InLink || f == ruleset.OutLink) {
-				names[name] = true
-			}
-		})
-	}
-	return slices.Sorted(maps.Keys(names))
-}

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
@@ -47,10 +48,26 @@ func (h *Host) newLink(l Link) *link {
 		validatesMark:  larger("src_valid_mark") != 0,
 		rpFilter:       larger("rp_filter"),
 		filtersFrames: [2]bool{
-			l.FiltersFrames || h.number(1, "net.bridge.bridge-nf-call-iptables") != 0,
-			l.FiltersFrames || h.number(1, "net.bridge.bridge-nf-call-ip6tables") != 0,
+			l.FiltersFrames || h.number(h.bridgeNetfilterLoaded(), "net.bridge.bridge-nf-call-iptables") != 0,
+			l.FiltersFrames || h.number(h.bridgeNetfilterLoaded(), "net.bridge.bridge-nf-call-ip6tables") != 0,
 		},
 	}
+}
+
+// bridgeNetfilterLoaded is 0 if a listing of all kinds of network sysctls has
+// none of br_netfilter's, which exist only while that module is loaded.
+func (h *Host) bridgeNetfilterLoaded() int64 {
+	if h.showsSetting(LinkSetting("lo", "rp_filter")) && h.showsSetting("net.ipv4.ip_forward") && h.showsSetting("net.ipv6.conf.all.forwarding") &&
+		!h.showsSetting("net.bridge.bridge-nf-call-iptables") && !h.showsSetting("net.bridge.bridge-nf-call-ip6tables") {
+		return 0
+	}
+	return 1
+}
+
+// FiltersFrames reports whether a bridge's frames meet the IP hooks of a family.
+func (h *Host) FiltersFrames(bridge string, ipv6 bool) bool {
+	l := h.byName[bridge]
+	return l != nil && l.filtersFrames[familyIndex(ipv6)]
 }
 
 func (h *Host) showsSetting(name string) bool {
@@ -97,6 +114,12 @@ func (h *Host) BridgePort(bridge string, addr netip.Addr) *Link {
 	return nil
 }
 
+// HasNeighbour reports whether the neighbour table shows that something on one
+// of the host's links answers for the address.
+func (h *Host) HasNeighbour(addr netip.Addr) bool {
+	return slices.ContainsFunc(h.links, func(l *link) bool { return l.neighbours[addr] != "" })
+}
+
 // TunnelPeer is where a VXLAN link sends the frames for a next hop.
 type TunnelPeer struct {
 	// MAC is the inner destination. It is empty if there is no neighbour entry.
@@ -119,6 +142,21 @@ func (h *Host) TunnelPeer(tunnel string, hop netip.Addr) (TunnelPeer, bool) {
 		e = l.peers["00:00:00:00:00:00"]
 	}
 	return TunnelPeer{mac, e.Remote, e.Source}, true
+}
+
+// TunnelFor returns the link that takes an outer packet in, or nil.
+func (h *Host) TunnelFor(outer packet.Flow, vni uint32) (found *Link) {
+	for _, l := range h.links {
+		switch t := l.Tunnel; {
+		case l.Down:
+		case l.Kind == "vxlan" && outer.Protocol == packet.UDP && t.Port == outer.Dst.Port() && t.VNI == vni,
+			l.Kind == "ipip" && outer.Protocol == packet.IPIP && t.Remote == outer.Src.Addr():
+			return &l.Link
+		case l.Kind == "ipip" && outer.Protocol == packet.IPIP && !t.Remote.IsValid():
+			found = &l.Link
+		}
+	}
+	return found
 }
 
 // onLink reports whether an address is in one of the link's networks.

@@ -134,15 +134,10 @@ func (s *Session) Refuse() *Fate {
 	case s.fate.End == Delivered:
 		answer = refusal{kind: packet.Reset}
 	}
-	reply := packet.Packet{Flow: p.Reverse(), Kind: answer.kind, Code: answer.code}
+	reply := packet.Packet{Flow: p.Reverse(), Kind: answer.kind}
 	if answer.kind.IsICMP() {
-		reply.About, reply.Protocol = p.Flow, [2]packet.Protocol{packet.ICMP, packet.ICMPv6}[s.family()]
-		reply.Src, reply.Dst = netip.AddrPort{}, netip.AddrPortFrom(p.Src.Addr(), 0)
-		if s.host.Holds(p.Dst.Addr()) {
-			reply.Src = netip.AddrPortFrom(p.Dst.Addr(), 0)
-		}
-		if answer.kind == packet.PortUnreachable {
-			reply.Code = [2]uint8{3, 4}[s.family()]
+		if reply = packet.ErrorAbout(p.Flow, answer.kind, answer.code); !s.host.Holds(p.Dst.Addr()) {
+			reply.Src = netip.AddrPort{} // a router answers from an address of its own
 		}
 	}
 	s.begin(reply, s.run.Tracking.Answer(answer.kind))

@@ -108,3 +108,16 @@ type Packet struct {
 	// About is the flow that an ICMP error quotes.
 	About Flow
 }
+
+// ErrorAbout returns the ICMP error that the destination of a flow sends back.
+func ErrorAbout(flow Flow, kind Kind, code uint8) Packet {
+	protocol := ICMP
+	if flow.Dst.Addr().Is6() {
+		protocol = ICMPv6
+	}
+	if kind == PortUnreachable {
+		code = map[Protocol]uint8{ICMP: 3, ICMPv6: 4}[protocol]
+	}
+	return Packet{Flow: Flow{protocol, netip.AddrPortFrom(flow.Dst.Addr(), 0), netip.AddrPortFrom(flow.Src.Addr(), 0)},
+		Kind: kind, Code: code, About: flow}
+}

@@ -135,6 +135,7 @@ const (
 	MissingRules                  // a chain, set or run of rules that is not shown
 	ChainOrder                    // two NAT chains of one priority
 	LinkName                      // a link whose name is not in the input
+	Sockets                       // whether anything listens
 	Unmodelled                    // a tunnel, route or data plane that is not modelled
 	Outside                       // what a machine outside the cluster does
 	TooComplex                    // past a limit on depth or branches

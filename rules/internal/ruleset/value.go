@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"math"
+	"math/bits"
 	"net/netip"
 )
 
@@ -82,12 +84,19 @@ func Prefix(p netip.Prefix) Range {
 // NamePrefix returns the range of the names that start with prefix.
 func NamePrefix(prefix string) Range { return lowBitsFree(Name(prefix), 8*max(16-len(prefix), 0)) }
 
-func lowBitsFree(v Value, bits int) Range {
-	last := Value{v.Hi, v.Lo | (1<<bits - 1)}
-	if bits > 64 {
-		last.Hi |= 1<<(bits-64) - 1
+func lowBitsFree(v Value, free int) Range {
+	last := Value{v.Hi, v.Lo | (1<<free - 1)}
+	if free > 64 {
+		last.Hi |= 1<<(free-64) - 1
 	}
 	return Range{v, last}
+}
+
+// Prefix is the inverse of the function Prefix. Values that fit 32 bits are IPv4.
+func (r Range) Prefix() (netip.Prefix, bool) {
+	addr := r.From.Addr(r.To.Hi != 0 || r.To.Lo > math.MaxUint32)
+	p := netip.PrefixFrom(addr, addr.BitLen()-bits.OnesCount64(r.From.Hi^r.To.Hi)-bits.OnesCount64(r.From.Lo^r.To.Lo))
+	return p, Prefix(p) == r
 }
 
 // Contains reports whether v is in the range.

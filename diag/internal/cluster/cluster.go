@@ -1,0 +1,257 @@
+// Package cluster turns a snapshot into a whole cluster to simulate: nodes with
+// a host each, pods, and Services with their endpoints. What the snapshot lacks
+// is recovered from the rules or filled in with the usual, and recorded as an
+// assumption or as blindness, so that no result claims more than is known.
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Cluster never changes once built, and is safe for concurrent use.
+type Cluster struct {
+	*Model
+	hosts []*rules.Host
+}
+
+// Model is the part of a cluster that commands on nodes do not change.
+type Model struct {
+	Nodes    []*Node
+	Pods     []*Pod
+	Services []*Service
+	Objects  *snapshot.Objects
+	// Problems are the parts of the input that could not be read.
+	Problems    []packet.Problem
+	Assumptions []string
+	Notes       []string
+	// PodsRoutedOutside says that the cloud's own routes carry pod traffic.
+	PodsRoutedOutside bool
+	// NodesAlike says that all nodes have the same rules, so that it does not
+	// matter which of them runs a pod.
+	NodesAlike bool
+
+	nodeNamed map[string]*Node
+	podNamed  map[string]*Pod
+	podAt     map[netip.Addr]*Pod
+	holders   map[netip.Addr]Holder
+	offers    map[offerKey]Offer
+	endpoints map[netip.AddrPort]bool
+	podRanges func() []netip.Prefix
+}
+
+// Holder is the node and link that have an address.
+type Holder struct {
+	Node *Node
+	Link string
+}
+
+// Node is a machine of the cluster.
+type Node struct {
+	Name string
+	// Object and Saved are nil if the input lacks them.
+	Object *corev1.Node
+	Saved  *snapshot.Node
+	// Addrs are where node ports are expected, the primary of each family first.
+	Addrs []netip.Addr
+	// Public are addresses in its status that no link has: something NATs them.
+	Public []netip.Addr
+	// Blocks are the networks that its pods are in.
+	Blocks []netip.Prefix
+	Pods   []*Pod
+	// Apart says why connections are not expected to enter here.
+	Apart string
+	// Dataplane is set if something other than netfilter handles its packets.
+	Dataplane *Dataplane
+	// Blind says, for IPv4 and IPv6, which of its rules are not known.
+	Blind [2]Blindness
+	// Invented says that no input names this node: its pods must run somewhere.
+	Invented bool
+	// AddressInvented says that Addrs are placeholders.
+	AddressInvented bool
+	// NetworkInferred says that some of its links or routes are the usual ones.
+	NetworkInferred bool
+
+	index    int
+	mappings func() []rules.Mapping
+}
+
+// Blindness is a set of things not known about a node's rules.
+type Blindness uint8
+
+// The kinds of blindness.
+const (
+	NoFilter     Blindness = 1 << iota // what it filters is unknown, or known only from a firewall's summary
+	NoNAT                              // kube-proxy's rules are a stand-in, made from the API objects
+	NoLegacy                           // a dump warns of iptables-legacy rules that none shows
+	NoPolicyRule                       // it sets marks for policy routing, and no ip rule is shown
+)
+
+// Family gives the index of an address's family, for arrays such as Blind.
+func Family(a netip.Addr) int {
+	if a.Is6() {
+		return 1
+	}
+	return 0
+}
+
+// Addr returns the node's primary address in the family of like, or zero.
+func (n *Node) Addr(like netip.Addr) netip.Addr { return sameFamily(n.Addrs, like) }
+
+// Mappings lists what the node's own rules, stand-ins aside, do with ports.
+func (n *Node) Mappings() []rules.Mapping { return n.mappings() }
+
+// Pod is a running pod, or an endpoint that must be one.
+type Pod struct {
+	// Name is empty if only the address is known.
+	Namespace, Name string
+	// Object is nil if the input lacks it.
+	Object      *corev1.Pod
+	Node        *Node
+	Addrs       []netip.Addr
+	HostNetwork bool
+	// Link is the node's link, perhaps a bridge, that leads to the pod.
+	Link string
+	// Sockets is nil if they are not known.
+	Sockets []rules.Socket
+	// NodeGuessed says that the input does not tell which node runs the pod.
+	NodeGuessed bool
+	// Relays is the Service to which the pod passes connections on without
+	// listening, as k3s's svclb pods do.
+	Relays *Service
+}
+
+func (p *Pod) String() string {
+	if p.Name == "" {
+		return p.Addrs[0].String()
+	}
+	return p.Namespace + "/" + p.Name
+}
+
+// Addr returns the pod's address in the family of like, or zero.
+func (p *Pod) Addr(like netip.Addr) netip.Addr { return sameFamily(p.Addrs, like) }
+
+func sameFamily(addrs []netip.Addr, like netip.Addr) netip.Addr {
+	for _, a := range addrs {
+		if a.Is4() == like.Is4() {
+			return a
+		}
+	}
+	return netip.Addr{}
+}
+
+// New builds the cluster that a snapshot describes.
+func New(s *snapshot.Snapshot) (*Cluster, error) {
+	c := &Cluster{Model: &Model{
+		Objects: &s.Objects, Problems: s.Problems, Notes: slices.Clone(s.Notes),
+		nodeNamed: map[string]*Node{}, podNamed: map[string]*Pod{}, podAt: map[netip.Addr]*Pod{},
+		holders: map[netip.Addr]Holder{}, offers: map[offerKey]Offer{}, endpoints: map[netip.AddrPort]bool{},
+	}}
+	c.podRanges = sync.OnceValue(c.findPodRanges)
+	c.addNodes(s)
+	c.addPods(s)
+	c.addServices()
+	c.recoverServices()
+	c.placeEndpoints()
+	c.inferNetworks()
+	c.indexAddresses()
+	c.indexOffers()
+	c.detectDataplanes()
+	return c, c.addStandIns()
+}
+
+// Host returns a node's host.
+func (c *Cluster) Host(n *Node) *rules.Host { return c.hosts[n.index] }
+
+// WithHost returns the cluster with one node's host replaced.
+func (c *Cluster) WithHost(n *Node, h *rules.Host) *Cluster {
+	edited := &Cluster{c.Model, slices.Clone(c.hosts)}
+	edited.hosts[n.index] = h
+	return edited
+}
+
+// Node returns the node of that name, or nil.
+func (m *Model) Node(name string) *Node { return m.nodeNamed[name] }
+
+// Pod returns the pod NAMESPACE/NAME, or nil.
+func (m *Model) Pod(name string) *Pod { return m.podNamed[name] }
+
+// PodAt returns the pod with an address of its own, or nil.
+func (m *Model) PodAt(addr netip.Addr) *Pod { return m.podAt[addr] }
+
+// Holder returns the one node that has an address. Node is nil if none has, or
+// if several have it, as with docker0's.
+func (m *Model) Holder(addr netip.Addr) Holder { return m.holders[addr] }
+
+// IsEndpoint reports whether some Service lists the address as an endpoint.
+func (m *Model) IsEndpoint(addr netip.AddrPort) bool { return m.endpoints[addr] }
+
+// Lists reports whether the input shows every object of a kind in a namespace.
+func (m *Model) Lists(kind, namespace string) bool {
+	return m.Objects.Listed[kind] || m.Objects.ListedIn[kind][namespace]
+}
+
+// BlockOwner returns the node whose pod networks contain the address, or nil.
+func (m *Model) BlockOwner(addr netip.Addr) *Node {
+	if pod := m.podAt[addr]; pod != nil {
+		return pod.Node
+	}
+	for _, n := range m.Nodes {
+		if containing(n.Blocks, addr).IsValid() {
+			return n
+		}
+	}
+	return nil
+}
+
+// PodRange returns the cluster's pod network that contains the address, or zero.
+func (m *Model) PodRange(addr netip.Addr) netip.Prefix { return containing(m.podRanges(), addr) }
+
+func containing(networks []netip.Prefix, addr netip.Addr) netip.Prefix {
+	for _, p := range networks {
+		if p.Contains(addr) {
+			return p
+		}
+	}
+	return netip.Prefix{}
+}
+
+func (m *Model) assume(assumption string) {
+	if !slices.Contains(m.Assumptions, assumption) {
+		m.Assumptions = append(m.Assumptions, assumption)
+	}
+}
+
+func parseAddrs(texts ...string) (addrs []netip.Addr) {
+	for _, text := range texts {
+		if a, err := netip.ParseAddr(text); err == nil && !slices.Contains(addrs, a.Unmap()) {
+			addrs = append(addrs, a.Unmap())
+		}
+	}
+	return addrs
+}
+
+func parsePrefixes(texts ...string) (networks []netip.Prefix) {
+	for _, text := range texts {
+		if p, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil && !slices.Contains(networks, p.Masked()) {
+			networks = append(networks, p.Masked())
+		}
+	}
+	return networks
+}
+
+func sortedPrefixes[V any](set map[netip.Prefix]V) []netip.Prefix {
+	return slices.SortedFunc(maps.Keys(set), func(a, b netip.Prefix) int {
+		return cmp.Or(a.Addr().Compare(b.Addr()), cmp.Compare(a.Bits(), b.Bits()))
+	})
+}

@@ -1,0 +1,257 @@
+package cluster
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+)
+
+func (c *Cluster) addNodes(s *snapshot.Snapshot) {
+	var names []string
+	objects, saved := map[string]*corev1.Node{}, map[string]*snapshot.Node{}
+	for _, o := range s.Objects.Nodes {
+		names, objects[o.Name] = append(names, o.Name), o
+	}
+	for _, p := range s.Objects.Pods {
+		if p.Spec.NodeName != "" && !s.Objects.Listed["Node"] {
+			names = append(names, p.Spec.NodeName)
+		}
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	for _, n := range s.Nodes {
+		name := n.Name
+		if n.Unnamed && len(names) == 1 && len(s.Nodes) == 1 {
+			name = names[0]
+			c.assume("The dumps are from " + name + ", the only node named.")
+		}
+		saved[name] = n
+	}
+	for name := range saved {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		n := c.addNode(name)
+		n.Object, n.Saved = objects[name], saved[name]
+	}
+	notes := make([][]string, len(c.Nodes))
+	parallel.Each(len(c.Nodes), func(i int) {
+		if n := c.Nodes[i]; n.Saved != nil {
+			c.hosts[i], notes[i] = rules.NewHost(n.Saved.Dumps, n.Saved.Whole && !failedToReadRules(n.Saved))
+			n.mappings = sync.OnceValue(c.hosts[i].Mappings)
+		}
+	})
+	c.Notes = append(c.Notes, slices.Concat(notes...)...)
+	for _, n := range c.Nodes {
+		c.hosts[n.index] = withLinkKinds(c.Host(n))
+		c.readStatus(n)
+	}
+}
+
+// addNode adds a node of which nothing is known yet.
+func (c *Cluster) addNode(name string) *Node {
+	n := &Node{Name: name, index: len(c.Nodes), mappings: func() []rules.Mapping { return nil }}
+	host, _ := rules.NewHost(nil, false)
+	c.Nodes, c.hosts, c.nodeNamed[name] = append(c.Nodes, n), append(c.hosts, host), n
+	return n
+}
+
+// failedToReadRules reports whether a file that could have held rules is lost.
+// nft's text and JSON stand in for each other.
+func failedToReadRules(n *snapshot.Node) bool {
+	for file := range n.Failed {
+		if strings.HasPrefix(file, "nft") && slices.ContainsFunc(n.Dumps, func(d *rules.Dump) bool {
+			return strings.HasPrefix(string(d.Format), "nft") && len(d.Problems) == 0
+		}) {
+			continue
+		}
+		if strings.Contains(file, "tables") || strings.HasPrefix(file, "nft") || strings.HasPrefix(file, "ipvs") {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Cluster) readStatus(n *Node) {
+	host := c.Host(n)
+	if n.Object == nil {
+		if c.Objects.Listed["Node"] && n.Saved != nil && !n.Saved.Unnamed {
+			n.Apart = "it is not among the cluster's Nodes"
+		}
+		n.Addrs = primaryAddresses(host)
+		return
+	}
+	n.Apart = whyApart(n.Object)
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
+		for _, a := range n.Object.Status.Addresses {
+			for _, addr := range parseAddrs(a.Address) {
+				switch onLink := host.Holds(addr); {
+				case a.Type != kind || addr.IsLoopback() || slices.Contains(n.Addrs, addr):
+				case onLink || !n.Addr(addr).IsValid() && !host.Shows(false).Addresses:
+					n.Addrs = append(n.Addrs, addr)
+				default:
+					n.Public = append(n.Public, addr)
+				}
+			}
+		}
+	}
+	if len(n.Addrs) == 0 {
+		n.Addrs = primaryAddresses(host)
+	}
+	if len(n.Public) > 0 {
+		c.assume("A Node address that none of its links has is NATed to the node's own address, as clouds do.")
+	}
+}
+
+// primaryAddresses returns, for each family, the address on the default route's
+// link, or else the first that is not the pod network's.
+func primaryAddresses(h *rules.Host) (addrs []netip.Addr) {
+	for _, anywhere := range []netip.Addr{FarAway[0], FarAway[1]} {
+		links := slices.DeleteFunc(h.Links(), func(l *rules.Link) bool { return isVirtual(l.Name) })
+		if r := h.RouteTo(anywhere, netip.Addr{}); r != nil {
+			links = append([]*rules.Link{h.Link(r.Hops[0].Link)}, links...)
+		}
+		for _, l := range links {
+			for _, a := range l.Addresses {
+				if a.Global && a.Addr().Is4() == anywhere.Is4() && !sameFamily(addrs, anywhere).IsValid() {
+					addrs = append(addrs, a.Addr())
+				}
+			}
+		}
+	}
+	return addrs
+}
+
+// FarAway is an address of each family that no real network has.
+var FarAway = [2]netip.Addr{netip.MustParseAddr("198.51.100.10"), netip.MustParseAddr("2001:db8:ffff::10")}
+
+func whyApart(n *corev1.Node) string {
+	tainted := func(keys ...string) bool {
+		return slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
+	}
+	switch {
+	case n.Labels["type"] == "virtual-kubelet" || n.Labels["eks.amazonaws.com/compute-type"] == "fargate" || tainted("virtual-kubelet.io/provider"):
+		return "it is virtual"
+	case n.DeletionTimestamp != nil || tainted("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", corev1.TaintNodeOutOfService):
+		return "it is leaving"
+	case tainted("node.cloudprovider.kubernetes.io/uninitialized"):
+		return "it is joining"
+	}
+	for _, condition := range n.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
+			return "it is not ready"
+		}
+	}
+	return ""
+}
+
+// PodCIDRs returns the networks that the API assigns to the node.
+func (n *Node) PodCIDRs() []netip.Prefix {
+	if n.Object == nil {
+		return nil
+	}
+	return parsePrefixes(append([]string{n.Object.Spec.PodCIDR}, n.Object.Spec.PodCIDRs...)...)
+}
+
+// Annotation returns one of the Node's annotations, or "".
+func (n *Node) Annotation(key string) string {
+	if n.Object == nil {
+		return ""
+	}
+	return n.Object.Annotations[key]
+}
+
+// indexAddresses notes who has which address, and how each pod is reached.
+func (c *Cluster) indexAddresses() {
+	for _, n := range c.Nodes {
+		for _, l := range c.Host(n).Links() {
+			for _, a := range l.Addresses {
+				if other, taken := c.holders[a.Addr()]; taken && other.Node != n {
+					c.holders[a.Addr()] = Holder{}
+				} else if a.Global && !taken && l.Name != "kube-ipvs0" {
+					c.holders[a.Addr()] = Holder{n, l.Name}
+				}
+			}
+		}
+	}
+	for _, n := range c.Nodes {
+		for _, p := range n.Pods {
+			if !p.HostNetwork {
+				p.Link = c.podLink(n, p.Addrs[0])
+			}
+		}
+	}
+}
+
+// podLink returns the link behind which the node has a pod address, or "".
+func (c *Cluster) podLink(n *Node, addr netip.Addr) string {
+	h := c.Host(n)
+	if r := h.RouteTo(addr, netip.Addr{}); r != nil && !r.Hops[0].Gateway.IsValid() && c.FacesPods(n, h.Link(r.Hops[0].Link)) {
+		return r.Hops[0].Link
+	}
+	for _, l := range h.Links() { // the route may be what is broken
+		if l.Kind == "bridge" && c.FacesPods(n, l) && slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) }) {
+			return l.Name
+		}
+	}
+	return ""
+}
+
+// FacesPods reports whether a link could lead to the node's own pods: it is no
+// tunnel, and it is not on the nodes' network.
+func (c *Cluster) FacesPods(n *Node, l *rules.Link) bool {
+	return (l.Kind == "bridge" || l.Kind == "veth" || l.Kind == "") && !n.OnNetwork(l)
+}
+
+// OnNetwork reports whether a link is on a network that has one of the node's addresses.
+func (n *Node) OnNetwork(l *rules.Link) bool {
+	for _, a := range l.Addresses {
+		if slices.ContainsFunc(n.Addrs, a.Contains) {
+			return true
+		}
+	}
+	return false
+}
+
+// Uplink returns the link on which the node has its address of that family,
+// and that address's network.
+func (c *Cluster) Uplink(n *Node, like netip.Addr) (*rules.Link, netip.Prefix) {
+	h, own := c.Host(n), n.Addr(like)
+	for _, l := range h.Links() {
+		for _, a := range l.Addresses {
+			if a.Addr() == own && l.Kind != "dummy" && l.Name != "lo" {
+				return l, a.Masked()
+			}
+		}
+	}
+	if r := h.RouteTo(FarAway[Family(like)], netip.Addr{}); r != nil {
+		return h.Link(r.Hops[0].Link), netip.PrefixFrom(own, own.BitLen())
+	}
+	return nil, netip.Prefix{}
+}
+
+// Outsider returns an address for a client outside the cluster: an unused one
+// on the node's network, or a distant one if that network has no room.
+func (c *Cluster) Outsider(n *Node, like netip.Addr) netip.Addr {
+	_, network := c.Uplink(n, like)
+	addr := n.Addr(like)
+	for range 100 { // well past the nodes, which tend to be numbered in a row
+		if next := addr.Next(); network.Contains(next.Next()) {
+			addr = next
+		}
+	}
+	for tries := 0; network.Contains(addr.Prev()) && tries < 1<<16; addr, tries = addr.Prev(), tries+1 {
+		if _, held := c.holders[addr]; !held && c.podAt[addr] == nil && !c.isServiceAddress(addr) && !c.Host(n).HasNeighbour(addr) && addr != network.Addr().Next() {
+			return addr
+		}
+	}
+	return FarAway[Family(like)]
+}

@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// OfferKind is a kind of address at which Kubernetes promises an answer.
+type OfferKind string
+
+// The kinds of offer. Nothing is a pair of address and port that is none.
+const (
+	Nothing      OfferKind = ""
+	NodePort     OfferKind = "node port"
+	ClusterIP    OfferKind = "cluster IP"
+	LoadBalancer OfferKind = "load balancer"
+	ExternalIP   OfferKind = "external IP"
+	HealthCheck  OfferKind = "health check"
+	HostPort     OfferKind = "hostPort"
+	PodPort      OfferKind = "pod"
+)
+
+// Offer is what is meant to answer at an address and port.
+type Offer struct {
+	Kind OfferKind
+	// Port is set for a Service's addresses; Pod, for a hostPort or a pod's own.
+	Port *Port
+	Pod  *Pod
+	// Target is where a hostPort leads.
+	Target uint16
+	// Node is the node whose address it is, if any.
+	Node *Node
+}
+
+// Name returns the Service or pod, as NAMESPACE/NAME, or "".
+func (o Offer) Name() string {
+	switch {
+	case o.Port != nil:
+		return o.Port.Service.String()
+	case o.Kind == HostPort:
+		return o.Pod.String()
+	}
+	return ""
+}
+
+// Proxied reports whether kube-proxy is meant to translate the connection.
+func (o Offer) Proxied() bool { return o.Port != nil && o.Kind != HealthCheck }
+
+// offerKey has an address, a node for a hostPort, or neither for a node port.
+// With no port, it marks the address as a Service's.
+type offerKey struct {
+	portKey
+	node *Node
+}
+
+// HostPorts returns the pod's ports that are published on its node.
+func (p *Pod) HostPorts() (ports []corev1.ContainerPort) {
+	for i := 0; p.Object != nil && i < len(p.Object.Spec.Containers); i++ {
+		for _, port := range p.Object.Spec.Containers[i].Ports {
+			if p.HostNetwork {
+				port.HostPort = port.ContainerPort
+			}
+			if port.HostPort != 0 {
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
+}
+
+func (c *Cluster) indexOffers() {
+	for _, s := range c.Services {
+		for _, p := range s.Ports {
+			add := func(kind OfferKind, port uint16, protocol packet.Protocol, addrs ...netip.Addr) {
+				for _, addr := range addrs {
+					c.offers[offerKey{portKey: portKey{addr: addr}}] = Offer{Kind: kind, Port: p}
+					c.offers[offerKey{portKey: portKey{addr, port, protocol}}] = Offer{Kind: kind, Port: p}
+				}
+			}
+			add(ExternalIP, p.Port, p.Protocol, s.ExternalIPs...)
+			add(LoadBalancer, p.Port, p.Protocol, slices.Concat(s.LoadBalancerIPs, s.ProxiedIPs)...)
+			add(ClusterIP, p.Port, p.Protocol, s.ClusterIPs...)
+			add(NodePort, p.NodePort, p.Protocol, netip.Addr{})
+			add(HealthCheck, s.HealthCheckPort, packet.TCP, netip.Addr{})
+			for _, e := range p.Endpoints {
+				c.endpoints[e.Addr] = c.endpoints[e.Addr] || e.Serving || !s.FromRules
+			}
+		}
+	}
+	for _, pod := range c.Pods {
+		for _, port := range pod.HostPorts() {
+			key := offerKey{portKey{port: uint16(port.HostPort), protocol: ProtocolOf(port.Protocol)}, pod.Node}
+			if old, taken := c.offers[key]; !taken || old.Pod.Terminating() {
+				c.offers[key] = Offer{Kind: HostPort, Pod: pod, Target: uint16(port.ContainerPort)}
+			}
+		}
+	}
+}
+
+func (m *Model) isServiceAddress(addr netip.Addr) bool { return m.ServiceAt(addr).Port != nil }
+
+// ServiceAt returns an offer of the Service that has an address, on any port.
+func (m *Model) ServiceAt(addr netip.Addr) Offer {
+	return m.offers[offerKey{portKey: portKey{addr: addr}}]
+}
+
+// OnNodes returns the node port or health check that all nodes offer on a port.
+func (m *Model) OnNodes(port uint16, protocol packet.Protocol) Offer {
+	if port == 0 {
+		return Offer{}
+	}
+	return m.offers[offerKey{portKey: portKey{port: port, protocol: protocol}}]
+}
+
+// Offer says what is meant to answer a client. from is the client's node, which
+// tells whose a loopback address is; it may be nil.
+func (c *Cluster) Offer(from *Node, to netip.AddrPort, protocol packet.Protocol) Offer {
+	addr := to.Addr()
+	node := c.holders[addr].Node
+	if node == nil && from != nil && c.Host(from).Holds(addr) && !c.isServiceAddress(addr) {
+		node = from
+	}
+	offer, found := c.offers[offerKey{portKey: portKey{addr, to.Port(), protocol}}]
+	if !found && node != nil {
+		if offer = c.OnNodes(to.Port(), protocol); offer.Kind == Nothing {
+			offer = c.offers[offerKey{portKey{port: to.Port(), protocol: protocol}, node}]
+		}
+		if offer.Kind == Nothing && c.endpoints[to] {
+			offer = Offer{Kind: PodPort}
+		}
+	}
+	if pod := c.podAt[addr]; offer.Kind == Nothing && pod != nil {
+		offer = Offer{Kind: PodPort, Pod: pod}
+	}
+	offer.Node = node
+	return offer
+}
+
+// Backend names what answers at an address of a node: a pod on the host's
+// network, if one is known to, or else the address.
+func (m *Model) Backend(n *Node, to netip.AddrPort, offer Offer) *Pod {
+	if offer.Port != nil {
+		if e := offer.Port.Endpoint(to); e != nil && e.Pod != nil {
+			return e.Pod
+		}
+	}
+	for _, pod := range n.Pods {
+		if pod.HostNetwork && slices.ContainsFunc(pod.HostPorts(), func(p corev1.ContainerPort) bool { return uint16(p.HostPort) == to.Port() }) {
+			return pod
+		}
+	}
+	for _, s := range m.Services {
+		for _, port := range s.Ports {
+			if e := port.Endpoint(to); e != nil && e.Pod != nil {
+				return e.Pod
+			}
+		}
+	}
+	return nil
+}
+
+// KnownPort reports whether some Service or hostPort uses the port number in
+// any role, so that dialling it is likely a mix-up and not some other program.
+func (m *Model) KnownPort(number uint16) bool {
+	for key := range m.offers {
+		if key.port == number {
+			return true
+		}
+	}
+	for addr := range m.endpoints {
+		if addr.Port() == number {
+			return true
+		}
+	}
+	return false
+}

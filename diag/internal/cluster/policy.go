@@ -1,0 +1,111 @@
+package cluster
+
+import (
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Direction is the side of a pod that a NetworkPolicy guards.
+type Direction = networkingv1.PolicyType
+
+// The directions.
+const (
+	Ingress = networkingv1.PolicyTypeIngress
+	Egress  = networkingv1.PolicyTypeEgress
+)
+
+// PoliciesOn returns the NetworkPolicies that isolate a pod in one direction.
+func (m *Model) PoliciesOn(pod *Pod, direction Direction) (policies []*networkingv1.NetworkPolicy) {
+	if pod == nil || pod.Object == nil || pod.HostNetwork {
+		return nil
+	}
+	for _, p := range m.Objects.NetworkPolicies {
+		applies := slices.Contains(p.Spec.PolicyTypes, direction) ||
+			len(p.Spec.PolicyTypes) == 0 && (direction == Ingress || len(p.Spec.Egress) > 0)
+		if applies && p.Namespace == pod.Namespace && selects(&p.Spec.PodSelector, pod.Object.Labels) {
+			policies = append(policies, p)
+		}
+	}
+	return policies
+}
+
+// Denies judges a new connection by the NetworkPolicy objects, with its
+// addresses as they are after NAT. It returns a policy that isolates the pod if
+// none admits the connection. A pod's own node is always admitted.
+func (c *Cluster) Denies(flow packet.Flow, direction Direction) *networkingv1.NetworkPolicy {
+	guarded, peer := c.podAt[flow.Dst.Addr()], flow.Src.Addr()
+	if direction == Egress {
+		guarded, peer = c.podAt[flow.Src.Addr()], flow.Dst.Addr()
+	}
+	policies := c.PoliciesOn(guarded, direction)
+	if len(policies) == 0 || direction == Ingress && c.Host(guarded.Node).Holds(peer) {
+		return nil
+	}
+	for _, p := range policies {
+		admits := func(peers []networkingv1.NetworkPolicyPeer, ports []networkingv1.NetworkPolicyPort) bool {
+			return (len(peers) == 0 || slices.ContainsFunc(peers, func(r networkingv1.NetworkPolicyPeer) bool { return c.isPeer(r, p.Namespace, peer) })) &&
+				(len(ports) == 0 || slices.ContainsFunc(ports, func(r networkingv1.NetworkPolicyPort) bool { return c.isPort(r, flow) }))
+		}
+		if direction == Ingress && slices.ContainsFunc(p.Spec.Ingress, func(r networkingv1.NetworkPolicyIngressRule) bool { return admits(r.From, r.Ports) }) ||
+			direction == Egress && slices.ContainsFunc(p.Spec.Egress, func(r networkingv1.NetworkPolicyEgressRule) bool { return admits(r.To, r.Ports) }) {
+			return nil
+		}
+	}
+	return policies[0]
+}
+
+func (m *Model) isPeer(r networkingv1.NetworkPolicyPeer, namespace string, addr netip.Addr) bool {
+	if r.IPBlock != nil {
+		return containing(parsePrefixes(r.IPBlock.CIDR), addr).IsValid() && !containing(parsePrefixes(r.IPBlock.Except...), addr).IsValid()
+	}
+	pod := m.podAt[addr]
+	if pod == nil || pod.Object == nil || r.PodSelector != nil && !selects(r.PodSelector, pod.Object.Labels) {
+		return false
+	}
+	if r.NamespaceSelector == nil {
+		return pod.Namespace == namespace
+	}
+	own := labels.Set{corev1.LabelMetadataName: pod.Namespace}
+	for _, ns := range m.Objects.Namespaces {
+		if ns.Name == pod.Namespace {
+			own = labels.Merge(ns.Labels, own)
+		}
+	}
+	return selects(r.NamespaceSelector, own)
+}
+
+func (m *Model) isPort(r networkingv1.NetworkPolicyPort, flow packet.Flow) bool {
+	protocol := packet.TCP
+	if r.Protocol != nil {
+		protocol = ProtocolOf(*r.Protocol)
+	}
+	if protocol != flow.Protocol || r.Port == nil {
+		return protocol == flow.Protocol
+	}
+	first := uint16(r.Port.IntVal)
+	if pod := m.podAt[flow.Dst.Addr()]; r.Port.StrVal != "" && pod != nil && pod.Object != nil {
+		first = (&Port{Protocol: protocol, Target: *r.Port}).TargetOn(pod.Object)
+	}
+	if r.EndPort != nil {
+		return first <= flow.Dst.Port() && int32(flow.Dst.Port()) <= *r.EndPort
+	}
+	return first == flow.Dst.Port()
+}
+
+func selects(s *metav1.LabelSelector, set labels.Set) bool {
+	selector, err := metav1.LabelSelectorAsSelector(s)
+	return err == nil && selector.Matches(set)
+}
+
+// PolicyEngine returns a pod that is known to enforce NetworkPolicies, or nil.
+// flannel alone, for one, ignores them.
+func (m *Model) PolicyEngine() *Pod {
+	return m.RunsPod(nil, "calico-node", "canal", "kube-router", "cilium-", "weave-net", "azure-npm", "kube-network-policies", "antrea-agent")
+}

@@ -1,0 +1,277 @@
+package cluster
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Service is a Service that kube-proxy serves.
+type Service struct {
+	Namespace, Name string
+	Type            corev1.ServiceType
+	// Object is nil, and FromRules true, if only the nodes' rules show it.
+	Object    *corev1.Service
+	FromRules bool
+
+	ClusterIPs, ExternalIPs, LoadBalancerIPs []netip.Addr
+	// ProxiedIPs are load-balancer addresses that never reach a node as such.
+	ProxiedIPs []netip.Addr
+	Ports      []*Port
+	// Local and InternalLocal are the two traffic policies.
+	Local, InternalLocal bool
+	HealthCheckPort      uint16
+	SourceRanges         []netip.Prefix
+	// EndpointsKnown says that the ports' endpoints are all that the API has.
+	EndpointsKnown bool
+}
+
+func (s *Service) String() string { return s.Namespace + "/" + s.Name }
+
+// Exposed reports whether the Service is meant to be reached from outside.
+func (s *Service) Exposed() bool {
+	return s.Type == corev1.ServiceTypeNodePort || s.Type == corev1.ServiceTypeLoadBalancer || len(s.ExternalIPs) > 0
+}
+
+// Serves reports whether the Service has the IP family of an address.
+func (s *Service) Serves(like netip.Addr) bool {
+	return sameFamily(s.ClusterIPs, like).IsValid() || len(s.ClusterIPs) == 0 && like.Is4()
+}
+
+// Port is one port of a Service.
+type Port struct {
+	Service        *Service
+	Name           string
+	Protocol       packet.Protocol
+	Port, NodePort uint16
+	Target         intstr.IntOrString
+	Endpoints      []Endpoint
+}
+
+// Endpoint is one address behind a port.
+type Endpoint struct {
+	Port *Port
+	Addr netip.AddrPort
+	// Node and Pod are nil for a machine outside the cluster.
+	Node           *Node
+	Pod            *Pod
+	Ready, Serving bool
+	Source         packet.Source
+
+	podName string
+}
+
+// Endpoint returns the port's endpoint at an address, ready or not, or nil.
+func (p *Port) Endpoint(addr netip.AddrPort) *Endpoint {
+	for i := range p.Endpoints {
+		if p.Endpoints[i].Addr == addr {
+			return &p.Endpoints[i]
+		}
+	}
+	return nil
+}
+
+// Usable returns the endpoints that kube-proxy would use for a family, on one
+// node or, if that is nil, anywhere: the ready ones, or failing that those that
+// still serve while they terminate.
+func (p *Port) Usable(like netip.Addr, on *Node) []*Endpoint {
+	var ready, serving []*Endpoint
+	for i := range p.Endpoints {
+		switch e := &p.Endpoints[i]; {
+		case e.Addr.Addr().Is4() != like.Is4() || on != nil && e.Node != on:
+		case e.Ready:
+			ready = append(ready, e)
+		case e.Serving:
+			serving = append(serving, e)
+		}
+	}
+	if len(ready) > 0 {
+		return ready
+	}
+	return serving
+}
+
+// RunsOn reports whether the node runs an endpoint that takes connections.
+func (p *Port) RunsOn(n *Node) bool {
+	return slices.ContainsFunc(p.Endpoints, func(e Endpoint) bool { return e.Node == n && (e.Ready || e.Serving) })
+}
+
+// ProtocolOf converts the API's name of a protocol.
+func ProtocolOf(p corev1.Protocol) packet.Protocol {
+	protocol, _ := packet.ParseProtocol(string(cmp.Or(p, corev1.ProtocolTCP)))
+	return protocol
+}
+
+func (c *Cluster) addServices() {
+	slicesOf := map[string][]*discoveryv1.EndpointSlice{}
+	for _, slice := range c.Objects.EndpointSlices {
+		key := slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
+		slicesOf[key] = append(slicesOf[key], slice)
+	}
+	for _, o := range c.Objects.Services {
+		_, otherProxy := o.Labels["service.kubernetes.io/service-proxy-name"]
+		if otherProxy {
+			c.Notes = append(c.Notes, "Service "+o.Namespace+"/"+o.Name+" is left to another proxy than kube-proxy, and is not checked.")
+		}
+		if otherProxy || o.Spec.Type == corev1.ServiceTypeExternalName || o.Spec.ClusterIP == corev1.ClusterIPNone {
+			continue
+		}
+		s := newService(o)
+		own := slicesOf[s.String()]
+		s.EndpointsKnown = (len(own) > 0 || c.Lists("EndpointSlice", s.Namespace)) && !c.Objects.Unapplied[o]
+		for _, slice := range own {
+			s.EndpointsKnown = s.EndpointsKnown && !c.Objects.Partial[slice]
+			c.addEndpoints(s, slice)
+		}
+		if len(own) == 0 && !s.EndpointsKnown {
+			c.selectEndpoints(s)
+		}
+		c.Services = append(c.Services, s)
+	}
+	for _, p := range c.Pods {
+		if p.Object != nil && p.Object.Labels["svccontroller.k3s.cattle.io/svcname"] != "" {
+			p.Relays = c.Service(cmp.Or(p.Object.Labels["svccontroller.k3s.cattle.io/svcnamespace"], p.Namespace),
+				p.Object.Labels["svccontroller.k3s.cattle.io/svcname"])
+		}
+	}
+}
+
+// Service returns the Service of that name, or nil.
+func (m *Model) Service(namespace, name string) *Service {
+	if i := slices.IndexFunc(m.Services, func(s *Service) bool { return s.Name == name && s.Namespace == namespace }); i >= 0 {
+		return m.Services[i]
+	}
+	return nil
+}
+
+func newService(o *corev1.Service) *Service {
+	spec := &o.Spec
+	s := &Service{
+		Namespace: o.Namespace, Name: o.Name, Type: cmp.Or(spec.Type, corev1.ServiceTypeClusterIP), Object: o,
+		ClusterIPs:      parseAddrs(append([]string{spec.ClusterIP}, spec.ClusterIPs...)...),
+		ExternalIPs:     parseAddrs(spec.ExternalIPs...),
+		Local:           spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		InternalLocal:   spec.InternalTrafficPolicy != nil && *spec.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal,
+		HealthCheckPort: uint16(spec.HealthCheckNodePort),
+		SourceRanges:    parsePrefixes(spec.LoadBalancerSourceRanges...),
+	}
+	if len(s.SourceRanges) == 0 {
+		s.SourceRanges = parsePrefixes(strings.Split(o.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey], ",")...)
+	}
+	for _, ingress := range o.Status.LoadBalancer.Ingress {
+		if ingress.IPMode != nil && *ingress.IPMode == corev1.LoadBalancerIPModeProxy {
+			s.ProxiedIPs = append(s.ProxiedIPs, parseAddrs(ingress.IP)...)
+		} else {
+			s.LoadBalancerIPs = append(s.LoadBalancerIPs, parseAddrs(ingress.IP)...)
+		}
+	}
+	for _, p := range spec.Ports {
+		s.Ports = append(s.Ports, &Port{Service: s, Name: p.Name, Protocol: ProtocolOf(p.Protocol),
+			Port: uint16(p.Port), NodePort: uint16(p.NodePort), Target: p.TargetPort})
+	}
+	return s
+}
+
+func (c *Cluster) addEndpoints(s *Service, slice *discoveryv1.EndpointSlice) {
+	for i, listed := range slice.Ports {
+		port := c.portOfSlice(s, slice, i)
+		if port == nil || listed.Port == nil {
+			continue
+		}
+		for _, e := range slice.Endpoints {
+			for _, addr := range parseAddrs(e.Addresses[:min(1, len(e.Addresses))]...) {
+				ready := e.Conditions.Ready == nil || *e.Conditions.Ready
+				terminating := e.Conditions.Terminating != nil && *e.Conditions.Terminating
+				endpoint := Endpoint{Port: port, Addr: netip.AddrPortFrom(addr, uint16(*listed.Port)), Ready: ready,
+					Serving: ready || terminating && (e.Conditions.Serving == nil || *e.Conditions.Serving), Source: c.Objects.Sources[slice]}
+				if e.NodeName != nil {
+					endpoint.Node = c.nodeNamed[*e.NodeName]
+				}
+				if e.TargetRef != nil && e.TargetRef.Kind == "Pod" {
+					endpoint.podName = e.TargetRef.Name
+				}
+				port.Endpoints = append(port.Endpoints, endpoint)
+			}
+		}
+	}
+}
+
+// portOfSlice pairs a slice's port with the Service's, by name. kubectl's
+// tables show no names; then only the number or a single port can tell.
+func (c *Cluster) portOfSlice(s *Service, slice *discoveryv1.EndpointSlice, i int) *Port {
+	listed, name := slice.Ports[i], ""
+	if listed.Name != nil {
+		name = *listed.Name
+	}
+	named := slices.DeleteFunc(slices.Clone(s.Ports), func(p *Port) bool { return p.Name != name })
+	if len(named) == 1 {
+		return named[0]
+	}
+	if name != "" && len(named) == 0 && !c.Objects.Partial[s.Object] {
+		return nil
+	}
+	if len(s.Ports) == 1 && len(slice.Ports) == 1 {
+		return s.Ports[0]
+	}
+	for _, p := range s.Ports {
+		if listed.Port != nil && len(p.Endpoints) == 0 && cmp.Or(p.Target.IntVal, int32(p.Port)) == *listed.Port {
+			return p
+		}
+	}
+	s.EndpointsKnown = false
+	return nil
+}
+
+// selectEndpoints does the endpoint controller's work, for input that has the
+// pods but no endpoints.
+func (c *Cluster) selectEndpoints(s *Service) {
+	if len(s.Object.Spec.Selector) == 0 {
+		return
+	}
+	selector := labels.SelectorFromSet(s.Object.Spec.Selector)
+	s.EndpointsKnown = c.Lists("Pod", s.Namespace)
+	for _, pod := range c.Pods {
+		o := pod.Object
+		if o.Namespace == s.Namespace && o.Labels == nil && c.Objects.Partial[o] {
+			s.EndpointsKnown = false
+		}
+		if o.Namespace != s.Namespace || !selector.Matches(labels.Set(o.Labels)) {
+			continue
+		}
+		for _, port := range s.Ports {
+			target := port.TargetOn(o)
+			if target == 0 && c.Objects.Partial[o] {
+				s.EndpointsKnown = false
+			}
+			for _, addr := range pod.Addrs {
+				if ready := IsReady(o) && !pod.Terminating(); target != 0 && s.Serves(addr) {
+					port.Endpoints = append(port.Endpoints, Endpoint{Port: port, Addr: netip.AddrPortFrom(addr, target),
+						Ready: ready, Serving: IsReady(o), Source: c.Objects.Sources[o], podName: o.Name})
+				}
+			}
+		}
+	}
+}
+
+// TargetOn returns the port's target on a pod, or 0 if the pod lacks the named port.
+func (p *Port) TargetOn(pod *corev1.Pod) uint16 {
+	if p.Target.Type == intstr.Int {
+		return cmp.Or(uint16(p.Target.IntVal), p.Port)
+	}
+	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		for _, cp := range container.Ports {
+			if cp.Name == p.Target.StrVal && ProtocolOf(cp.Protocol) == p.Protocol {
+				return uint16(cp.ContainerPort)
+			}
+		}
+	}
+	return 0
+}

@@ -1,0 +1,160 @@
+package path
+
+import (
+	"net/netip"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Limits on the forks of one connection. Past one, the rest is unknown, so
+// forty unknown matches in a row cost no more than a few hundred walks.
+const (
+	maxGuesses = 500
+	maxForks   = 20000
+)
+
+// fork is a point at which the walk could go more than one way.
+type fork struct {
+	ways, taken int
+	// probability is that of way 0, for a chance. doubt is set for a guess.
+	probability float64
+	doubt       *Doubt
+	// starts has, for each way taken so far of a guess, the index of its first path.
+	starts []int
+}
+
+// brancher visits every branch of a walk by replaying it: each run follows the
+// forks taken before up to the last open one, and there takes the next way.
+type brancher struct {
+	forks []fork
+	next  int // the fork that the current run meets next
+	share float64
+	paths []Path
+
+	forksMade, guessesMade int
+	exhausted              bool // the current run went past a limit
+}
+
+func (b *brancher) reset() {
+	b.forks, b.paths, b.forksMade, b.guessesMade = b.forks[:0], b.paths[:0], 0, 0
+}
+
+func (b *brancher) startRun() { b.next, b.share, b.exhausted = 0, 1, false }
+
+// Chance implements part of packet.Guide.
+func (b *brancher) Chance(probability float64) bool {
+	if probability <= 0 || probability >= 1 {
+		return probability >= 1
+	}
+	if b.next == len(b.forks) && !b.open(fork{ways: 2, probability: probability}) {
+		return true
+	}
+	b.next++
+	if b.forks[b.next-1].taken == 0 {
+		b.share *= probability
+		return true
+	}
+	b.share *= 1 - probability
+	return false
+}
+
+func (b *brancher) guess(ways int, doubt Doubt) int {
+	if ways < 2 {
+		return 0
+	}
+	if b.next == len(b.forks) {
+		b.guessesMade++
+		if !b.open(fork{ways: ways, doubt: &doubt, starts: []int{len(b.paths)}}) {
+			return 0
+		}
+	}
+	b.next++
+	return b.forks[b.next-1].taken
+}
+
+func (b *brancher) open(f fork) bool {
+	b.forksMade++
+	b.exhausted = b.exhausted || b.forksMade > maxForks || f.doubt != nil && b.guessesMade > maxGuesses
+	if !b.exhausted {
+		b.forks = append(b.forks, f)
+	}
+	return !b.exhausted
+}
+
+// finishRun keeps the run's path, and reports whether a branch is left.
+func (b *brancher) finishRun(p *Path) bool {
+	if p.Share = b.share; b.exhausted {
+		p.Outcome, p.Reading, p.Stop = report.Unknown, report.Unknown, nil
+		p.Doubt = &Doubt{Doubt: packet.Doubt{Kind: packet.TooComplex, Why: "the rules have too many branches to follow"}}
+	}
+	b.paths = append(b.paths, *p)
+	for len(b.forks) > 0 {
+		f := &b.forks[len(b.forks)-1]
+		if f.taken++; f.taken < f.ways {
+			if f.doubt != nil {
+				f.starts = append(f.starts, len(b.paths))
+			}
+			return true
+		}
+		if f.doubt != nil {
+			b.reconcile(f)
+		}
+		b.forks = b.forks[:len(b.forks)-1]
+	}
+	return false
+}
+
+// ending is what must agree for two readings of the input to end alike.
+type ending struct {
+	outcome report.Outcome
+	backend netip.AddrPort
+}
+
+func endingOf(p *Path) ending {
+	if p.Outcome == report.OK {
+		return ending{p.Outcome, p.Target}
+	}
+	return ending{outcome: p.Outcome}
+}
+
+// negligible is the rounding error of kube-proxy's probabilities.
+const negligible = 1e-7
+
+// reconcile joins the ways of a guess. The share that ends alike on all of them
+// stands, with the first way's paths. The rest is unknown; its paths are kept
+// from every way, to show what may happen.
+func (b *brancher) reconcile(f *fork) {
+	bounds := append(f.starts, len(b.paths)) //nolint:gocritic // the fork is finished
+	shares := make([]map[ending]float64, f.ways)
+	for way := range shares {
+		shares[way] = map[ending]float64{}
+		for i := bounds[way]; i < bounds[way+1]; i++ {
+			shares[way][endingOf(&b.paths[i])] += b.paths[i].Share
+		}
+	}
+	var joined []Path
+	for way := range shares {
+		for _, p := range b.paths[bounds[way]:bounds[way+1]] {
+			end, share := endingOf(&p), p.Share
+			agreed := 1.0
+			for _, other := range shares {
+				agreed = min(agreed, other[end]/shares[way][end])
+			}
+			if agreed > 1-negligible {
+				agreed = 1
+			}
+			if way == 0 && agreed > 0 {
+				p.Share = share * agreed
+				joined = append(joined, p)
+			}
+			if agreed < 1 {
+				if p.Share, p.Outcome = share*(1-agreed)/float64(f.ways), report.Unknown; p.Doubt == nil {
+					p.Doubt = f.doubt
+				}
+				joined = append(joined, p)
+			}
+		}
+	}
+	b.paths = append(b.paths[:bounds[0]], joined...)
+}

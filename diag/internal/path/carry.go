@@ -1,0 +1,131 @@
+package path
+
+import (
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// maxHops is more nodes than any sound way has, tunnels counted.
+const maxHops = 24
+
+// place is where a packet comes out: at a party, or on a link of a node.
+type place struct {
+	party
+	link string
+}
+
+// carry takes a packet from its sender to the party that it reaches, and
+// leaves it in p as it arrives. If it reaches none, the path says why.
+func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
+	w.kind, w.tunnel, w.refuser = p.Kind, tunnel{}, nil
+	next := place{party{Node: from.Node}, ""}
+	switch {
+	case from.Pod != nil:
+		if dst := p.Dst.Addr(); dst.IsLoopback() || dst == from.Pod.Addr(dst) {
+			return from, true
+		}
+		w.at, w.path.Guessed = from.Node, w.path.Guessed || from.Pod.NodeGuessed
+		if next.link = from.Pod.Link; next.link == "" && from.Node.Dataplane == nil {
+			return party{}, w.undecided(packet.Doubt{Kind: packet.LinkName, Why: "no link or route of the node leads to pod " + from.Pod.String()})
+		}
+	case from.IsOutside():
+		var ok bool
+		if next, ok = w.fromOutside(p); !ok || next.link == "" {
+			return next.party, ok
+		}
+	}
+	s, fate := w.enter(next.Node, p, next.link)
+	if fate == nil {
+		return party{}, false
+	}
+	if p.Kind == packet.Request && from.Node != nil && !w.leavesClient(from, s, fate) {
+		return party{}, false
+	}
+	return w.relay(s, fate, p)
+}
+
+// leavesClient notes what the client's own node makes of the request.
+func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
+	if client.Pod != nil {
+		afterNAT := packet.Flow{Protocol: w.sent.Protocol, Src: w.sent.Src, Dst: fate.Packet.Dst}
+		return w.blindness(client.Node)&cluster.NoFilter == 0 || fate.End > rules.Delivered || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
+	}
+	if w.sent.Src = s.Source(); w.KeepHops {
+		w.path.Hops[0].Packet.Src = w.sent.Src
+	}
+	if fate.End == rules.Stopped && fate.SendFails {
+		w.path.Target = fate.Packet.Dst
+		w.stop(fate.Stop)
+		w.path.Outcome = report.Unreachable
+		return false
+	}
+	return true
+}
+
+// enter takes a packet into a node by a link, or has the node send it if the
+// link is "". The fate is nil if the node is not netfilter's to decide.
+func (w *Walker) enter(n *cluster.Node, p *packet.Packet, link string) (*session, *rules.Fate) {
+	s := w.visit(n, p, link)
+	switch {
+	case n.Dataplane != nil:
+		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Why: n.Dataplane.Name + " handles this node's packets"})
+		return s, nil
+	case link == "":
+		return s, s.Send(*p, "")
+	}
+	return s, s.Receive(*p, link)
+}
+
+// relay follows a packet from its fate on one node to its end.
+func (w *Walker) relay(s *session, fate *rules.Fate, p *packet.Packet) (party, bool) {
+	for hops := 0; fate != nil; hops++ {
+		if *p = fate.Packet; w.kind == packet.Request && w.tunnel.name == "" {
+			w.path.Target, w.path.Source = p.Dst, p.Src.Addr()
+		}
+		switch {
+		case hops == maxHops:
+			w.stop(packet.Step{Action: Looped, Packet: *p})
+			w.path.Outcome = report.Unreachable // by ICMP time-exceeded
+			return party{}, false
+		case fate.End == rules.Undecided:
+			return party{}, w.undecided(fate.Doubt)
+		case fate.End == rules.Stopped:
+			w.answerFrom(s, fate.Refuses)
+			return party{}, w.stop(fate.Stop)
+		case fate.End == rules.Delivered && w.tunnel.name == "":
+			return party{Node: s.node}, true
+		case fate.End == rules.Delivered:
+			fate = w.decapsulate(s, fate)
+			continue
+		}
+		if w.KeepHops {
+			hop := &w.path.Hops[len(w.path.Hops)-1]
+			hop.Out, hop.NextHop, hop.Route = fate.Link.Name, fate.NextHop, fate.Route
+		}
+		if IsTunnel(fate.Link) {
+			fate = w.encapsulate(s, fate)
+			continue
+		}
+		p.Mark = 0
+		next, ok := w.cross(s, fate)
+		switch {
+		case ok && next.link != "":
+			s, fate = w.enter(next.Node, p, next.link)
+		case ok && w.tunnel.name != "":
+			return party{}, w.stop(packet.Step{Action: TunnelUnclaimed, Packet: *p})
+		default:
+			return next.party, ok
+		}
+	}
+	return party{}, false
+}
+
+// answerFrom notes that a node refuses the packet. What answers a tunnel's outer
+// packet goes to the other node, and the client hears nothing.
+func (w *Walker) answerFrom(s *session, refuses bool) {
+	if refuses && w.tunnel.name == "" {
+		w.refuser = s
+	}
+}

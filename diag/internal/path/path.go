@@ -1,0 +1,195 @@
+// Package path follows one connection across a cluster: the request, the reply
+// and the data after them, or the refusal that comes back, through every host
+// on the way and down every branch.
+package path
+
+import (
+	"net/netip"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Client is who connects: a pod, a node, or a host outside, which has neither.
+type Client struct {
+	Node *cluster.Node
+	Pod  *cluster.Pod
+	// Addr is an outside host's address.
+	Addr netip.Addr
+}
+
+// PodClient returns a pod as a client. One on the host's network is its node.
+func PodClient(p *cluster.Pod) Client {
+	if p.HostNetwork {
+		return Client{Node: p.Node}
+	}
+	return Client{Node: p.Node, Pod: p}
+}
+
+// IsOutside reports whether the client is outside the cluster.
+func (c Client) IsOutside() bool { return c.Node == nil }
+
+// String spells the client as --from does.
+func (c Client) String() string {
+	switch {
+	case c.Pod != nil:
+		return "pod:" + c.Pod.String()
+	case c.Node != nil:
+		return "node:" + c.Node.Name
+	}
+	return "external:" + c.Addr.String()
+}
+
+// Connection is one attempt to connect.
+type Connection struct {
+	From     Client
+	To       netip.AddrPort
+	Protocol packet.Protocol
+	// Entry is the node at which an outside client's packets arrive, if To is
+	// no node's address.
+	Entry *cluster.Node
+	// Offer is what is meant to answer.
+	Offer cluster.Offer
+}
+
+// Path is one way that a connection can go.
+type Path struct {
+	Share   float64
+	Outcome report.Outcome
+	// Reading is how the path ends on one reading of an input that leaves the
+	// Outcome unknown. It is the Outcome if that is known.
+	Reading report.Outcome
+	// Stop is where it fails, if Reading is a failure.
+	Stop *Stop
+	// Doubt is the open question that makes the outcome unknown. If there is
+	// none, Blind, Guessed or the policy engine is the reason.
+	Doubt *Doubt
+	// Blind are the nodes on the way whose rules are not all known.
+	Blind []*cluster.Node
+	// Guessed says that a pod on the way may be on another node.
+	Guessed bool
+
+	// Target is the request's destination after all NAT, as far as it got.
+	Target netip.AddrPort
+	// Source is the client's address as the request was last seen to have it.
+	Source netip.Addr
+	// Backend is the pod that the request reached, if it is known.
+	Backend *cluster.Pod
+
+	// Passed are the lifted obstacles that would have stopped it.
+	Passed []Stop
+	// Hops are kept only by a recording walker.
+	Hops []Hop
+}
+
+// BackendName names who answered: the pod, or else its address.
+func (p *Path) BackendName() string {
+	if p.Backend != nil {
+		return p.Backend.String()
+	}
+	return p.Target.Addr().String()
+}
+
+// Stop is where a packet's way ended.
+type Stop struct {
+	// Node is nil if the packet met no node.
+	Node *cluster.Node
+	// Pod is set if a pod refused it.
+	Pod *cluster.Pod
+	packet.Step
+	// Kind is the connection's packet. If Tunnel is set, Step is about the
+	// outer packet that carried it.
+	Kind   packet.Kind
+	Tunnel string
+}
+
+// The ways that a packet is stopped outside a host's own kernel.
+const (
+	Lost            packet.Action = "lost"             // sent to a gateway that has no route for it
+	Looped          packet.Action = "looped"           // passed back and forth between nodes
+	Stray           packet.Action = "stray"            // arrived where, or as what, nobody expects it
+	PortHeld        packet.Action = "port-held"        // accepted by a socket that never answers
+	NoTunnelPeer    packet.Action = "no-tunnel-peer"   // the tunnel has no entry for the next hop
+	TunnelUnclaimed packet.Action = "tunnel-unclaimed" // no tunnel at the far end takes the outer packet
+	PolicyDenied    packet.Action = "policy-denied"    // by the NetworkPolicy objects
+)
+
+// Doubt is an open question, and the node at which it came up.
+type Doubt struct {
+	Node *cluster.Node
+	packet.Doubt
+}
+
+// Hop is one packet's passage through one node.
+type Hop struct {
+	Node *cluster.Node
+	// Packet is the packet as it arrives or is sent; for a Tunnel, the outer one.
+	Packet  packet.Packet
+	Kind    packet.Kind
+	Tunnel  string
+	In, Out string
+	// NextHop and Route are set if the packet left.
+	NextHop netip.Addr
+	Route   *rules.Route
+	Steps   []packet.Step
+}
+
+// Obstacle identifies a thing that stops packets, so that it can be lifted.
+type Obstacle struct {
+	node   *cluster.Node
+	action packet.Action
+	place  packet.Place
+	text   string
+}
+
+// Obstacle returns what stopped the packet. It reports false if that cannot be
+// lifted, because the packet would have nowhere to go.
+func (s *Stop) Obstacle() (Obstacle, bool) {
+	o := Obstacle{s.Node, s.Action, s.Place, s.Text}
+	switch s.Action {
+	case packet.Dropped, packet.Rejected, packet.ForwardingOff, packet.ReversePath, PolicyDenied:
+		return o, true
+	case packet.HairpinOff:
+		o.text = s.Out
+		return o, true
+	}
+	return o, false
+}
+
+// Translation returns the request's first DNAT, and the node that made it.
+func (p *Path) Translation() (*cluster.Node, *packet.Step) {
+	return p.Find(func(h *Hop, s *packet.Step) bool { return h.Tunnel == "" && s.Action == packet.DNAT })
+}
+
+// Find returns the first step of the request's way that fits, and its node.
+func (p *Path) Find(fits func(*Hop, *packet.Step) bool) (*cluster.Node, *packet.Step) {
+	for i := range p.Hops {
+		for j := 0; p.Hops[i].Kind == packet.Request && j < len(p.Hops[i].Steps); j++ {
+			if fits(&p.Hops[i], &p.Hops[i].Steps[j]) {
+				return p.Hops[i].Node, &p.Hops[i].Steps[j]
+			}
+		}
+	}
+	return nil, nil
+}
+
+// Tally sums the shares of the paths by outcome.
+func Tally(paths []Path) (o report.Outcomes) {
+	for i := range paths {
+		switch share := paths[i].Share; paths[i].Outcome {
+		case report.OK:
+			o.OK += share
+		case report.Timeout:
+			o.Timeout += share
+		case report.Refused:
+			o.Refused += share
+		case report.Unreachable:
+			o.Unreachable += share
+		default:
+			o.Unknown += share
+		}
+	}
+	return o
+}

@@ -1,0 +1,102 @@
+package path
+
+import (
+	"cmp"
+	"net/netip"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// tunnel is the packet inside the outer packet that is being carried.
+type tunnel struct {
+	// name is "" while no packet is in a tunnel.
+	name  string
+	inner packet.Packet
+	vni   uint32
+	mac   string
+}
+
+var tunnelNames = map[string]string{"vxlan": "VXLAN", "ipip": "IP-in-IP"}
+
+// tunnelPort stands for the source port that VXLAN derives from the inner flow.
+const tunnelPort = 55000
+
+// IsTunnel reports whether a link wraps packets, in a way that is modelled or not.
+func IsTunnel(l *rules.Link) bool {
+	switch l.Kind {
+	case "vxlan", "ipip", "wireguard", "geneve", "gre", "gretap", "ip6gre", "ip6gretap", "ip6tnl", "sit", "tun", "vti", "vti6", "xfrm", "openvswitch":
+		return true
+	}
+	return false
+}
+
+// encapsulate has the node send the outer packet, which keeps the inner one's mark.
+func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
+	link := fate.Link
+	step := packet.Step{Source: link.Source, Packet: fate.Packet, Out: link.Name}
+	if tunnelNames[link.Kind] == "" || link.Tunnel.External || w.tunnel.name != "" {
+		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step, Why: "the tunnel " + link.Name + " (" + link.Kind + ") is not modelled"})
+		return nil
+	}
+	remote, mac := link.Tunnel.Remote, ""
+	outer := packet.Packet{Flow: packet.Flow{Protocol: packet.IPIP}, Mark: fate.Packet.Mark}
+	var srcPort uint16
+	switch peer, listed := w.Cluster.Host(s.node).TunnelPeer(link.Name, fate.NextHop); {
+	case link.Kind == "ipip":
+		remote = cmp.Or(remote, fate.NextHop)
+	case listed && peer.MAC != "" && peer.Remote.IsValid():
+		remote, mac = peer.Remote, peer.MAC
+	case listed && peer.MAC != "", listed && !peer.Remote.IsValid():
+		step.Action, step.Text = NoTunnelPeer, ""
+		w.answerFrom(s, peer.MAC == "") // ARP fails; a frame without an FDB entry just vanishes
+		w.stop(step)
+		return nil
+	default:
+		if remote = w.usualRemote(fate); !remote.IsValid() {
+			w.undecided(packet.Doubt{Kind: packet.LinkName, Step: step, Why: "the input does not tell where " + link.Name + " sends this packet"})
+			return nil
+		}
+	}
+	if link.Kind == "vxlan" {
+		outer.Protocol, srcPort = packet.UDP, tunnelPort
+	}
+	outer.Src, outer.Dst = netip.AddrPortFrom(link.Tunnel.Local, srcPort), netip.AddrPortFrom(remote, link.Tunnel.Port)
+	w.tunnel = tunnel{tunnelNames[link.Kind], fate.Packet, link.Tunnel.VNI, mac}
+	w.visit(s.node, &outer, "")
+	fate = s.Send(outer, link.Tunnel.Link)
+	if w.KeepHops {
+		w.path.Hops[len(w.path.Hops)-1].Packet.Src = s.Source()
+	}
+	return fate
+}
+
+// usualRemote returns the address of the node that the packet is for.
+func (w *Walker) usualRemote(fate *rules.Fate) netip.Addr {
+	w.assume("Where the FDB is not in the input, a tunnel sends to the address of the node that the packet is for.")
+	peer := w.Cluster.Holder(fate.NextHop).Node
+	if peer == nil {
+		peer = w.Cluster.BlockOwner(fate.Packet.Dst.Addr())
+	}
+	if peer == nil {
+		return netip.Addr{}
+	}
+	return peer.Addr(cmp.Or(fate.Link.Tunnel.Local, fate.NextHop))
+}
+
+// decapsulate hands the inner packet to the tunnel link that takes the outer one.
+func (w *Walker) decapsulate(s *session, fate *rules.Fate) *rules.Fate {
+	outer, t := &fate.Packet, w.tunnel
+	link := w.Cluster.Host(s.node).TunnelFor(outer.Flow, t.vni)
+	if link == nil || t.mac != "" && link.MAC != "" && link.MAC != t.mac {
+		step := packet.Step{Action: TunnelUnclaimed, Hook: packet.Input, Packet: *outer}
+		if link != nil {
+			step.Source, step.In = link.Source, link.Name
+		}
+		w.stop(step)
+		return nil
+	}
+	t.inner.Mark, w.tunnel = outer.Mark, tunnel{}
+	_, fate = w.enter(s.node, &t.inner, link.Name)
+	return fate
+}

@@ -1,0 +1,186 @@
+package path
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Walker walks connections, one at a time.
+type Walker struct {
+	Cluster *cluster.Cluster
+	// Lift has the obstacles to pass, to see what lies behind them.
+	Lift map[Obstacle]bool
+	// KeepHops records each path's hops and steps, which is slower.
+	KeepHops bool
+	// Assumptions collects what the walks have taken for granted.
+	Assumptions []string
+
+	brancher
+	conn *Connection
+	path Path
+	// sessions are the nodes met in this run; those past the length are spares.
+	sessions []*session
+	at       *cluster.Node
+	kind     packet.Kind
+	tunnel   tunnel
+	// sent is the client's own view of the connection.
+	sent packet.Flow
+	// refuser is the node that answers the packet that was stopped, if any.
+	refuser *session
+}
+
+type session struct {
+	node *cluster.Node
+	rules.Session
+}
+
+// Walk returns all the paths of a connection. Their shares sum to 1. The slice
+// is valid until the next call.
+func (w *Walker) Walk(conn *Connection) []Path {
+	w.conn = conn
+	w.reset()
+	for more := true; more; more = w.finishRun(&w.path) {
+		w.startRun()
+		w.path, w.sessions, w.at = Path{Target: conn.To}, w.sessions[:0], nil
+		w.connect()
+		if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
+			w.path.Reading = report.Timeout // it fails; whether the refusal gets back is open
+		}
+	}
+	for i := range w.paths {
+		if p := &w.paths[i]; !w.stands(p) {
+			p.Outcome = report.Unknown
+		}
+	}
+	return w.paths
+}
+
+// stands reports whether a path's outcome holds whatever the missing input is.
+// Rules that are not shown may stop anything, but cannot undo a drop that is.
+func (w *Walker) stands(p *Path) bool {
+	if p.Stop == nil {
+		return len(p.Blind) == 0 && !p.Guessed
+	}
+	if p.Guessed && !w.Cluster.NodesAlike {
+		return false
+	}
+	standIn := slices.ContainsFunc(p.Blind, func(n *cluster.Node) bool { return w.blindness(n)&cluster.NoNAT != 0 })
+	switch s := p.Stop; s.Action {
+	case packet.Dropped, packet.Rejected:
+		if s.Text == "" || s.Source.File == "" && len(p.Blind) > 0 { // a stand-in's: sure only as far as the API goes
+			return owner.OfChain(s.Place) == owner.KubeProxy
+		}
+		return !standIn // which may mark or masquerade otherwise than the real rules
+	case PolicyDenied:
+		return w.Cluster.PolicyEngine() != nil
+	case packet.ForwardingOff, packet.HairpinOff:
+		return true
+	case packet.PortClosed:
+		return s.Pod != nil || w.conn.Offer.Kind == cluster.Nothing || !standIn || w.Cluster.Host(s.Node).Shows(false).IPVS
+	case Lost:
+		if w.conn.Offer.Kind == cluster.Nothing || s.Node == nil {
+			return true
+		}
+	}
+	return !standIn && !slices.ContainsFunc(p.Blind, func(n *cluster.Node) bool { return w.blindness(n)&cluster.NoPolicyRule != 0 })
+}
+
+func (w *Walker) blindness(n *cluster.Node) cluster.Blindness {
+	return n.Blind[cluster.Family(w.conn.To.Addr())]
+}
+
+// visit returns a node's session, and starts a hop there.
+func (w *Walker) visit(n *cluster.Node, p *packet.Packet, in string) *session {
+	w.at = n
+	if w.KeepHops {
+		w.path.Hops = append(w.path.Hops, Hop{Node: n, Packet: *p, Kind: w.kind, Tunnel: w.tunnel.name, In: in})
+	}
+	for _, s := range w.sessions {
+		if s.node == n {
+			return s
+		}
+	}
+	if w.blindness(n) != 0 {
+		w.path.Blind = append(w.path.Blind, n)
+	}
+	w.sessions = slices.Grow(w.sessions, 1)[:len(w.sessions)+1]
+	s := &w.sessions[len(w.sessions)-1]
+	if *s == nil {
+		*s = &session{}
+	}
+	(*s).node = n
+	(*s).Start(w.Cluster.Host(n), (*guide)(w))
+	return *s
+}
+
+// The functions that end a packet's way return false.
+
+func (w *Walker) stop(step packet.Step) bool {
+	w.path.Outcome, w.path.Stop = report.Timeout, w.stopAt(step)
+	(*guide)(w).Record(step)
+	return false
+}
+
+func (w *Walker) stopAt(step packet.Step) *Stop {
+	return &Stop{Node: w.at, Step: step, Kind: w.kind, Tunnel: w.tunnel.name}
+}
+
+func (w *Walker) undecided(d packet.Doubt) bool {
+	w.path.Outcome, w.path.Stop, w.path.Doubt = report.Unknown, nil, &Doubt{w.at, d}
+	d.Step.Action = packet.Undecided
+	(*guide)(w).Record(d.Step)
+	return false
+}
+
+func (w *Walker) assume(assumption string) {
+	if !slices.Contains(w.Assumptions, assumption) {
+		w.Assumptions = append(w.Assumptions, assumption)
+	}
+}
+
+// guide is the walker as hosts see it.
+type guide Walker
+
+func (g *guide) Guess(n int, d packet.Doubt) int { return g.guess(n, Doubt{g.at, d}) }
+func (g *guide) Assume(assumption string)        { (*Walker)(g).assume(assumption) }
+func (g *guide) Recording() bool                 { return g.KeepHops }
+
+func (g *guide) Record(step packet.Step) {
+	if hops := g.path.Hops; len(hops) > 0 {
+		hops[len(hops)-1].Steps = append(hops[len(hops)-1].Steps, step)
+	}
+}
+
+func (g *guide) Lifted(step packet.Step) bool {
+	if len(g.Lift) == 0 {
+		return false
+	}
+	stop := (*Walker)(g).stopAt(step)
+	obstacle, liftable := stop.Obstacle()
+	if !liftable || !g.Lift[obstacle] {
+		return false
+	}
+	g.path.Passed = append(g.path.Passed, *stop)
+	return true
+}
+
+// Queue answers for a policy engine that runs as a program, as kind's does.
+func (g *guide) Queue(rule packet.Step) packet.Action {
+	if owner.OfChain(rule.Place) != owner.NetworkPolicy || !g.Cluster.Objects.Listed["NetworkPolicy"] {
+		return packet.Undecided
+	}
+	g.Assume("The policy engine behind a queue rule does what the NetworkPolicy objects say.")
+	for direction, addr := range map[cluster.Direction]netip.Addr{cluster.Ingress: rule.Packet.Dst.Addr(), cluster.Egress: rule.Packet.Src.Addr()} {
+		if pod := g.Cluster.PodAt(addr); rule.Packet.Kind == packet.Request && pod != nil && pod.Node == g.at &&
+			g.Cluster.Denies(rule.Packet.Flow, direction) != nil {
+			return packet.Dropped
+		}
+	}
+	return packet.Accepted
+}

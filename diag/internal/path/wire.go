@@ -1,0 +1,162 @@
+package path
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// This file is the world between hosts, which no dump shows. The nodes' network
+// delivers between the addresses on it. The gateway reaches the nodes and the
+// client, and knows no pod or Service address.
+
+// cross takes a packet that has left a node to its next hop.
+func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
+	c, n, hop, link := w.Cluster, s.node, fate.NextHop, fate.Link
+	pod := c.PodAt(hop)
+	if pod != nil && pod.Node == n && pod.Link == link.Name {
+		w.path.Guessed = w.path.Guessed || pod.NodeGuessed
+		return place{party: party{Node: n, Pod: pod}}, true
+	}
+	// A local bridge whose network overlaps the nodes' leads to none of them.
+	deadEnd := link.Kind == "bridge" && c.FacesPods(n, link)
+	holder := c.Holder(hop)
+	switch {
+	case holder.Node != nil && holder.Node != n && (!deadEnd || !slices.Contains(holder.Node.Addrs, hop) && !c.PodRange(hop).IsValid()):
+		return w.atNode(holder, hop), true
+	case hop != fate.Packet.Dst.Addr():
+		return w.throughGateway(s, fate)
+	case hop == w.conn.From.Addr && !deadEnd:
+		return place{party: w.conn.From}, true
+	case pod != nil && pod.Node != n && n.OnNetwork(link):
+		return w.atNodeOf(pod, &fate.Packet), true
+	}
+	return w.atStranger(s, fate)
+}
+
+// atNode returns the link on which a packet for one of a node's addresses arrives.
+func (w *Walker) atNode(holder cluster.Holder, addr netip.Addr) place {
+	if l := w.Cluster.Host(holder.Node).Link(holder.Link); l.Kind == "dummy" || l.Name == "lo" {
+		return w.atUplink(holder.Node, addr)
+	}
+	return place{party{Node: holder.Node}, holder.Link}
+}
+
+func (w *Walker) atUplink(n *cluster.Node, like netip.Addr) place {
+	if l, _ := w.Cluster.Uplink(n, like); l != nil {
+		return place{party{Node: n}, l.Name}
+	}
+	return place{party{Node: n}, "(uplink)"}
+}
+
+// atNodeOf returns where the network delivers a pod's packets: on the card by
+// which the pod's own leave, as in a cloud that gives pods addresses of its own.
+func (w *Walker) atNodeOf(pod *cluster.Pod, p *packet.Packet) place {
+	h := w.Cluster.Host(pod.Node)
+	if r := h.RouteTo(cluster.FarAway[cluster.Family(p.Dst.Addr())], p.Dst.Addr()); r != nil {
+		return place{party{Node: pod.Node}, r.Hops[0].Link}
+	}
+	return w.atUplink(pod.Node, p.Dst.Addr())
+}
+
+// onNodesNetwork reports whether the network outside the nodes knows a pod.
+func (w *Walker) onNodesNetwork(pod *cluster.Pod, addr netip.Addr) bool {
+	return w.Cluster.PodsRoutedOutside || slices.ContainsFunc(w.Cluster.Host(pod.Node).Links(), func(l *rules.Link) bool {
+		return l.Name != pod.Link && !IsTunnel(l) && slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) })
+	})
+}
+
+// throughGateway takes a packet that a node has sent to a router.
+func (w *Walker) throughGateway(s *session, fate *rules.Fate) (place, bool) {
+	c, dst := w.Cluster, fate.Packet.Dst.Addr()
+	step := leaving(Lost, fate)
+	if fate.Route.Dst.Bits() > 0 && c.PodRange(dst).IsValid() && c.Objects.Listed["Node"] && !c.PodsRoutedOutside {
+		if usual := c.Host(s.node).RouteTo(cluster.FarAway[cluster.Family(dst)], netip.Addr{}); !c.Host(s.node).HasNeighbour(fate.NextHop) &&
+			(usual == nil || usual.Hops[0].Gateway != fate.NextHop) { // a route to a node that is gone
+			w.answerFrom(s, true)
+			return place{}, w.stop(leaving(packet.NoNeighbour, fate))
+		}
+	}
+	holder := c.Holder(dst)
+	if holder.Node != nil && !c.PodRange(dst).IsValid() && (!slices.Contains(holder.Node.Addrs, dst) || !s.node.OnNetwork(fate.Link)) &&
+		(*guide)(w).Guess(2, packet.Doubt{Kind: packet.Outside, Step: step,
+			Why: "it is not known whether gateway " + fate.NextHop.String() + " can reach " + dst.String()}) == 0 {
+		return place{}, w.stop(step)
+	}
+	return w.route(&fate.Packet, step)
+}
+
+// route is what the gateway does with a packet. lost is the step if it has no route.
+func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
+	c, dst := w.Cluster, p.Dst.Addr()
+	holder, pod, service := c.Holder(dst), c.PodAt(dst), c.ServiceAt(dst)
+	switch {
+	case dst == w.conn.From.Addr:
+		return place{party: w.conn.From}, true
+	case holder.Node != nil && (slices.Contains(holder.Node.Addrs, dst) || c.PodsRoutedOutside || !c.PodRange(dst).IsValid()):
+		return w.atNode(holder, dst), true
+	case pod != nil && w.onNodesNetwork(pod, dst):
+		return w.atNodeOf(pod, p), true
+	case pod != nil || c.PodRange(dst).IsValid() || service.Port != nil && !slices.Contains(service.Port.Service.ProxiedIPs, dst):
+		w.assume("The default gateway knows no pod or Service address, and drops such packets silently.")
+		return place{}, w.stop(lost)
+	case c.IsEndpoint(p.Dst):
+		return place{party: party{Addr: dst}}, true
+	}
+	return place{}, w.undecided(packet.Doubt{Kind: packet.Outside, Step: lost, Why: dst.String() + " is outside the cluster"})
+}
+
+// atStranger takes a packet for an address on a link that no known node or pod has.
+func (w *Walker) atStranger(s *session, fate *rules.Fate) (place, bool) {
+	c, n, addr := w.Cluster, s.node, fate.NextHop
+	step := leaving(packet.NoNeighbour, fate)
+	local, alive, podAddress := c.FacesPods(n, fate.Link), c.Host(n).HasNeighbour(addr), c.PodRange(addr).IsValid()
+	switch {
+	case c.PodAt(addr) != nil:
+	case local && (podAddress && !c.Objects.Listed["Pod"] || !podAddress && alive || c.IsEndpoint(fate.Packet.Dst)):
+		w.assume("An address behind a node that no whole pod list lacks is taken to answer.")
+		return place{party: party{Node: n, Pod: &cluster.Pod{Node: n, Addrs: []netip.Addr{addr}, Link: fate.Link.Name}}}, true
+	case c.IsEndpoint(fate.Packet.Dst):
+		return place{party: party{Addr: addr}}, true
+	case podAddress && c.Objects.Listed["Pod"]:
+	case local || alive || c.ServiceAt(addr).Port != nil || !c.Objects.Listed["Node"]:
+		return place{}, w.undecided(packet.Doubt{Kind: packet.Outside, Step: step, Why: addr.String() + " is outside the cluster"})
+	default:
+		w.assume("An address on the nodes' network that nothing in the input has does not answer.")
+	}
+	w.answerFrom(s, true)
+	return place{}, w.stop(step)
+}
+
+// fromOutside takes a packet from a host outside to the node at which it arrives.
+func (w *Walker) fromOutside(p *packet.Packet) (place, bool) {
+	c, dst := w.Cluster, p.Dst.Addr()
+	w.at = nil
+	if w.conn.Entry != nil && p.Dst == w.conn.To && c.Holder(dst).Node == nil {
+		return w.atUplink(w.conn.Entry, dst), true
+	}
+	if c.Holder(dst).Node == nil && c.PodAt(dst) == nil && c.ServiceAt(dst).Port == nil && !c.IsEndpoint(p.Dst) && c.Objects.Listed["Node"] {
+		for _, n := range c.Nodes {
+			if _, network := c.Uplink(n, dst); network.Contains(dst) && network.Contains(p.Src.Addr()) && !n.NetworkInferred &&
+				!slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return c.Host(n).HasNeighbour(dst) }) {
+				w.assume("An address on the nodes' network that nothing in the input has does not answer.")
+				w.stop(packet.Step{Action: packet.NoNeighbour, Packet: *p})
+				w.path.Outcome = report.Unreachable
+				return place{}, false
+			}
+		}
+	}
+	return w.route(p, packet.Step{Action: Lost, Packet: *p})
+}
+
+func leaving(action packet.Action, fate *rules.Fate) packet.Step {
+	step := packet.Step{Action: action, Hook: packet.Postrouting, Packet: fate.Packet, Out: fate.Link.Name}
+	if fate.Route != nil {
+		step.Source, step.Text = fate.Route.Source, fate.Route.Text
+	}
+	return step
+}

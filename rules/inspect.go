@@ -1,0 +1,102 @@
+package rules
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Chain is a chain's rules, to look at.
+type Chain struct {
+	// Policy has the chain's place, and the text and source of its declaration.
+	Policy packet.Step
+	// Hooked says that this is a base chain, attached to Policy.Hook.
+	Hooked bool
+
+	table *ruleset.Table
+	chain *ruleset.Chain
+}
+
+// Chains returns the chains for which keep is true, by table and then by name.
+func (h *Host) Chains(keep func(packet.Place) bool) []Chain {
+	var chains []Chain
+	for _, t := range h.tables {
+		start := len(chains)
+		for name, c := range t.Chains {
+			if !keep(packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Chain: name}) {
+				continue
+			}
+			view := Chain{Policy: t.Describe(c, 0), Hooked: c.Base != nil, table: t, chain: c}
+			if c.Base != nil {
+				view.Policy.Hook, view.Policy.Action = c.Base.Hook, c.Base.Policy
+			}
+			chains = append(chains, view)
+		}
+		slices.SortFunc(chains[start:], func(a, b Chain) int { return strings.Compare(a.chain.Name, b.chain.Name) })
+	}
+	return chains
+}
+
+// Rules returns the place, source and text of each rule.
+func (c Chain) Rules() []packet.Step {
+	rules := make([]packet.Step, len(c.chain.Rules))
+	for i := range rules {
+		rules[i] = c.table.Describe(c.chain, i+1)
+	}
+	return rules
+}
+
+// LinkNamesInRules returns the names of links that rules compare with, sorted.
+// A wildcard gives its prefix.
+func (h *Host) LinkNamesInRules() []string {
+	names := map[string]bool{}
+	for _, t := range h.tables {
+		t.Constants(nil, func(f ruleset.Field, r ruleset.Range) {
+			if name := r.From.Name(); name != "" && (f == ruleset.InLink || f == ruleset.OutLink) {
+				names[name] = true
+			}
+		})
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+// NetworksInRules returns the networks, single addresses aside, that rules
+// compare with or that ipsets hold.
+func (h *Host) NetworksInRules() []netip.Prefix {
+	networks := map[netip.Prefix]bool{}
+	add := func(r ruleset.Range) {
+		if p, ok := r.Prefix(); ok && !r.Single() {
+			networks[p] = true
+		}
+	}
+	for _, t := range h.tables {
+		t.Constants(nil, func(f ruleset.Field, r ruleset.Range) {
+			if f == ruleset.SrcAddr || f == ruleset.DstAddr {
+				add(r)
+			}
+		})
+	}
+	for _, set := range h.ipsets {
+		for i := 0; set.Set != nil && i < len(set.Set.Elements) && slices.Equal(set.Dimensions, []ruleset.Dimension{ruleset.AddressDimension}); i++ {
+			add(set.Set.Elements[i].Key[0])
+		}
+	}
+	return slices.SortedFunc(maps.Keys(networks), netip.Prefix.Compare)
+}
+
+// SameRules reports whether two hosts have the same tables, chains and rules.
+func (h *Host) SameRules(other *Host) bool {
+	sameChain := func(a, b *ruleset.Chain) bool {
+		return (a.Base == nil) == (b.Base == nil) && (a.Base == nil || a.Base.Policy == b.Base.Policy) &&
+			slices.EqualFunc(a.Rules, b.Rules, func(x, y ruleset.Listed) bool { return x.Text == y.Text })
+	}
+	return len(h.tables) == len(other.tables) && !slices.ContainsFunc(h.tables, func(t *ruleset.Table) bool {
+		return !slices.ContainsFunc(other.tables, func(u *ruleset.Table) bool {
+			return sameTable(t, u) && maps.EqualFunc(t.Chains, u.Chains, sameChain)
+		})
+	})
+}
