@@ -23,6 +23,8 @@ type Mapping struct {
 	IPv6 bool
 	// Labels are the chain names and comments on the way. IPVS has none.
 	Labels []string
+	// Detached says that the chain is there, but nothing jumps to it.
+	Detached bool
 	// Rule is the last rule on the way, or the IPVS server.
 	Rule packet.Step
 }
@@ -33,7 +35,8 @@ func (h *Host) Mappings() []Mapping {
 	var found []Mapping
 	for _, t := range h.tables {
 		for _, d := range t.Dispatches() {
-			m := Mapping{Protocol: packet.Protocol(d.Protocol), Port: d.Port, Labels: d.Labels, Rule: t.Describe(d.Chain, d.Position)}
+			m := Mapping{Protocol: packet.Protocol(d.Protocol), Port: d.Port, Labels: d.Labels, Detached: d.Detached,
+				Rule: t.Describe(d.Chain, d.Position)}
 			m.IPv6 = t.Family == packet.IPv6 || d.Addr.Hi != 0 || d.ToAddr != nil && d.ToAddr.From.Hi != 0
 			if d.HasAddr {
 				m.Addr = d.Addr.Addr(m.IPv6)

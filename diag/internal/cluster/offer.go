@@ -87,7 +87,7 @@ func (c *Cluster) indexOffers() {
 			add(NodePort, p.NodePort, p.Protocol, netip.Addr{})
 			add(HealthCheck, s.HealthCheckPort, packet.TCP, netip.Addr{})
 			for _, e := range p.Endpoints {
-				c.endpoints[e.Addr] = c.endpoints[e.Addr] || e.Serving || !s.FromRules
+				c.endpoints[e.Addr] = c.endpoints[e.Addr] || !e.Gone
 			}
 		}
 	}

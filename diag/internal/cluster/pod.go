@@ -100,8 +100,8 @@ func (c *Cluster) place(s *Service, e *Endpoint, holder *Node) bool {
 		e.Node = e.Pod.Node
 	case holder != nil:
 		e.Node = holder
-	case s.FromRules && c.Lists("Pod", s.Namespace) && c.PodRange(addr).IsValid():
-		e.Ready, e.Serving = false, false // a dead address, which only the rules still have
+	case e.fromRules && c.Lists("Pod", s.Namespace) && s.String() != "default/kubernetes" && c.amongPods(addr):
+		e.Gone = true
 	case e.podName == "" && (s.String() == "default/kubernetes" || s.Object != nil && len(s.Object.Spec.Selector) == 0 && !c.Objects.Partial[s.Object]):
 		// Written by hand or by the API server: a machine outside the pod network.
 	default:
@@ -115,6 +115,12 @@ func (c *Cluster) place(s *Service, e *Endpoint, holder *Node) bool {
 		c.addPod(e.Pod)
 	}
 	return true
+}
+
+// amongPods reports whether an address is near those of pods, and so is no
+// machine outside the cluster.
+func (c *Cluster) amongPods(addr netip.Addr) bool {
+	return slices.ContainsFunc(c.Pods, func(p *Pod) bool { return !p.HostNetwork && usualBlock(p.Addr(addr), false) == usualBlock(addr, false) })
 }
 
 // nodeOfAddress finds a pod's node from routes, or else from the API's blocks.

@@ -37,7 +37,7 @@ func (c *Cluster) recoverServices() {
 		// Cluster IPs go first, so that a node port without a name can join one.
 		for _, nodePorts := range []bool{false, true} {
 			for i := range mappings {
-				if m := &mappings[i]; m.Port != 0 && owner.OfMapping(m) == owner.KubeProxy && c.isNodePort(n, m) == nodePorts {
+				if m := &mappings[i]; m.Port != 0 && !m.Detached && owner.OfMapping(m) == owner.KubeProxy && c.isNodePort(n, m) == nodePorts {
 					r.add(m, nodePorts, !allServices)
 				}
 			}
@@ -53,7 +53,7 @@ func (c *Cluster) recoverServices() {
 
 func (c *Cluster) isNodePort(n *Node, m *rules.Mapping) bool {
 	if m.Rule.Place.Table != "" {
-		return !m.Addr.IsValid()
+		return !m.Addr.IsValid() || slices.Contains(m.Labels, "KUBE-NODEPORTS")
 	}
 	// IPVS lists a node port once for each of the node's addresses.
 	return slices.Contains(n.Addrs, m.Addr) || m.Port >= 30000 && m.Port <= 32767
@@ -87,7 +87,7 @@ func (r *recovery) add(m *rules.Mapping, isNodePort, mayCreate bool) {
 		return
 	}
 	if m.To.IsValid() && port.Endpoint(m.To) == nil {
-		port.Endpoints = append(port.Endpoints, Endpoint{Port: port, Addr: m.To, Ready: true, Serving: true, Source: m.Rule.Source})
+		port.Endpoints = append(port.Endpoints, Endpoint{Port: port, Addr: m.To, Ready: true, Serving: true, Source: m.Rule.Source, fromRules: true})
 	}
 	if s := port.Service; isNodePort && !s.Local && (s.FromRules || r.Objects.Partial[s.Object]) {
 		s.Local = slices.ContainsFunc(m.Labels, func(label string) bool {

@@ -64,9 +64,12 @@ type Endpoint struct {
 	Node           *Node
 	Pod            *Pod
 	Ready, Serving bool
-	Source         packet.Source
+	// Gone marks an address that only the rules have, and that a whole pod list lacks.
+	Gone   bool
+	Source packet.Source
 
-	podName string
+	podName   string
+	fromRules bool
 }
 
 // Endpoint returns the port's endpoint at an address, ready or not, or nil.

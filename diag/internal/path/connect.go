@@ -10,9 +10,9 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// clientPort stands for the client's ephemeral port. It is in Linux's range,
+// ClientPort stands for the client's ephemeral port. It is in Linux's range,
 // and outside that of node ports.
-const clientPort = 50000
+const ClientPort = 50000
 
 // party is one end of a connection.
 type party = Client
@@ -24,7 +24,7 @@ func (w *Walker) connect() {
 	if client.Pod != nil {
 		src = client.Pod.Addr(w.conn.To.Addr())
 	}
-	w.sent = packet.Flow{Protocol: w.conn.Protocol, Src: netip.AddrPortFrom(src, clientPort), Dst: w.conn.To}
+	w.sent = packet.Flow{Protocol: w.conn.Protocol, Src: netip.AddrPortFrom(src, ClientPort), Dst: w.conn.To}
 	request := packet.Packet{Flow: w.sent, Kind: packet.Request}
 	server, arrived := w.carry(client, &request)
 	if !arrived {

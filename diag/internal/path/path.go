@@ -52,6 +52,8 @@ type Connection struct {
 	Entry *cluster.Node
 	// Offer is what is meant to answer.
 	Offer cluster.Offer
+	// ForOutside says that the client relays for outside ones, as an Ingress controller does.
+	ForOutside bool
 }
 
 // Path is one way that a connection can go.
@@ -192,4 +194,22 @@ func Tally(paths []Path) (o report.Outcomes) {
 		}
 	}
 	return o
+}
+
+// Intends reports whether an address is one at which the connection is meant to end.
+func (conn *Connection) Intends(c *cluster.Cluster, target netip.AddrPort) bool {
+	switch offer := conn.Offer; {
+	case offer.Proxied():
+		if e := offer.Port.Endpoint(target); e != nil {
+			return !e.Gone
+		}
+		pod := c.PodAt(target.Addr())
+		return pod != nil && pod.Relays == offer.Port.Service
+	case offer.Kind == cluster.HostPort && !offer.Pod.HostNetwork:
+		if pod := c.PodAt(target.Addr()); pod == offer.Pod {
+			return target.Port() == offer.Target
+		}
+		return offer.Pod.Relays != nil && c.IsEndpoint(target)
+	}
+	return target == conn.To
 }

@@ -25,6 +25,10 @@ func (n Network) Complete() Network {
 			listed[view{r.Table, r.Dst.Addr().Is6()}] = true
 		}
 	}
+	have := map[netip.Prefix]bool{} // from an earlier call
+	for _, r := range n.Routes {
+		have[r.Dst] = r.Source.File == "" && r.Src.IsValid() || have[r.Dst]
+	}
 	for _, link := range n.Links {
 		for _, a := range link.Addresses {
 			addr, hops := a.Addr(), []Hop{{Link: link.Name, Weight: 1}}
@@ -32,10 +36,10 @@ func (n Network) Complete() Network {
 			if link.Name == Loopback && addr.IsLoopback() {
 				own = a.Masked()
 			}
-			if !listed[view{LocalTable, addr.Is6()}] {
+			if !listed[view{LocalTable, addr.Is6()}] && !have[own] {
 				n.Routes = append(n.Routes, Route{Dst: own, Type: Local, Table: LocalTable, Hops: hops, Src: addr})
 			}
-			if !listed[view{MainTable, addr.Is6()}] && a.Global && !a.IsSingleIP() && !a.Secondary {
+			if !listed[view{MainTable, addr.Is6()}] && a.Global && !a.IsSingleIP() && !a.Secondary && !have[a.Masked()] {
 				n.Routes = append(n.Routes, Route{Dst: a.Masked(), Type: Unicast, Table: MainTable, Hops: hops, Src: addr})
 			}
 		}

@@ -76,3 +76,6 @@ func quote(text string) string {
 	}
 	return `"` + escaper.Replace(text) + `"`
 }
+
+// Words splits a rule as iptables-restore does.
+func Words(line string) ([]string, error) { return appendWords(nil, line) }

@@ -78,6 +78,8 @@ type Dispatch struct {
 	ToAddr, ToPort *Range
 	// Labels are the comments and chain names on the way.
 	Labels []string
+	// Detached says that no base chain leads to it.
+	Detached bool
 	// Chain and Position locate the last rule.
 	Chain    *Chain
 	Position int
@@ -98,10 +100,9 @@ func (t *Table) Dispatches() []Dispatch {
 			}
 		}
 	}
-	// In a fragment, a chain that nothing shown leads to is a start as well.
 	for _, name := range slices.Sorted(maps.Keys(t.Chains)) {
-		if c := t.Chains[name]; c.Base != nil || t.Partial && !jumpedTo[name] {
-			s.chain(c, Dispatch{})
+		if c := t.Chains[name]; c.Base != nil || !jumpedTo[name] {
+			s.chain(c, Dispatch{Detached: c.Base == nil && !t.Partial})
 		}
 	}
 	return s.found

@@ -1,0 +1,67 @@
+package diag
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+)
+
+const outsiderAssumption = "An outside client has an unused address on the entry node's network."
+
+// parseClient reads a value of --from. For plain "external" the client has no
+// address yet: that depends on where it enters.
+func parseClient(c *cluster.Cluster, spec string) (path.Client, error) {
+	switch kind, name, _ := strings.Cut(spec, ":"); {
+	case spec == "" || spec == "external":
+		return path.Client{}, nil
+	case spec == "me":
+		return path.Client{}, errors.New("--from me needs a live cluster; with saved input, say external:ADDRESS")
+	case kind == "external":
+		addr, err := netip.ParseAddr(strings.Trim(name, "[]"))
+		if err != nil {
+			return path.Client{}, fmt.Errorf("--from %s: %q is no IP address", spec, name)
+		}
+		if n := c.Holder(addr.Unmap()).Node; n != nil && !n.AddressInvented {
+			return path.Client{Node: n}, nil
+		}
+		return path.Client{Addr: addr.Unmap().WithZone("")}, nil
+	case kind == "node":
+		n, err := findNode(c, name)
+		return path.Client{Node: n}, err
+	case kind == "pod":
+		if !strings.Contains(name, "/") {
+			name = "default/" + name
+		}
+		if pod := c.Pod(name); pod != nil {
+			return path.PodClient(pod), nil
+		}
+		return path.Client{}, fmt.Errorf("--from %s: the input has no running pod %s", spec, name)
+	}
+	return path.Client{}, fmt.Errorf("--from %q: expected external, external:ADDRESS, node:NAME or pod:NAMESPACE/NAME", spec)
+}
+
+func findNode(c *cluster.Cluster, name string) (*cluster.Node, error) {
+	if n := c.Node(name); n != nil {
+		return n, nil
+	}
+	var names []string
+	for _, n := range c.Nodes[:min(len(c.Nodes), 8)] {
+		names = append(names, n.Name)
+	}
+	return nil, fmt.Errorf("the input has no node %q; it has %s", name, strings.Join(names, ", "))
+}
+
+// speaks reports whether a client has an address in the family of addr.
+func speaks(from path.Client, addr netip.Addr) bool {
+	switch {
+	case from.Pod != nil:
+		return from.Pod.Addr(addr).IsValid()
+	case from.Node != nil:
+		return from.Node.Addr(addr).IsValid() || addr.IsLoopback()
+	}
+	return from.Addr.Is4() == addr.Is4()
+}

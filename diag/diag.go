@@ -1,0 +1,60 @@
+// Package diag says which connections to a Kubernetes cluster fail, where and
+// why. Load reads saved state; Check tries every way into the cluster, and
+// Trace follows one connection. The results are in package report.
+package diag
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+// Input is a file, folder, archive or stream to read.
+type Input = snapshot.Input
+
+// Snapshot is a cluster's state at one time. It is safe for concurrent use.
+type Snapshot struct {
+	cluster *cluster.Cluster
+	inputs  []report.Input
+}
+
+// Load reads and merges the inputs. It fails only if one does not exist or
+// nothing in them is usable; what else is wrong with them shows in the results.
+func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
+	saved, err := snapshot.Load(ctx, inputs...)
+	if err != nil {
+		return nil, err
+	}
+	c, err := cluster.New(saved)
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{c, append([]report.Input{}, saved.Inputs...)}, nil
+}
+
+// Topics returns the long form of every finding, sorted by ID.
+func Topics() []report.Topic { return cause.Topics() }
+
+// after returns the cluster as it would be after the commands, and the
+// assumptions that its results start with.
+func (s *Snapshot) after(commands []string) (c *cluster.Cluster, assumptions []string, err error) {
+	c = s.cluster
+	for _, command := range commands {
+		if c, err = change.WhatIf(c, command); err != nil {
+			return nil, nil, err
+		}
+		assumptions = append(assumptions, "This has been run: "+command)
+	}
+	return c, append(assumptions, c.Assumptions...), nil
+}
+
+// withAssumptions adds those of the walks, in an order that does not depend on theirs.
+func withAssumptions(first []string, walked ...string) []string {
+	slices.Sort(walked)
+	return append(append([]string{}, first...), slices.Compact(walked)...)
+}

@@ -1,0 +1,192 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// This file works out what to let through for the causes that are a rule.
+
+// stoppedTraffic describes the stopped packet widely enough to outlast a pod's
+// restart, and no wider.
+func (a *Attempt) stoppedTraffic() change.Traffic {
+	s := a.Stop
+	p := s.Packet
+	byPort := change.Traffic{Protocol: p.Protocol, Ports: fmt.Sprint(p.Dst.Port())}
+	srcPods, dstPods := a.PodRange(p.Src.Addr()), a.PodRange(p.Dst.Addr())
+	switch inward := s.Hook == packet.Input || s.Hook == packet.Prerouting || s.Hook == packet.Ingress; {
+	case s.Tunnel != "":
+		if !p.Protocol.HasPorts() {
+			byPort.Ports = ""
+		}
+		if inward {
+			byPort.Src = a.networkOf(p.Src.Addr())
+		} else {
+			byPort.Dst = a.networkOf(p.Dst.Addr())
+		}
+		return byPort
+	case s.Hook != packet.Input && dstPods.IsValid():
+		return change.Traffic{Dst: dstPods}
+	case s.Hook != packet.Input && srcPods.IsValid():
+		return change.Traffic{Src: srcPods}
+	case s.Hook == packet.Forward:
+		return change.Traffic{State: change.Translated}
+	case p.Dst.Port() != path.ClientPort && p.Protocol.HasPorts():
+		return byPort
+	case s.Place.Table == "raw" && p.Protocol.HasPorts(): // conntrack has not seen it yet
+		return change.Traffic{Protocol: p.Protocol, SrcPort: p.Src.Port()}
+	}
+	return change.Traffic{State: change.Established}
+}
+
+// fromPod reports whether the stopped packet has a source in the pod network.
+func (a *Attempt) fromPod() bool { return a.PodRange(a.Stop.Packet.Src.Addr()).IsValid() }
+
+// networkOf returns the network of the node that has an address.
+func (a *Attempt) networkOf(addr netip.Addr) netip.Prefix {
+	if n := a.Holder(addr).Node; n != nil && n.AddressInvented {
+		return netip.Prefix{}
+	} else if n != nil {
+		if _, network := a.Uplink(n, addr); network.Contains(addr) {
+			return network
+		}
+	}
+	return netip.PrefixFrom(addr, addr.BitLen())
+}
+
+// opening is traffic to let through on a node, and the claim that asks for it.
+type opening struct {
+	change.Traffic
+	*Claim
+}
+
+// openings returns what the case's rules stop. Of several rules in one base
+// chain, only the first needs an exception: an accept there ends the chain.
+func (c *Case) openings() (openings []opening) {
+	for _, found := range c.Claims {
+		if !found.endedByRule() {
+			continue
+		}
+		o := opening{found.stoppedTraffic(), found}
+		i := slices.IndexFunc(openings, func(other opening) bool {
+			at, otherAt := o.Stop.Entered, other.Stop.Entered
+			return other.Traffic == o.Traffic && other.Stop.Node == o.Stop.Node && other.fromPod() == o.fromPod() &&
+				owner.SameTable(at, otherAt) && at.Chain == otherAt.Chain
+		})
+		switch {
+		case i < 0:
+			openings = append(openings, o)
+		case uint(o.Stop.Entered.Position-1) < uint(openings[i].Stop.Entered.Position-1): // the policy, at 0, is last
+			openings[i] = o
+		}
+	}
+	slices.SortStableFunc(openings, func(a, b opening) int { return strings.Compare(a.Traffic.String(), b.Traffic.String()) })
+	return openings
+}
+
+// describe says what the openings let through.
+func describe(openings []opening) string {
+	var kinds []string
+	for _, o := range openings {
+		if !slices.Contains(kinds, o.Traffic.String()) {
+			kinds = append(kinds, o.Traffic.String())
+		}
+	}
+	return "It lets through " + list(kinds) + "."
+}
+
+// exceptions accepts the traffic right before what stops it, and so after any
+// NetworkPolicy's chains.
+func (c *Case) exceptions(openings []opening) Remedy {
+	r := Remedy{Opens: describe(openings), Persist: c.persistRules()}
+	for _, o := range openings {
+		run, undo, _ := change.Accept(o.Stop.Place, o.Traffic)
+		r.Commands = append(r.Commands, Command{Node: o.Stop.Node, Run: run, Undo: undo})
+	}
+	return r
+}
+
+func (c *Case) persistRules() string {
+	if c.First().Stop.Place.Backend == packet.NFTables {
+		return "Make the same change in the file that loads this table, usually /etc/nftables.conf."
+	}
+	return "Make the same change where these rules come from (/etc/iptables/rules.v4, /etc/sysconfig/iptables or a boot script). " +
+		"Do not save the whole running ruleset: it holds kube-proxy's rules of this moment."
+}
+
+// deletions removes the rules that stop the traffic.
+func (c *Case) deletions() Remedy {
+	r := Remedy{Persist: c.persistRules(), Opens: "It lets through everything that the rule stops."}
+	for _, found := range c.Claims {
+		if found.endedByRule() {
+			run, undo, _ := change.Delete(found.Stop.Step)
+			r.Commands = append(r.Commands, Command{Node: found.Stop.Node, Run: run, Undo: undo})
+		}
+	}
+	return r
+}
+
+// mendRules proposes fixes for a rule in its owner's own language.
+func mendRules(c *Case) []Remedy {
+	switch c.First().stopper() {
+	case owner.Firewalld:
+		return mendFirewalld(c)
+	case owner.UFW:
+		return mendUFW(c)
+	case owner.Nobody, owner.Docker:
+		return []Remedy{c.exceptions(c.openings())}
+	}
+	return nil // a controller's rule, which it would write again
+}
+
+// overruled describes an accept, in another table on the same node, that was
+// meant to let the stopped packet through.
+func (a *Attempt) overruled() string {
+	s := a.Stop
+	for _, chain := range a.Host(s.Node).Chains(func(p packet.Place) bool {
+		return !owner.SameTable(p, s.Place) && (p.Family == s.Place.Family || s.Place.Family == packet.Inet) && p.Table != "nat" &&
+			(p.Chain == "FORWARD" || p.Chain == "FLANNEL-FWD" || p.Chain == "filter-FORWARD")
+	}) {
+		for _, rule := range chain.Rules() {
+			pods := cmp.Or(a.PodRange(s.Packet.Dst.Addr()), a.PodRange(s.Packet.Src.Addr()))
+			if s.Hook == packet.Forward && strings.Contains(strings.ToUpper(rule.Text), "ACCEPT") &&
+				(pods.IsValid() && strings.Contains(rule.Text, pods.String()) || strings.Contains(rule.Text, "cali:")) {
+				return fmt.Sprintf("The pod network's own accept rules are in %s (%s), where they cannot override it: a packet must pass every table.",
+					path.Where(rule), rule.Source)
+			}
+		}
+	}
+	if hint := a.Host(s.Node).Shows(s.Packet.Dst.Addr().Is6()).LegacyHint; hint.File != "" && s.Hook == packet.Forward {
+		return "The dump warns that iptables-legacy has rules too. If the pod network's accept rules are there, they cannot override this one: a packet must pass every table."
+	}
+	return ""
+}
+
+// ruleDetails are the sentences that all causes that are a rule share.
+func (c *Case) ruleDetails(details ...string) []string {
+	details = append(details, c.First().overruled())
+	return slices.DeleteFunc(details, func(text string) bool { return text == "" })
+}
+
+// stoppedWhat names the kind of packet that a case's rule stops.
+func (c *Case) stoppedWhat() string {
+	switch s := c.First().Stop; {
+	case s.Tunnel != "" && s.Packet.Protocol.HasPorts():
+		return fmt.Sprintf("the %s tunnel between nodes (UDP %d)", s.Tunnel, s.Packet.Dst.Port())
+	case s.Tunnel != "":
+		return "the " + s.Tunnel + " tunnel between nodes"
+	case s.Kind != packet.Request:
+		return "the replies of " + c.services()
+	case s.Hook == packet.Forward:
+		return "forwarded connections to " + c.services()
+	}
+	return "connections to " + c.services()
+}

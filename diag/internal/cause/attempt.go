@@ -1,0 +1,156 @@
+package cause
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// This file has the questions about a path that several causes ask.
+
+// endedBy reports whether the path was stopped in one of these ways.
+func (a *Attempt) endedBy(actions ...packet.Action) bool {
+	return a.Stop != nil && slices.Contains(actions, a.Stop.Action)
+}
+
+func (a *Attempt) endedByRule() bool { return a.endedBy(packet.Dropped, packet.Rejected) }
+
+// stopper returns the owner of the rule that stopped the path.
+func (a *Attempt) stopper() owner.Owner {
+	if !a.endedByRule() {
+		return owner.Nobody
+	}
+	return owner.Of(a.Host(a.Stop.Node), a.Stop.Step)
+}
+
+func (a *Attempt) metObstacle() bool {
+	if a.Stop == nil {
+		return false
+	}
+	_, liftable := a.Stop.Obstacle()
+	return liftable
+}
+
+// blameStop claims the path for the node and the line at which it ended.
+func (a *Attempt) blameStop() *Claim { return claim(report.Error, a.Stop.Node, a.quoteStop()) }
+
+func (a *Attempt) quoteStop() report.Evidence {
+	if a.Stop == nil {
+		return report.Evidence{}
+	}
+	return quoteShown(a.Stop.Step)
+}
+
+// quoteShown quotes a step, unless it is a stand-in's, which is evidence of nothing.
+func quoteShown(s packet.Step) report.Evidence {
+	if s.Source.File == "" && s.Place.Backend == packet.NFTables {
+		return report.Evidence{}
+	}
+	return path.Quote(s)
+}
+
+func (a *Attempt) translated() bool {
+	n, _ := a.Translation()
+	return n != nil
+}
+
+// proxyNode returns the node that is meant to translate the connection.
+func (a *Attempt) proxyNode() *cluster.Node {
+	if offer := a.Conn.Offer; offer.Kind == cluster.NodePort || offer.Kind == cluster.HostPort || len(a.Hops) == 0 {
+		return offer.Node
+	}
+	return a.Hops[0].Node
+}
+
+// missedNAT reports whether the request got past the NAT chains of the node
+// that should have translated it, untranslated, and so came to nothing.
+func (a *Attempt) missedNAT() bool {
+	n := a.proxyNode()
+	if n == nil || a.translated() || a.Reading == report.OK || a.Stop == nil && a.Doubt.Kind != packet.Outside {
+		return false
+	}
+	if s := a.Stop; s != nil && s.Node == n && a.stopper() != owner.KubeProxy && s.Action != packet.Martian &&
+		(s.Hook == packet.Prerouting || s.Hook == packet.Ingress || s.Hook == packet.Output && (s.Place.Table == "raw" || s.Place.Table == "mangle")) {
+		return false
+	}
+	return slices.ContainsFunc(a.Hops, func(h path.Hop) bool { return h.Node == n && h.Kind == packet.Request && h.Tunnel == "" })
+}
+
+// turnedAway reports whether kube-proxy's own rules discarded the request, as
+// they do when they have nowhere to send it.
+func (a *Attempt) turnedAway() bool {
+	return a.Conn.Offer.Proxied() && !a.translated() && a.Stop != nil && a.Stop.Kind == packet.Request &&
+		(a.stopper() == owner.KubeProxy || a.endedBy(packet.NoRealServer))
+}
+
+// sidestep returns a rule of someone else's that kept the request away from
+// kube-proxy's NAT: NOTRACK, or an accept ahead of it.
+func (a *Attempt) sidestep() *packet.Step {
+	_, step := a.Find(func(h *path.Hop, s *packet.Step) bool {
+		return h.Node == a.proxyNode() && h.Tunnel == "" && owner.OfChain(s.Place) != owner.KubeProxy && (s.Action == packet.Untracked ||
+			s.Place.Table == "nat" && s.Hook != packet.Postrouting && (s.Action == packet.Accepted || s.Action == packet.Returned && s.Place == s.Entered))
+	})
+	return step
+}
+
+// enteredProxyRules reports whether the request was shown to kube-proxy's NAT rules.
+func (a *Attempt) enteredProxyRules() bool {
+	_, step := a.Find(func(h *path.Hop, s *packet.Step) bool {
+		return h.Node == a.proxyNode() && (s.Place.Table == "nat" && strings.Contains(s.Text, "KUBE-SERVICES") ||
+			s.Place.Table == "kube-proxy" && strings.HasPrefix(s.Place.Chain, "nat-"))
+	})
+	return step != nil
+}
+
+// proxyMappings returns what kube-proxy's rules on a node do with the port dialled.
+func (a *Attempt) proxyMappings(n *cluster.Node) (found []rules.Mapping) {
+	to := a.Conn.To
+	for _, m := range n.Mappings() {
+		if m.Port == to.Port() && m.Protocol == a.Conn.Protocol && m.IPv6 == to.Addr().Is6() && owner.OfMapping(&m) == owner.KubeProxy &&
+			(a.Conn.Offer.Kind == cluster.NodePort || m.Addr == to.Addr()) {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// natIsShown reports whether a node's real NAT rules are known.
+func (a *Attempt) natIsShown(n *cluster.Node) bool {
+	return n.Blind[cluster.Family(a.Conn.To.Addr())]&cluster.NoNAT == 0
+}
+
+// lacksInput reports whether more input would say more about the path.
+func (a *Attempt) lacksInput() bool {
+	return len(a.Blind) > 0 || a.Guessed ||
+		a.Outcome == report.Unknown && a.Doubt != nil && slices.Contains([]packet.DoubtKind{packet.MissingRules, packet.LinkName, packet.Sockets}, a.Doubt.Kind)
+}
+
+// wantsLocal reports whether the Service's policy for this address is Local.
+func (a *Attempt) wantsLocal() bool {
+	offer := a.Conn.Offer
+	if !offer.Proxied() {
+		return false
+	}
+	if offer.Kind == cluster.ClusterIP {
+		return offer.Port.Service.InternalLocal
+	}
+	// kubectl's tables do not show the policy, but kube-proxy's comment does.
+	object := offer.Port.Service.Object
+	return offer.Port.Service.Local || (object == nil || a.Objects.Partial[object]) && a.Stop != nil && strings.Contains(a.Stop.Text, "no local endpoints")
+}
+
+// lastHop returns the hop at which the packet that failed was last seen.
+func (a *Attempt) lastHop() *path.Hop {
+	for i := len(a.Hops) - 1; i >= 0; i-- {
+		if !a.Hops[i].Kind.IsRefusal() {
+			return &a.Hops[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var firewalldBlocks = Cause{
+	ID:    "firewalld-blocks",
+	Title: "firewalld stops it",
+	Explanation: `firewalld rejects whatever its zones do not allow, also when kube-proxy or the pod network has accepted it in another table. Opening the node port is rarely the answer: after NAT that connection is forwarded and never meets the zone's list of ports. What needs allowing is the tunnel between nodes (UDP 8472 for flannel, 4789 for Calico), forwarded pod traffic, and the target port of a hostNetwork pod.
+
+The fix is a runtime command and its ´--permanent´ twin. Do not reload instead: with the iptables backend a reload flushes kube-proxy's rules and those of hostPorts.`,
+
+	Claim: func(a *Attempt) *Claim {
+		if a.stopper() != owner.Firewalld {
+			return nil
+		}
+		found := a.blameStop()
+		if saved := a.Stop.Node.Saved; a.Stop.Source.File == "" && saved != nil && saved.Firewalld != nil {
+			for _, z := range saved.Firewalld.Zones {
+				if z.Name == a.firewalldZone() {
+					found.Evidence = []report.Evidence{quoteSource(z.Source, z.Text)}
+				}
+			}
+		}
+		return found
+	},
+	Tell: func(c *Case) (string, []string) {
+		why := ""
+		switch s := c.First().Stop; {
+		case s.Tunnel != "":
+			why = "Zone " + c.First().firewalldZone() + " does not open the tunnel, so pods on other nodes cannot be reached, whichever node ports are open."
+		case s.Hook == packet.Forward:
+			why = "The pod network is in no trusted zone. Opening the node port does not help: the connection is forwarded, and does not meet the list of ports."
+		}
+		return fmt.Sprintf("firewalld on %s blocks %s", c.nodes(), c.stoppedWhat()), c.ruleDetails(why)
+	},
+	Mend: mendFirewalld,
+}
+
+// firewalldZone returns the zone that the stopped packet was put in.
+func (a *Attempt) firewalldZone() string {
+	zone := change.ZoneIn(a.Stop.Place.Chain)
+	for _, h := range a.Hops {
+		for _, s := range h.Steps {
+			if h.Node == a.Stop.Node && s.Packet == a.Stop.Packet && s.Hook == packet.Input {
+				zone = cmp.Or(zone, change.ZoneIn(s.Text))
+			}
+		}
+	}
+	return cmp.Or(zone, change.DefaultZone(a.Host(a.Stop.Node)))
+}
+
+// mendFirewalld first trusts only the pod network. Where nodes masquerade to
+// their own addresses, the nftables backend can allow that without a reload only
+// by trusting those too.
+func mendFirewalld(c *Case) (remedies []Remedy) {
+	for _, trustNodes := range []bool{false, true} {
+		r := Remedy{Persist: "Run each command's --permanent twin too. Do not reload."}
+		var opens []string
+		add := func(n *cluster.Node, what string, args ...string) {
+			run := append([]string{"firewall-cmd"}, args...)
+			undo := slices.Clone(run)
+			undo[2] = strings.Replace(undo[2], "--add-", "--remove-", 1)
+			r.Commands = append(r.Commands, Command{n, line(run...), line(undo...), line(slices.Insert(run, 1, "--permanent")...)})
+			if !slices.Contains(opens, what) {
+				opens = append(opens, what)
+			}
+		}
+		trust := func(n *cluster.Node, network netip.Prefix) {
+			add(n, "all traffic from "+network.String()+", also to the node itself", "--zone=trusted", "--add-source="+network.String())
+		}
+		for _, o := range c.openings() {
+			n, src := o.Stop.Node, o.Stop.Packet.Src.Addr()
+			family := map[bool]string{false: "ipv4", true: "ipv6"}[src.Is6()]
+			switch {
+			case o.Stop.Hook == packet.Input:
+				add(n, o.Traffic.String(), "--zone="+o.firewalldZone(), firewalldEntry(o.Traffic, family))
+			case c.PodRange(src).IsValid():
+				trust(n, c.PodRange(src))
+			case o.Stop.Place.Backend != packet.NFTables:
+				add(n, o.Traffic.String(), slices.Concat([]string{"--direct", "--add-rule", family, "filter", o.Stop.Entered.Chain, "0"},
+					o.IPTables(), []string{"-j", "ACCEPT"})...)
+			case trustNodes:
+				trust(n, o.networkOf(src))
+			}
+		}
+		r.Opens = "It lets through " + strings.Join(opens, "; ") + "."
+		remedies = append(remedies, r)
+	}
+	return remedies
+}
+
+func firewalldEntry(t change.Traffic, family string) string {
+	what := fmt.Sprintf("port port=%s protocol=%s", t.Ports, t.Protocol)
+	if t.Ports == "" {
+		what = "protocol value=" + t.Protocol.String()
+	}
+	if t.Src.IsValid() {
+		return fmt.Sprintf("--add-rich-rule=rule family=%s source address=%s %s accept", family, t.Src, what)
+	}
+	return fmt.Sprintf("--add-port=%s/%s", t.Ports, t.Protocol)
+}

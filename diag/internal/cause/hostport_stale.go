@@ -1,0 +1,71 @@
+package cause
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var hostPortStale = Cause{
+	ID:    "hostport-stale",
+	Title: "A hostPort's rule sends connections to a pod that is gone",
+	Explanation: `The portmap plugin adds a rule when a pod with a hostPort starts, and removes it when the pod is deleted. If the removal is skipped, as after a crash of the node or the runtime, the old rule stays ahead of the new pod's, and the first one wins. Recreating the pod does not help: it only adds another rule at the end.
+
+The fix deletes the jump to the old pod's chain.`,
+
+	Claim: func(a *Attempt) *Claim {
+		offer := a.Conn.Offer
+		n, dnat := a.Translation()
+		if offer.Kind != cluster.HostPort || n == nil || owner.OfChain(dnat.Place) != owner.HostPorts || a.Conn.Intends(a.Cluster, dnat.Packet.Dst) {
+			return nil
+		}
+		return staleHostPort(a.Cluster, offer.Pod, *dnat, dnat.Packet.Dst).certain()
+	},
+	// A fragment cannot be walked, but it can be compared.
+	Inspect: func(s *Scope) (claims []*Claim) {
+		for _, n := range s.Entries {
+			decided := map[uint16]bool{}
+			for i := 0; n.Blind[0]&cluster.NoNAT != 0 && i < len(n.Mappings()); i++ {
+				m := &n.Mappings()[i]
+				if owner.OfMapping(m) != owner.HostPorts || !m.To.IsValid() || decided[m.Port] {
+					continue
+				}
+				decided[m.Port] = true
+				offer := s.Offer(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
+				if offer.Kind == cluster.HostPort && !slices.Contains(offer.Pod.Addrs, m.To.Addr()) {
+					found := staleHostPort(s.Cluster, offer.Pod, m.Rule, m.To)
+					found.Severity, found.Undecided = report.Warning, true
+					claims = append(claims, found)
+				}
+			}
+		}
+		return claims
+	},
+	Tell: func(c *Case) (string, []string) {
+		return fmt.Sprintf("a leftover hostPort rule on %s sends connections to a pod that is gone", c.nodes()), c.notes()
+	},
+	Mend: ownRemedies("Nothing more is needed: these rules do not outlast a reboot."),
+}
+
+func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to netip.AddrPort) *Claim {
+	found := claim(report.Error, pod.Node, path.Quote(rule))
+	found.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
+	for _, chain := range c.Host(pod.Node).Chains(func(p packet.Place) bool {
+		return owner.SameTable(p, rule.Place) && owner.OfChain(p) == owner.HostPorts
+	}) {
+		for _, jump := range chain.Rules() {
+			if run, undo, err := change.Delete(jump); err == nil && strings.HasSuffix(jump.Text, "-j "+rule.Place.Chain) {
+				found.Remedy = append(found.Remedy, Command{Node: pod.Node, Run: run, Undo: undo})
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,110 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var localPolicy = Cause{
+	ID:    "local-policy",
+	Title: "externalTrafficPolicy: Local on a node with no backend, or its shortcut for pods",
+	Explanation: `With ´externalTrafficPolicy: Local´, a node hands outside connections only to its own pods, and keeps the client's address. A node without such a pod drops them, so that a load balancer's health check takes it out. That is as configured, but a plain node port then works on some nodes only.
+
+The policy is about external traffic. A connection from the node itself, or from a pod, is treated as if it had gone out to the load balancer and come back: it is spread over all pods. kube-proxy tells pods by their source address, so the exception for pods exists only if it knows ´clusterCIDR´. To keep pods' own traffic on their node, use ´internalTrafficPolicy: Local´ and call the cluster IP.`,
+
+	Claim: func(a *Attempt) *Claim {
+		if !a.wantsLocal() {
+			return nil
+		}
+		if n := a.proxyNode(); a.turnedAway() && !a.Conn.Offer.Port.RunsOn(n) {
+			return claim(report.Info, n, a.quoteStop()).certain().as("no backend")
+		}
+		n, dnat := a.Translation()
+		if n == nil || a.Reading != report.OK || a.Backend == nil || a.Backend.Node == n {
+			return nil
+		}
+		_, rule := a.Find(func(h *path.Hop, s *packet.Step) bool {
+			return h.Node == n && s.Action == packet.Jumped && (strings.Contains(s.Text, "KUBE-SVC-") || strings.Contains(s.Text, "goto service-"))
+		})
+		return claim(report.Info, n, quoteShown(*cmp.Or(rule, dnat))).certain().as("shortcut")
+	},
+	// With no endpoints to walk to, the policy alone is worth a word.
+	Inspect: func(s *Scope) (claims []*Claim) {
+		for _, p := range s.Ports {
+			if p.Service.Local && !p.Service.EndpointsKnown && len(p.Endpoints) == 0 {
+				found := claim(report.Info, nil, quoteObject(s.Cluster, p.Service.Object, "Service "+p.Service.String()+": externalTrafficPolicy Local"))
+				found.Port = p
+				claims = append(claims, found.as("shortcut"))
+			}
+		}
+		return claims
+	},
+	Tell: func(c *Case) (string, []string) {
+		a := c.First()
+		if c.Variant == "no backend" {
+			policy := map[bool]string{false: "externalTrafficPolicy", true: "internalTrafficPolicy"}[a.Conn.Offer.Kind == cluster.ClusterIP]
+			return fmt.Sprintf("%s no pod of %s, so with %s: Local its connections are dropped there", c.nodesDo("runs", "run"), c.services(), policy),
+				[]string{"This is as configured. Use a node that runs one, or let every node pass connections on, at the price of the client's address."}
+		}
+		details := []string{"The policy covers outside clients only. kube-proxy treats a connection from the node itself, " +
+			"or from an address in its clusterCIDR, as one that went out to a load balancer and came back."}
+		if a.Attempt != nil {
+			details = append(details, c.spread(a.Attempt)...)
+		}
+		return fmt.Sprintf("%s spreads connections from inside the cluster over all pods, despite externalTrafficPolicy: Local", c.services()), details
+	},
+	Mend: func(c *Case) []Remedy {
+		return c.each("Change the manifest too.", func(found *Claim) []Command {
+			if c.Variant != "no backend" || found.Conn.Offer.Kind == cluster.ClusterIP {
+				return nil
+			}
+			return []Command{patchService(found.Conn.Offer.Port.Service, `"externalTrafficPolicy":"Cluster"`, `"externalTrafficPolicy":"Local"`)}
+		})
+	},
+}
+
+// spread shows which pods each kind of client gets at one address, on a node
+// that has a backend if there is one.
+func (c *Case) spread(a *Attempt) []string {
+	conn, n := *a.Conn, a.proxyNode()
+	for _, e := range conn.Offer.Port.Usable(conn.To.Addr(), nil) {
+		if e.Node != nil && !conn.Offer.Port.RunsOn(n) {
+			n = e.Node
+		}
+	}
+	if conn.Entry = n; conn.Offer.Kind == cluster.NodePort {
+		conn.To, conn.Offer.Node = netip.AddrPortFrom(n.Addr(conn.To.Addr()), conn.To.Port()), n
+	}
+	clients := map[string]path.Client{"from outside": {Addr: c.Outsider(n, conn.To.Addr())}, "from the node": {Node: n}}
+	for _, pod := range c.Pods {
+		if key := map[bool]string{true: "from a pod there", false: "from a pod elsewhere"}[pod.Node == n]; !pod.HostNetwork && pod.Addr(conn.To.Addr()).IsValid() {
+			clients[key] = path.PodClient(pod)
+		}
+	}
+	rows := []string{fmt.Sprintf("At %s (%s):", conn.To, n.Name)}
+	for _, kind := range []string{"from outside", "from the node", "from a pod there", "from a pod elsewhere"} {
+		var found bool
+		if conn.From, found = clients[kind]; !found {
+			continue
+		}
+		shares := map[string]float64{}
+		for _, p := range (&path.Walker{Cluster: c.Cluster}).Walk(&conn) {
+			shares[map[bool]string{true: p.BackendName(), false: string(p.Reading)}[p.Reading == report.OK]] += p.Share
+		}
+		var parts []string
+		for _, name := range slices.Sorted(maps.Keys(shares)) {
+			parts = append(parts, fmt.Sprintf("%.0f%% %s", 100*shares[name], name))
+		}
+		rows = append(rows, fmt.Sprintf("  %-21s %s", kind, list(parts)))
+	}
+	return rows
+}

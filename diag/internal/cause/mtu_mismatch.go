@@ -1,0 +1,51 @@
+package cause
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+)
+
+var mtuMismatch = Cause{
+	ID:    "mtu-mismatch",
+	Title: "A tunnel's packets are too large for the network under it",
+	Explanation: `VXLAN adds 50 bytes to each packet (70 over IPv6), and IP-in-IP 20. If a tunnel's MTU leaves no room for that on its own node's network card or on another node's, full-size packets must be fragmented or are lost. Handshakes and short answers work; downloads and TLS hang.
+
+The simulated packets are small, so this is a warning drawn from the links' MTUs. Set the MTU in the network plugin's configuration; pods keep theirs until they are recreated.`,
+
+	Inspect: func(s *Scope) (claims []*Claim) {
+		var narrowest *cluster.Node
+		var card *rules.Link
+		for _, n := range s.Nodes {
+			if l, _ := s.Uplink(n, n.Addrs[0]); l != nil && l.MTU > 0 && (card == nil || l.MTU < card.MTU) {
+				narrowest, card = n, l
+			}
+		}
+		for _, n := range s.Entries {
+			for _, l := range s.Host(n).Links() {
+				overhead := map[string]int{"vxlan": 50, "ipip": 20}[l.Kind] + 20*btoi(l.Tunnel.Local.Is6())
+				if card == nil || overhead == 0 || l.Tunnel.External || l.MTU+overhead <= card.MTU || !carriesPods(s.Cluster, n, l) {
+					continue
+				}
+				found := claim(report.Warning, n, describeAt(l.Source, fmt.Sprintf("%s: mtu %d", l.Name, l.MTU)),
+					describeAt(card.Source, fmt.Sprintf("%s: mtu %d", card.Name, card.MTU)))
+				found.Note = fmt.Sprintf("%s sends packets of up to %d bytes, but %s on %s takes %d.", l.Name, l.MTU+overhead, card.Name, narrowest.Name, card.MTU)
+				set := func(mtu int) string { return line("ip", "link", "set", "dev", l.Name, "mtu", fmt.Sprint(mtu)) }
+				found.Remedy = []Command{{Node: n, Run: set(card.MTU - overhead), Undo: set(l.MTU)}}
+				claims = append(claims, found)
+			}
+		}
+		return claims
+	},
+	Tell: func(c *Case) (string, []string) {
+		return fmt.Sprintf("the tunnel's MTU on %s is too large, so big packets between nodes may be lost", c.nodes()), c.notes()
+	},
+	Mend: ownRemedies("Set the MTU in the network plugin's configuration, and recreate the pods."),
+}
+
+func carriesPods(c *cluster.Cluster, n *cluster.Node, l *rules.Link) bool {
+	return slices.ContainsFunc(c.Host(n).Routes(), func(r rules.Route) bool { return r.Uses(l.Name) && c.PodRange(r.Dst.Addr()).IsValid() })
+}

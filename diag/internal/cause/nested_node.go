@@ -1,0 +1,57 @@
+package cause
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+var nestedNode = Cause{
+	ID:    "nested-node",
+	Title: "The node is a container or a NATed virtual machine",
+	Explanation: `In kind, k3d, minikube and Docker Desktop, the node is not the machine you sit at. Its node ports are open on its own address, which is on a private network: not on localhost, and on macOS and Windows not reachable from the host at all. The same goes for a VirtualBox machine behind NAT, at 10.0.2.15.
+
+Everything inside the node may be sound. Publish the port as that tool provides, or use ´kubectl port-forward´.`,
+
+	Inspect: func(s *Scope) (claims []*Claim) {
+		for _, n := range s.Entries {
+			if tool := nestingTool(n); tool != "" && !s.Empty {
+				claims = append(claims, claim(report.Info, n, quoteObject(s.Cluster, n.Object, "Node "+n.Name)).as(tool))
+			}
+		}
+		return claims
+	},
+	Tell: func(c *Case) (string, []string) {
+		return fmt.Sprintf("%s inside %s, so node ports are not on this machine's own addresses", c.nodesDo("runs", "run"), c.Variant),
+			[]string{waysIn[c.Variant]}
+	},
+}
+
+var waysIn = map[string]string{
+	"kind":           "Map the port with extraPortMappings when you create the cluster.",
+	"k3d":            "Publish the port with k3d cluster edit --port-add.",
+	"minikube":       "Get a URL that works from minikube service --url.",
+	"Docker Desktop": "Docker Desktop forwards ports to localhost; the node's own address is inside its virtual machine.",
+	"VirtualBox NAT": "Forward the port in VirtualBox, or add a host-only network and give the kubelet that address with --node-ip.",
+}
+
+func nestingTool(n *cluster.Node) string {
+	switch o := n.Object; {
+	case o == nil:
+		return ""
+	case n.Name == "docker-desktop" || strings.HasPrefix(o.Spec.ProviderID, "kind://docker/desktop/"):
+		return "Docker Desktop"
+	case strings.HasPrefix(o.Spec.ProviderID, "kind://") || n.Name == "kind-control-plane":
+		return "kind"
+	case strings.HasPrefix(n.Name, "k3d-"):
+		return "k3d"
+	case n.Name == "minikube" || o.Labels["minikube.k8s.io/name"] != "":
+		return "minikube"
+	case n.Addrs[0] == netip.AddrFrom4([4]byte{10, 0, 2, 15}):
+		return "VirtualBox NAT"
+	}
+	return ""
+}

@@ -1,0 +1,75 @@
+package cause
+
+import (
+	"fmt"
+	"net/netip"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var networkPolicyBlocks = Cause{
+	ID:    "network-policy-blocks",
+	Title: "A NetworkPolicy stops it",
+	Explanation: `A policy sees a connection after NAT. Its port is the pod's target port, not the Service's port or the node port. Its source, with ´externalTrafficPolicy: Cluster´, is an address of the node it entered at (the tunnel's, if there is one), not the client's. So a policy that admits only pods, or only the clients' real addresses, shuts outside clients out.
+
+Admit the source that the finding names with an ´ipBlock´, or set ´externalTrafficPolicy: Local´ and admit the clients themselves. This is an error if it stops outside clients, and otherwise only noted: stopping pods is what policies are for.
+
+Where a node's rules are not in the input, or a queue rule hands packets to the policy engine, the NetworkPolicy objects are judged instead.`,
+
+	Claim: func(a *Attempt) *Claim {
+		if a.stopper() != owner.NetworkPolicy && !a.endedBy(path.PolicyDenied) {
+			return nil
+		}
+		found := a.blameStop()
+		if a.endedBy(path.PolicyDenied) {
+			found.Evidence = nil
+		}
+		for _, p := range a.policies() {
+			found.Evidence = append(found.Evidence, quoteObject(a.Cluster, p, "NetworkPolicy "+p.Namespace+"/"+p.Name))
+		}
+		if !a.Conn.From.IsOutside() && !a.Conn.ForOutside {
+			found.Severity = report.Info
+		}
+		return found
+	},
+	Tell: func(c *Case) (string, []string) {
+		a, what := c.First(), "a NetworkPolicy"
+		if policies := a.policies(); len(policies) == 1 {
+			what = "NetworkPolicy " + policies[0].Namespace + "/" + policies[0].Name
+		}
+		who := "outside clients"
+		if c.Severity == report.Info {
+			who = "some clients inside the cluster"
+		}
+		p := a.Stop.Packet
+		details := []string{fmt.Sprintf("The policy sees the connection after NAT: from %s, to %s port %d.", p.Src.Addr(), p.Protocol, p.Dst.Port())}
+		if n := c.Holder(p.Src.Addr()).Node; n != nil && a.Conn.From.Node != n {
+			details = append(details, fmt.Sprintf("That source is an address of %s, not the client's. Admit the nodes' addresses with an ipBlock, "+
+				"or keep the client's address with externalTrafficPolicy: Local and admit that.", n.Name))
+		}
+		return fmt.Sprintf("%s keeps %s from %s", what, who, c.services()), details
+	},
+	Next: func(c *Case) []report.Command {
+		if policies := c.First().policies(); len(policies) > 0 && c.Severity != report.Info {
+			return onKubectl(kubectl(policies[0].Namespace, "describe", "networkpolicy", policies[0].Name))
+		}
+		return nil
+	},
+}
+
+// policies returns the NetworkPolicies that isolate a pod from the stopped packet.
+func (a *Attempt) policies() []*networkingv1.NetworkPolicy {
+	flow := a.Stop.Packet.Flow
+	if pod := a.Conn.From.Pod; pod != nil && pod.Node == a.Stop.Node {
+		if sent := (packet.Flow{Protocol: flow.Protocol, Src: netip.AddrPortFrom(pod.Addr(flow.Dst.Addr()), 0), Dst: flow.Dst}); a.Denies(sent, cluster.Egress) != nil {
+			return a.PoliciesOn(pod, cluster.Egress)
+		}
+	}
+	return a.PoliciesOn(a.PodAt(flow.Dst.Addr()), cluster.Ingress)
+}

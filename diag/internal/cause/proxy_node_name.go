@@ -1,0 +1,38 @@
+package cause
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+)
+
+var proxyNodeName = Cause{
+	ID:    "proxy-node-name",
+	Title: "A node's rules say \"no local endpoints\" though the API has one there",
+	Explanation: `kube-proxy tells local endpoints by comparing their ´nodeName´ with its own idea of the node's name, which is the hostname unless ´--hostname-override´ is set. If the Node is registered under another name, as with a domain suffix or a cloud provider's, kube-proxy finds no endpoint local, and drops all traffic for Services with a Local policy.
+
+Pass ´--hostname-override=$(NODE_NAME)´, with ´NODE_NAME´ taken from ´spec.nodeName´, as kubeadm does.`,
+
+	Claim: func(a *Attempt) *Claim {
+		if n := a.proxyNode(); !a.turnedAway() || !a.wantsLocal() || !knowsLocalEndpoint(n, a.Conn.Offer.Port) {
+			return nil
+		}
+		return a.blameStop()
+	},
+	Tell: func(c *Case) (string, []string) {
+		return fmt.Sprintf("kube-proxy on %s does not take the node's own pods of %s for local", c.nodes(), c.services()),
+			[]string{"Its rules have those pods, so it is up to date; it goes by another node name. Restart it with --hostname-override=" + c.Nodes[0].Name + "."}
+	},
+	Next: proxyLogs,
+}
+
+// knowsLocalEndpoint reports whether the node's rules send anything to one of
+// the port's endpoints on that node.
+func knowsLocalEndpoint(n *cluster.Node, p *cluster.Port) bool {
+	return slices.ContainsFunc(n.Mappings(), func(m rules.Mapping) bool {
+		e := p.Endpoint(m.To)
+		return e != nil && e.Node == n && e.Ready && (e.Pod == nil || !e.Pod.NodeGuessed)
+	})
+}

@@ -1,0 +1,68 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var replyBypassesNAT = Cause{
+	ID:    "reply-bypasses-nat",
+	Title: "The reply skips the node that translated the request, for want of masquerading",
+	Explanation: `Only the node that changed a request's destination can change the reply's source back. Masquerading makes sure that the reply comes that way. Without it, the backend answers the client directly, from an address that the client never called.
+
+kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin masquerades what pods send out of the pod network. Check that ´clusterCIDR´ is the pod network, and that the plugin's masquerading (´--ip-masq´, ´natOutgoing´) is on. A common victim is a pod that calls another node's node port under ´externalTrafficPolicy: Local´.`,
+
+	Claim: func(a *Attempt) *Claim {
+		at, dnat := a.Translation()
+		if at == nil || a.Stop == nil || a.Stop.Kind != packet.Reply || a.Stop.Tunnel != "" {
+			return nil
+		}
+		_, snat := a.Find(func(h *path.Hop, s *packet.Step) bool {
+			return h.Node == at && h.Tunnel == "" && s.Action == packet.SNAT
+		})
+		visited := func(n *cluster.Node, kind packet.Kind) bool {
+			return slices.ContainsFunc(a.Hops, func(h path.Hop) bool { return h.Node == n && h.Kind == kind })
+		}
+		// The reply got to the client's side, or was refused as part of no connection.
+		astray := a.endedBy(path.Stray) || a.Stop.Node == a.Conn.From.Node && a.Backend != nil && a.Backend.Node != a.Stop.Node ||
+			a.endedByRule() && strings.Contains(strings.ToUpper(a.Stop.Text), "INVALID")
+		if snat != nil || visited(at, packet.Reply) || !astray || !a.natIsShown(at) {
+			return nil
+		}
+		found := claim(report.Error, at, quoteShown(*dnat))
+		found.Note = fmt.Sprintf("%s sends the request on with the client's address, %s, so the backend answers straight to it.", at.Name, a.Source)
+		return found
+	},
+	Tell: func(c *Case) (string, []string) {
+		return fmt.Sprintf("replies of %s bypass %s, which translated the request", c.services(), c.nodes()), []string{c.First().Note,
+			"Check kube-proxy's clusterCIDR and the network plugin's masquerading. The fix does it for them, for translated connections only."}
+	},
+	Mend: func(c *Case) []Remedy {
+		remedies := c.each("Mend kube-proxy's or the network plugin's configuration; this rule only bridges the time.", func(found *Claim) []Command {
+			if found.Severity == "" {
+				return nil
+			}
+			_, dnat := found.Translation()
+			at := packet.Place{Backend: dnat.Place.Backend, Family: dnat.Place.Family}
+			if at.Backend == packet.NFTables || at.Backend == "" {
+				at.Backend = packet.IPTablesNFT
+			}
+			rule := func(verb string) string {
+				return line(path.Tool(at), "-t", "nat", verb, "POSTROUTING", "-p", found.Conn.Protocol.String(), "-m", "conntrack", "--ctstate", "DNAT",
+					"--ctorigdstport", fmt.Sprint(found.Conn.To.Port()), "-s", cmp.Or(c.PodRange(found.Source), found.networkOf(found.Source)).String(),
+					"-m", "comment", "--comment", change.Tag, "-j", "MASQUERADE")
+			}
+			return []Command{{Node: found.Node, Run: rule("-I"), Undo: rule("-D")}}
+		})
+		remedies[0].Opens = "Backends then see the node's address for these clients, not the client's."
+		return remedies
+	},
+}

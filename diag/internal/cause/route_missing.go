@@ -1,0 +1,93 @@
+package cause
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var routeMissing = Cause{
+	ID:    "route-missing",
+	Title: "A node has no working route to a pod, or back to the client",
+	Explanation: `Every node needs a route to every other node's pods: through a tunnel, or straight to that node's address. Without one, the packet follows the default route to a gateway that knows no pod address. With strict ´rp_filter´, packets from those pods are discarded as well.
+
+The network plugin's agent writes these routes, or BGP does for Calico and kube-router. The fix copies the route from one that works; it lasts only until the agent rewrites them, so find out why the agent left it out.`,
+
+	Claim: func(a *Attempt) *Claim {
+		if _, found := a.unrouted(); !found {
+			return nil
+		}
+		return a.blameStop()
+	},
+	Tell: func(c *Case) (string, []string) {
+		a := c.First()
+		addr, _ := a.unrouted()
+		to := addr.String()
+		if n := c.BlockOwner(addr); n != nil {
+			to = "the pods of " + n.Name
+		}
+		return fmt.Sprintf("%s no working route to %s", c.nodesDo("has", "have"), to), []string{sentence(a.Stop.String())}
+	},
+	Mend: func(c *Case) []Remedy {
+		return c.each("Restart the network plugin's pod on the node, and read its log: it should write this route.", func(found *Claim) []Command {
+			addr, _ := found.unrouted()
+			return []Command{addRoute(c.Cluster, found.Node, addr)}
+		})
+	},
+}
+
+// unrouted returns the address for which the path's last node lacks a route.
+func (a *Attempt) unrouted() (netip.Addr, bool) {
+	if a.Stop == nil || a.Stop.Node == nil || a.Stop.Tunnel != "" {
+		return netip.Addr{}, false
+	}
+	n, src, dst := a.Stop.Node, a.Stop.Packet.Src.Addr(), a.Stop.Packet.Dst.Addr()
+	elsewhere := func(addr netip.Addr) bool { return a.BlockOwner(addr) != nil && a.BlockOwner(addr) != n }
+	switch {
+	case a.failedReversePath():
+		r := a.Host(n).RouteTo(src, netip.Addr{})
+		return src, elsewhere(src) && (r == nil || !a.PodRange(r.Dst.Addr()).IsValid())
+	case a.endedBy(packet.NoRoute, packet.LinkDown):
+		return dst, true
+	case a.endedBy(path.Lost, path.Looped):
+		return dst, a.PodRange(dst).IsValid()
+	}
+	return dst, a.endedBy(packet.NoNeighbour) && elsewhere(dst)
+}
+
+// addRoute returns the command that routes another node's pods as the node
+// routes the others: through its tunnel if it has one, or else directly.
+func addRoute(c *cluster.Cluster, n *cluster.Node, addr netip.Addr) Command {
+	peer, h := c.BlockOwner(addr), c.Host(n)
+	uplink, _ := c.Uplink(n, addr)
+	if peer == nil || uplink == nil {
+		return Command{}
+	}
+	block, via := netip.PrefixFrom(addr, addr.BitLen()), []string{"via", peer.Addr(addr).String(), "dev", uplink.Name}
+	for _, b := range peer.Blocks {
+		if b.Contains(addr) {
+			block = b
+		}
+	}
+	for _, l := range h.Links() {
+		theirs := c.Host(peer).Link(l.Name)
+		for i := 0; theirs != nil && path.IsTunnel(l) && !l.Down && i < len(theirs.Addresses); i++ {
+			if hop := theirs.Addresses[i].Addr(); c.PodRange(hop) == c.PodRange(addr) && l.Kind == "vxlan" {
+				via = []string{"via", hop.String(), "dev", l.Name, "onlink"}
+			} else if l.Kind == "ipip" {
+				via = []string{"via", peer.Addr(addr).String(), "dev", l.Name, "onlink"}
+			}
+		}
+	}
+	if own := c.PodAt(addr); peer == n && own != nil {
+		via = []string{"dev", own.Link}
+	}
+	command := Command{Node: n, Run: line(append([]string{"ip", "route", "replace", block.String()}, via...)...), Undo: line("ip", "route", "del", block.String())}
+	if old := h.RouteTo(addr, netip.Addr{}); old != nil && old.Dst == block && old.Hops[0].Gateway.IsValid() {
+		command.Undo = line("ip", "route", "replace", block.String(), "via", old.Hops[0].Gateway.String(), "dev", old.Hops[0].Link, "onlink")
+	}
+	return command
+}

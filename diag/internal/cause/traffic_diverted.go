@@ -1,0 +1,47 @@
+package cause
+
+import (
+	"fmt"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var trafficDiverted = Cause{
+	ID:    "traffic-diverted",
+	Title: "Another rule takes the connection to something that is no backend of the Service",
+	Explanation: `The first NAT rule that matches a connection wins. A port that Docker publishes, a hostPort, a REDIRECT for a transparent proxy or a hand-written port forward can come before kube-proxy's rule and take the Service's connections elsewhere. The client may even get an answer, from the wrong program.
+
+Remove the rule, or move one of the two to another port.`,
+
+	Claim: func(a *Attempt) *Claim {
+		offer := a.Conn.Offer
+		if !offer.Proxied() && offer.Kind != cluster.HostPort {
+			return nil
+		}
+		n, rule := a.Find(func(h *path.Hop, s *packet.Step) bool {
+			o := owner.Of(a.Host(h.Node), *s)
+			return s.Action == packet.DNAT && h.Tunnel == "" && o != owner.KubeProxy && (o != owner.HostPorts || offer.Proxied()) && !a.Conn.Intends(a.Cluster, a.Target)
+		})
+		if rule == nil {
+			return nil
+		}
+		found := claim(report.Error, n, path.Quote(*rule))
+		found.Certain = a.Doubt == nil || a.Doubt.Kind == packet.Outside || a.Doubt.Kind == packet.Sockets
+		found.Note = fmt.Sprintf("It sends them to %s.", rule.Packet.Dst)
+		if o := owner.OfChain(rule.Place); o != owner.Nobody {
+			found.Note += fmt.Sprintf(" The rule is written by %s: move what it publishes to another port.", o)
+		} else if run, undo, err := change.Delete(*rule); err == nil {
+			found.Remedy = []Command{{Node: n, Run: run, Undo: undo}}
+		}
+		return found
+	},
+	Tell: func(c *Case) (string, []string) {
+		return fmt.Sprintf("a NAT rule on %s takes connections to %s elsewhere", c.nodes(), c.services()), c.notes()
+	},
+	Mend: ownRemedies("Remove the rule where it comes from too."),
+}

@@ -1,0 +1,81 @@
+package cause
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var ufwBlocks = Cause{
+	ID:    "ufw-blocks",
+	Title: "ufw stops it",
+	Explanation: `By default ufw drops incoming and routed packets. Allowing the node port is rarely the answer: after NAT that connection is routed, not incoming. What needs allowing is the tunnel between nodes (UDP 8472 for flannel, 4789 for Calico), routed pod traffic if the pod network does not accept it itself, and the target port of a hostNetwork pod.
+
+ufw keeps its rules over a reboot.`,
+
+	Claim: func(a *Attempt) *Claim {
+		if a.stopper() != owner.UFW {
+			return nil
+		}
+		found := a.blameStop()
+		if saved := a.Stop.Node.Saved; a.Stop.Source.File == "" && saved != nil && saved.UFW != nil {
+			found.Evidence = []report.Evidence{quoteSource(saved.UFW.Source, "Status: active")}
+		}
+		return found
+	},
+	Tell: func(c *Case) (string, []string) {
+		why := ""
+		if c.First().Stop.Tunnel != "" {
+			why = "Pods on other nodes cannot be reached, whichever node ports are allowed."
+		}
+		return fmt.Sprintf("ufw on %s blocks %s", c.nodes(), c.stoppedWhat()), c.ruleDetails(why)
+	},
+	Mend: mendUFW,
+}
+
+// mendUFW appends its rules, or else puts them ahead of a deny of the user's.
+func mendUFW(c *Case) (remedies []Remedy) {
+	for _, position := range [][]string{nil, {"prepend"}} {
+		openings := c.openings()
+		r := Remedy{Persist: "ufw keeps this rule by itself."}
+		for i := range openings {
+			o := &openings[i]
+			ufw, rule := []string{"ufw"}, []string{"allow"}
+			if o.Stop.Hook == packet.Forward {
+				ufw = append(ufw, "route")
+			} else if o.Stop.Hook == packet.Output {
+				rule = append(rule, "out")
+			}
+			// ufw has no word for a connection's state, nor for IP-in-IP.
+			if p := o.Stop.Packet; o.State != change.AnyState {
+				o.Traffic = change.Traffic{Protocol: p.Protocol, Dst: o.networkOf(p.Dst.Addr()), Ports: fmt.Sprint(p.Dst.Port())}
+			}
+			if o.Ports == "" {
+				o.Protocol = 0
+			} else {
+				rule = append(rule, "proto", o.Protocol.String())
+			}
+			rule = append(rule, "from", anyOr(o.Src), "to", anyOr(o.Dst))
+			if o.Ports != "" {
+				rule = append(rule, "port", o.Ports)
+			}
+			r.Commands = append(r.Commands, Command{Node: o.Stop.Node, Run: line(slices.Concat(ufw, position, rule)...),
+				Undo: line(slices.Concat(ufw, []string{"delete"}, rule)...)})
+		}
+		r.Opens = describe(openings)
+		remedies = append(remedies, r)
+	}
+	return remedies
+}
+
+func anyOr(network netip.Prefix) string {
+	if network.IsValid() {
+		return network.String()
+	}
+	return "any"
+}

@@ -1,0 +1,70 @@
+package cause
+
+import (
+	"fmt"
+	"net/netip"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var vxlanChecksum = Cause{
+	ID:    "vxlan-checksum",
+	Title: "Masqueraded VXLAN packets leave with a bad checksum",
+	Explanation: `A VXLAN packet keeps the mark of the packet inside it. If kube-proxy's masquerade mark is still set, the outer packet is masqueraded too, and kernels before 5.7 then spoil its UDP checksum when checksum offload is on. The other node discards it. Connections from a node to a Service time out, or open after 63 seconds, when TCP's retries lose the mark.
+
+Offload being on is no fault by itself. This is reported only if the output of ´ethtool -k´ shows it on for the tunnel, the rules do masquerade the outer packet, and the Node reports an older kernel. Distributions have backported the kernel's fix, so it stays a warning.`,
+
+	Inspect: func(s *Scope) (claims []*Claim) {
+		for _, n := range s.Entries {
+			for _, l := range s.Host(n).Links() {
+				offload, _ := s.Host(n).Setting(rules.FeatureSetting(l.Name, "tx-checksum-ip-generic"))
+				if l.Kind != "vxlan" || offload.Value == 0 || !hasChecksumBug(n) {
+					continue
+				}
+				if port, rule := masqueradedTunnel(s, n); rule != nil {
+					found := claim(report.Warning, n, quoteSource(offload.Source, offload.Text), path.Quote(*rule))
+					set := func(state string) string { return line("ethtool", "-K", l.Name, "tx-checksum-ip-generic", state) }
+					found.Port, found.Remedy = port, []Command{{Node: n, Run: set("off"), Undo: set("on")}}
+					claims = append(claims, found)
+				}
+			}
+		}
+		return claims
+	},
+	Tell: func(c *Case) (string, []string) {
+		return fmt.Sprintf("VXLAN packets from %s may leave with a bad checksum", c.nodes()),
+			[]string{"The outer packet is masqueraded while checksum offload is on, which kernel " + c.Nodes[0].Object.Status.NodeInfo.KernelVersion + " may get wrong."}
+	},
+	Mend: ownRemedies("Upgrade the kernel or kube-proxy; until then, run the command whenever the link is created, from a udev rule."),
+}
+
+func hasChecksumBug(n *cluster.Node) bool {
+	if n.Object == nil {
+		return false
+	}
+	kernel, err := version.ParseGeneric(n.Object.Status.NodeInfo.KernelVersion)
+	return err == nil && kernel.LessThan(version.MajorMinor(5, 7))
+}
+
+// masqueradedTunnel finds a port for which the node masquerades an outer packet.
+func masqueradedTunnel(s *Scope, n *cluster.Node) (*cluster.Port, *packet.Step) {
+	walker := path.Walker{Cluster: s.Cluster, KeepHops: true}
+	for _, port := range s.Ports {
+		for _, addr := range port.Service.ClusterIPs {
+			conn := path.Connection{From: path.Client{Node: n}, To: netip.AddrPortFrom(addr, port.Port), Protocol: port.Protocol}
+			conn.Offer = s.Offer(n, conn.To, conn.Protocol)
+			for _, p := range walker.Walk(&conn) {
+				if _, rule := p.Find(func(h *path.Hop, s *packet.Step) bool { return h.Tunnel != "" && s.Action == packet.SNAT }); rule != nil {
+					return port, rule
+				}
+			}
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,146 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+var wrongAddress = Cause{
+	ID:    "wrong-address",
+	Title: "The address and port dialled are no pair that the Service offers",
+	Explanation: `A Service has up to three ports, and each belongs to its own address:
+
+    load balancer, external IP or cluster IP   with  port
+    any node's address                         with  nodePort
+    the pod's own address                      with  targetPort
+
+Any other pair is refused or times out, in a cluster that is perfectly sound. The cluster IP works only from nodes and pods, and a hostPort only on the node that runs its pod. This holds for hostNetwork backends too: their node ports work on every node.`,
+
+	Claim: func(a *Attempt) *Claim {
+		offer, to := a.Conn.Offer, a.Conn.To
+		outsideToClusterIP := offer.Kind == cluster.ClusterIP && a.Conn.From.IsOutside() && a.Conn.Entry == nil
+		ours := offer.Node != nil || a.ServiceAt(to.Addr()).Port != nil
+		if a.Reading == report.OK || !outsideToClusterIP && (offer.Kind != cluster.Nothing || !ours) {
+			return nil
+		}
+		ports := meantPorts(a)
+		if len(ports) == 0 && len(hostPortPods(a)) == 0 && (!a.Objects.Listed["Service"] || !a.endedBy(packet.PortClosed)) {
+			return nil
+		}
+		found := claim(report.Error, nil).certain()
+		if len(ports) > 0 {
+			found.Port = ports[0]
+			found.Evidence = []report.Evidence{quoteObject(a.Cluster, ports[0].Service.Object, "Service "+ports[0].Service.String())}
+		}
+		return found
+	},
+	Tell: func(c *Case) (string, []string) {
+		a := c.First()
+		to, ports := a.Conn.To, meantPorts(a.Attempt)
+		summary := fmt.Sprintf("nothing is offered on %s port %d of %s", a.Conn.Protocol, to.Port(), whose(a.Attempt))
+		if a.Conn.Offer.Kind == cluster.ClusterIP {
+			summary = fmt.Sprintf("%s is a cluster IP, which only nodes and pods can reach", to.Addr())
+		}
+		var details []string
+		for _, pod := range hostPortPods(a.Attempt) {
+			details = append(details, fmt.Sprintf("Port %d is a hostPort of %s, and so only on its node: %s.",
+				to.Port(), pod, netip.AddrPortFrom(pod.Node.Addr(to.Addr()), to.Port())))
+		}
+		if details = details[:min(len(details), maxNamed)]; len(details) > 0 {
+			return summary, details
+		}
+		for _, p := range ports[:min(len(ports), 3)] {
+			details = append(details, c.pairs(p, a.Attempt)...)
+		}
+		return summary, details
+	},
+}
+
+func whose(a *Attempt) string {
+	addr := a.Conn.To.Addr()
+	if n := a.Conn.Offer.Node; n != nil {
+		return fmt.Sprintf("node %s (%s)", n.Name, addr)
+	}
+	offer := a.ServiceAt(addr)
+	return fmt.Sprintf("%s, the %s of %s", addr, offer.Kind, offer.Name())
+}
+
+// meantPorts guesses which ports the caller had in mind: those with the number
+// dialled in any role, at the Service whose address it is, if it is one.
+func meantPorts(a *Attempt) (ports []*cluster.Port) {
+	number, services := a.Conn.To.Port(), a.Services
+	addressed := a.ServiceAt(a.Conn.To.Addr()).Port
+	if addressed != nil && a.Conn.Offer.Node == nil {
+		services = []*cluster.Service{addressed.Service}
+	}
+	for _, s := range services {
+		for _, p := range s.Ports {
+			if p.Port == number || p.NodePort == number || slices.ContainsFunc(p.Endpoints, func(e cluster.Endpoint) bool { return e.Addr.Port() == number }) {
+				ports = append(ports, p)
+			}
+		}
+	}
+	if len(ports) == 0 && addressed != nil {
+		return addressed.Service.Ports
+	}
+	slices.SortStableFunc(ports, func(x, y *cluster.Port) int { return btoi(y.Service.Exposed()) - btoi(x.Service.Exposed()) })
+	if len(ports) > 0 && ports[0].Service.Exposed() {
+		ports = slices.DeleteFunc(ports, func(p *cluster.Port) bool { return !p.Service.Exposed() })
+	}
+	return ports
+}
+
+// hostPortPods returns the pods that have the port dialled as a hostPort, on other nodes.
+func hostPortPods(a *Attempt) []*cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(a.Pods), func(pod *cluster.Pod) bool {
+		return a.Conn.Offer.Node == nil || !slices.ContainsFunc(pod.HostPorts(), func(p corev1.ContainerPort) bool { return uint16(p.HostPort) == a.Conn.To.Port() })
+	})
+}
+
+// pairs lists where a port does answer, and draws how its numbers fit together.
+func (c *Case) pairs(p *cluster.Port, a *Attempt) []string {
+	s, like := p.Service, a.Conn.To.Addr()
+	rows := []string{fmt.Sprintf("%s answers %s at:", s, strings.ToUpper(p.Protocol.String()))}
+	var drawing []string
+	row := func(addrs []netip.Addr, port uint16, what string) {
+		for _, addr := range addrs {
+			rows = append(rows, fmt.Sprintf("  %-22s %s", netip.AddrPortFrom(addr, port), what))
+		}
+	}
+	if balancers := slices.Concat(s.LoadBalancerIPs, s.ProxiedIPs); len(balancers) > 0 {
+		row(balancers, p.Port, "the load balancer, with the Service's port")
+		drawing = append(drawing, fmt.Sprintf("load balancer:%d", p.Port))
+	}
+	row(s.ExternalIPs, p.Port, "an external IP, with the Service's port")
+	if n := cmp.Or(a.Conn.Offer.Node, c.Cluster.Nodes[0]); p.NodePort != 0 {
+		if n.AddressInvented {
+			rows = append(rows, fmt.Sprintf("  %-22s any node, with the node port", fmt.Sprint("NODE:", p.NodePort)))
+		} else {
+			row([]netip.Addr{cmp.Or(n.Addr(like), n.Addrs[0])}, p.NodePort, "or any other node, with the node port")
+		}
+		drawing = append(drawing, fmt.Sprintf("node:%d", p.NodePort))
+	}
+	row(s.ClusterIPs, p.Port, "the cluster IP, from nodes and pods only")
+	target := p.Target.String()
+	if len(p.Endpoints) > 0 {
+		target = fmt.Sprint(p.Endpoints[0].Addr.Port())
+	} else if target == "0" {
+		target = "targetPort"
+	}
+	if len(drawing) > 0 {
+		rows = append(rows, "  "+strings.Join(append(drawing, "pod:"+target), " → "))
+	}
+	if slices.ContainsFunc(p.Endpoints, func(e cluster.Endpoint) bool { return e.Pod != nil && e.Pod.HostNetwork }) {
+		rows = append(rows, "That its pods use hostNetwork changes none of this: the node port works on every node.")
+	}
+	return rows
+}

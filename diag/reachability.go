@@ -1,0 +1,114 @@
+package diag
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+// maxNodesNamed is the size above which the largest group of entry nodes is
+// just "the others", so that a report grows with what is wrong and not with the cluster.
+const maxNodesNamed = 10
+
+// reachability groups the nodes that fare alike for each target, and then the
+// targets whose groups are alike.
+func (p *plan) reachability(surveys []survey, diagnosis *cause.Diagnosis) []report.Reachability {
+	groups := []report.Reachability{}
+	position := map[string]int{}
+	results := map[*row]described{}
+	for t := range p.targets {
+		entries := p.groupEntries(t, surveys, func(node int, r *row) described {
+			if _, known := results[r]; !known {
+				results[r] = describeRow(*r, diagnosis, surveys[node].firstSuspect)
+			}
+			return results[r]
+		})
+		if len(entries) == 0 {
+			continue
+		}
+		key := fmt.Sprint(entries)
+		if _, known := position[key]; !known {
+			position[key], groups = len(groups), append(groups, report.Reachability{Entries: entries})
+		}
+		groups[position[key]].Ports = append(groups[position[key]].Ports, p.targets[t].describe())
+	}
+	slices.SortStableFunc(groups, func(a, b report.Reachability) int { return cmp.Compare(trouble(b), trouble(a)) })
+	return groups
+}
+
+// described is a row as reports have it.
+type described struct {
+	results []report.Result
+	key     string
+	fine    bool
+}
+
+func describeRow(r row, diagnosis *cause.Diagnosis, firstSuspect int) (d described) {
+	d.fine = true
+	for _, c := range r {
+		result := report.Result{Address: string(c.address), Client: c.client, Outcomes: c.outcomes}
+		if c.ipv6 {
+			result.Address += " (IPv6)"
+		}
+		if c.outcomes.OK < 1 {
+			d.fine = false
+			result.Findings = slices.Concat(diagnosis.Explains[firstSuspect+c.from : firstSuspect+c.to]...)
+		}
+		for i, f := range diagnosis.Findings {
+			if c.outcomes.Unknown > 0 && f.ID == "incomplete-input" {
+				result.Findings = append(result.Findings, i)
+			}
+		}
+		slices.Sort(result.Findings)
+		result.Findings = slices.Compact(result.Findings)
+		d.results = append(d.results, result)
+	}
+	d.key = fmt.Sprint(d.results)
+	return d
+}
+
+func (p *plan) groupEntries(t int, surveys []survey, describe func(node int, r *row) described) (entries []report.Entry) {
+	type likeness struct {
+		results     string
+		runsBackend bool
+	}
+	rows, fine := make([]described, len(surveys)), true
+	for node := range surveys {
+		rows[node] = describe(node, surveys[node].rows[t])
+		fine = fine && rows[node].fine
+	}
+	position, largest := map[likeness]int{}, 0
+	for node, r := range rows {
+		if len(r.results) == 0 {
+			continue
+		}
+		port := p.targets[t].port
+		like := likeness{r.key, !fine && port != nil && len(rows) <= maxNodesNamed && port.RunsOn(p.entries[node].Node)}
+		i, known := position[like]
+		if !known {
+			i, position[like] = len(entries), len(entries)
+			entries = append(entries, report.Entry{RunsBackend: like.runsBackend, Results: r.results})
+		}
+		entries[i].Nodes = append(entries[i].Nodes, p.entries[node].Name)
+		if entries[i].NodeCount++; entries[i].NodeCount > entries[largest].NodeCount {
+			largest = i
+		}
+	}
+	if len(entries) > 0 && entries[largest].NodeCount > maxNodesNamed {
+		entries[largest].Nodes = nil
+	}
+	return entries
+}
+
+// trouble ranks a group: failures before doubts, and more before fewer.
+func trouble(group report.Reachability) (sum float64) {
+	for _, e := range group.Entries {
+		for _, r := range e.Results {
+			sum += float64(e.NodeCount) * (r.Outcomes.Failing() + r.Outcomes.Unknown/1e6)
+		}
+	}
+	return sum
+}
