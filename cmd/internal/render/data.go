@@ -1,7 +1,7 @@
 package render
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,17 +21,19 @@ func writeJSON[R any](w io.Writer, r *R, _ Options) error {
 	}
 	// encoding/json lets DEL, C1 controls and bidi overrides through. They can
 	// only be inside strings, where \u means the same.
-	out := bufio.NewWriter(w)
+	var out bytes.Buffer
+	out.Grow(encoded.Len())
 	for _, c := range encoded.String() {
 		if c == '\n' || !unsafeToShow(c) {
 			out.WriteRune(c)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, c) {
-			fmt.Fprintf(out, `\u%04x`, unit)
+			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
-	return out.Flush()
+	_, err := out.WriteTo(w)
+	return err
 }
 
 func writeYAML[R any](w io.Writer, r *R, _ Options) error {

@@ -5,6 +5,7 @@ package render
 import (
 	"context"
 	"flag"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -41,7 +42,7 @@ func open(t *testing.T, c *report.Check) *tab {
 	page := rendered(t, format("html").Check, c, defaults)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		b.requests.Add(1)
-		w.Write([]byte(page))
+		fmt.Fprint(w, page)
 	}))
 	t.Cleanup(server.Close)
 
