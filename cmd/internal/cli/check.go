@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+var failingSeverities = map[string][]report.Severity{
+	"error":   {report.Error},
+	"warning": {report.Error, report.Warning},
+	"never":   nil,
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check [SERVICE...]",
+		Short: "Say what is broken, why, and the fix",
+		Long: `Simulates connections to node ports, load balancers, external IPs and hostPorts,
+entering at every node: from outside, from that node and from its pods.
+A SERVICE is NAME or NAMESPACE/NAME. With none and no -n, all are checked.
+
+Exit status: 0 works as configured; 1 a finding at or above --fail-on;
+2 unusable call or input; 3 something could not be decided.`,
+		Example: a.examples(`
+			# Everything in a saved snapshot
+			PROGRAM check -f snapshot/
+
+			# One Service, from the nodes' iptables-save output alone
+			PROGRAM check shop/web -f cp-0=cp.txt -f worker-1=worker.txt
+
+			# Would this mend it?
+			PROGRAM check -f snapshot/ --what-if 'iptables -P FORWARD ACCEPT'
+
+			# A page to attach to a ticket
+			PROGRAM check -f snapshot/ -o html > report.html`),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var (
+		from          source
+		options       diag.CheckOptions
+		allNamespaces bool
+	)
+	from.addFlags(cmd)
+	out := addCheckOutput(cmd)
+	flags := cmd.Flags()
+	flags.StringVarP(&options.Namespace, "namespace", "n", "", "check only this `namespace`")
+	flags.BoolVarP(&allNamespaces, "all-namespaces", "A", false, "check every namespace, whatever -n says")
+	flags.StringSliceVar(&options.Nodes, "node", nil, "enter only at this `node`; repeatable")
+	flags.StringArrayVar(&options.From, "from", nil, "the `client`: "+clientForms+"; repeatable")
+	addWhatIf(cmd, &options.WhatIf)
+	failOn := addChoice(cmd, "fail-on", "", "the `level` that gives exit status 1", []string{"error", "warning", "never"})
+	flags.StringSliceVar(&options.Ignore, "ignore", nil, "expect this `finding`, as ID or ID:NS/SERVICE; repeatable")
+	complete(cmd, "namespace", cobra.NoFileCompletions)
+	complete(cmd, "node", cobra.NoFileCompletions)
+	complete(cmd, "from", completeClients)
+	complete(cmd, "ignore", completeFindingIDs)
+
+	cmd.RunE = func(cmd *cobra.Command, services []string) error {
+		options.Services = services
+		if allNamespaces {
+			options.Namespace = ""
+		}
+		snapshot, err := from.load(cmd.Context(), a)
+		if err != nil {
+			return err
+		}
+		result, err := a.check(cmd.Context(), snapshot, options)
+		if err != nil {
+			return err
+		}
+		severities := failingSeverities[failOn.String()]
+		a.status = result.Status(severities...)
+		return out.write(a, result, severities...)
+	}
+	return cmd
+}
+
+func (a *app) check(ctx context.Context, snapshot *diag.Snapshot, options diag.CheckOptions) (*report.Check, error) {
+	progress := a.startProgress("Simulating…")
+	defer progress.stop()
+	options.Progress = func(done, total int) { progress.set(fmt.Sprintf("Simulating… %d of %d", done, total)) }
+	return diag.Check(ctx, snapshot, options)
+}

@@ -1,0 +1,143 @@
+// Package cli is the command line. Each command has a file, and takes flags in,
+// makes one call to diag, and hands the result to a renderer.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/render"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+// The exit statuses beside those of report.Status.
+const (
+	exitUnusable    = 2
+	exitInterrupted = 130
+)
+
+// Process is all that the commands see of their surroundings.
+type Process struct {
+	// Args starts with the program's own name.
+	Args     []string
+	Getenv   func(string) string
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// Main runs the command line of this process, and returns its exit status.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first Ctrl-C winds the work down; a second one ends the process.
+	context.AfterFunc(ctx, stop)
+	return Run(ctx, Process{Args: os.Args, Getenv: os.Getenv, In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
+}
+
+// app is what the commands share.
+type app struct {
+	Process
+	// program is what the user types to run the tool.
+	program string
+	// status is the exit status, unless the command returns an error.
+	status report.Status
+}
+
+// Run runs one command, and returns its exit status.
+func Run(ctx context.Context, p Process) int {
+	a := &app{Process: p, program: programName(p)}
+	root := a.rootCommand()
+	root.SetArgs(p.Args[1:])
+	root.SetIn(p.In)
+	root.SetOut(p.Out)
+	root.SetErr(p.Err)
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return int(a.status)
+	case ctx.Err() != nil:
+		fmt.Fprintln(p.Err, "interrupted")
+		return exitInterrupted
+	}
+	// Later lines are indented, so that no name can pose as a message of its own.
+	label := "error: "
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		fmt.Fprintln(p.Err, strings.TrimRight(label+render.Escape(line), " "))
+		label = "  "
+	}
+	if errors.As(err, new(usageError)) {
+		fmt.Fprintf(p.Err, "See '%s --help'.\n", cmd.CommandPath())
+	}
+	return exitUnusable
+}
+
+// usageError is a mistake in the call, which the help would have prevented.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// programName tells a plugin from a program. kubectl replaces itself with the
+// plugin, so the only traces are a variable that newer versions set, and the
+// shell's record of what it ran.
+func programName(p Process) string {
+	ran := strings.TrimSuffix(filepath.Base(p.Getenv("_")), ".exe")
+	if p.Getenv("KUBECTL_PATH") != "" || ran == "kubectl" {
+		return "kubectl nodeport"
+	}
+	return "kubectl-nodeport"
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubectl-nodeport",
+		Short: "Say why connections to a Service fail, and what to type",
+		Long: `Simulates connections through the nodes' own iptables and nftables rules, and
+says which fail, at which rule, and what to type. It never applies a fix.`,
+		Example: a.examples(`
+			# See it work on a recorded, broken cluster
+			PROGRAM demo
+
+			# Check every node port in saved state
+			PROGRAM check -f snapshot/
+
+			# Follow one connection
+			PROGRAM trace worker-1:30080 -f snapshot/`),
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: a.program},
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	// Left to itself, cobra would take -v for this, which elsewhere means --verbose.
+	root.Flags().Bool("version", false, "print the version")
+	root.SetVersionTemplate(versionLine())
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.AddCommand(a.checkCommand(), a.traceCommand(), a.explainCommand(), a.demoCommand(), a.versionCommand())
+	for _, cmd := range root.Commands() {
+		cmd.Flags().SortFlags = false
+	}
+	return root
+}
+
+// examples indents lines as cobra expects, and fills in PROGRAM.
+func (a *app) examples(text string) string {
+	return strings.NewReplacer("\t\t\t", "  ", "PROGRAM", a.program).Replace(strings.TrimPrefix(text, "\n"))
+}
+
+// arguments allows from least to most arguments, described by what.
+func arguments(least, most int, what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return usagef("%s takes %s, but got %d", cmd.Name(), what, len(args))
+		}
+		return nil
+	}
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/render"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+func (a *app) traceCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "trace ADDRESS:PORT",
+		Short: "Follow one connection, step by step",
+		Long: `Follows one connection along every path that it can take, and shows the hops
+and the rules that decide. A URL or NODE:PORT works too.
+
+Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
+3 something could not be decided.`,
+		Example: a.examples(`
+			# The URL that fails
+			PROGRAM trace http://192.168.1.10:30080/ -f snapshot/
+
+			# From a pod, with every rule met
+			PROGRAM trace worker-1:30080 --from pod:shop/cart-0 -v -f snapshot/`),
+		Args:              arguments(1, 1, "one ADDRESS:PORT, NODE:PORT or URL"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var (
+		from    source
+		options diag.TraceOptions
+	)
+	from.addFlags(cmd)
+	out := addOutput(cmd, "show every path, hop and rule", func(f render.Format) render.Writer[report.Trace] { return f.Trace })
+	cmd.Flags().StringVar(&options.From, "from", "external", "the `client`: "+clientForms)
+	protocol := addChoice(cmd, "protocol", "", "use this `protocol`", []string{"tcp", "udp", "sctp"})
+	cmd.Flags().StringVar(&options.Entry, "entry", "", "the `node` at which a load-balancer or external IP arrives (default each)")
+	addWhatIf(cmd, &options.WhatIf)
+	complete(cmd, "from", completeClients)
+	complete(cmd, "entry", cobra.NoFileCompletions)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options.To, options.Protocol = args[0], protocol.String()
+		snapshot, err := from.load(cmd.Context(), a)
+		if err != nil {
+			return err
+		}
+		progress := a.startProgress("Simulating…")
+		result, err := diag.Trace(cmd.Context(), snapshot, options)
+		progress.stop()
+		if err != nil {
+			return err
+		}
+		a.status = result.Status()
+		return out.write(a, result)
+	}
+	return cmd
+}
