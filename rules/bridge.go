@@ -42,9 +42,7 @@ func (s *Session) receiveFrame() {
 	s.nextHop = dst
 	if p.Dst.Addr() != dst {
 		// After DNAT, the frame stays a frame if its new route leads back to the bridge.
-		if route := s.host.RouteTo(p.Dst.Addr(), netip.Addr{}); !bridge.forwards && route != nil && route.Uses(bridge.Name) {
-			s.take(route)
-		} else if !s.findInputRoute() {
+		if !s.findInputRoute() {
 			s.fate.Refuses = false
 			return
 		}

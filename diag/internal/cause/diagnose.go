@@ -135,6 +135,10 @@ func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []in
 					a := &Attempt{c, conn, &p}
 					attempts[i], verdicts[i] = append(attempts[i], a), append(verdicts[i], judge(a)...)
 				}
+				// A cause that names the open question says more than "cannot tell".
+				if slices.ContainsFunc(verdicts[i], func(v verdict) bool { return v.Undecided && v.cause != &incompleteInput }) {
+					verdicts[i] = slices.DeleteFunc(verdicts[i], func(v verdict) bool { return v.Variant == cannotTell })
+				}
 			}
 		})
 		for i, conn := range batch {

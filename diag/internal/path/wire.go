@@ -26,7 +26,7 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 	deadEnd := link.Kind == "bridge" && c.FacesPods(n, link)
 	holder := c.Holder(hop)
 	switch {
-	case holder.Node != nil && holder.Node != n && (!deadEnd || !slices.Contains(holder.Node.Addrs, hop) && !c.PodRange(hop).IsValid()):
+	case holder.Node != nil && holder.Node != n && (!deadEnd || !w.onOwnNetwork(holder) && !c.PodRange(hop).IsValid()):
 		return w.atNode(holder, hop), true
 	case hop != fate.Packet.Dst.Addr():
 		return w.throughGateway(s, fate)
@@ -36,6 +36,12 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 		return w.atNodeOf(pod, &fate.Packet), true
 	}
 	return w.atStranger(s, fate)
+}
+
+// onOwnNetwork reports whether an address is on a card in its node's main
+// network, and not on a second network or the pods'.
+func (w *Walker) onOwnNetwork(holder cluster.Holder) bool {
+	return holder.Node.OnNetwork(w.Cluster.Host(holder.Node).Link(holder.Link))
 }
 
 // atNode returns the link on which a packet for one of a node's addresses arrives.
@@ -82,7 +88,7 @@ func (w *Walker) throughGateway(s *session, fate *rules.Fate) (place, bool) {
 		}
 	}
 	holder := c.Holder(dst)
-	if holder.Node != nil && !c.PodRange(dst).IsValid() && (!slices.Contains(holder.Node.Addrs, dst) || !s.node.OnNetwork(fate.Link)) &&
+	if holder.Node != nil && !c.PodRange(dst).IsValid() && (!w.onOwnNetwork(holder) || !s.node.OnNetwork(fate.Link)) &&
 		(*guide)(w).Guess(2, packet.Doubt{Kind: packet.Outside, Step: step,
 			Why: "it is not known whether gateway " + fate.NextHop.String() + " can reach " + dst.String()}) == 0 {
 		return place{}, w.stop(step)
@@ -97,7 +103,7 @@ func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
 	switch {
 	case dst == w.conn.From.Addr:
 		return place{party: w.conn.From}, true
-	case holder.Node != nil && (slices.Contains(holder.Node.Addrs, dst) || c.PodsRoutedOutside || !c.PodRange(dst).IsValid()):
+	case holder.Node != nil && (w.onOwnNetwork(holder) || c.PodsRoutedOutside || !c.PodRange(dst).IsValid()):
 		return w.atNode(holder, dst), true
 	case pod != nil && w.onNodesNetwork(pod, dst):
 		return w.atNodeOf(pod, p), true

@@ -65,9 +65,9 @@ func (t *table) add(r *Route) {
 	if i, found := slices.BinarySearchFunc(*lengths, r.Dst.Bits(), func(a, b int) int { return b - a }); !found {
 		*lengths = slices.Insert(*lengths, i, r.Dst.Bits())
 	}
-	same := append(t.routes[r.Dst.Masked()], r)
-	slices.SortStableFunc(same, func(a, b *Route) int { return cmp.Compare(a.Metric, b.Metric) })
-	t.routes[r.Dst.Masked()] = same
+	dst := r.Dst.Masked()
+	t.routes[dst] = append(t.routes[dst], r)
+	slices.SortStableFunc(t.routes[dst], func(a, b *Route) int { return cmp.Compare(a.Metric, b.Metric) })
 }
 
 func (t *table) lookup(dst netip.Addr, link string) *Route {
