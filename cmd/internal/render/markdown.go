@@ -83,6 +83,7 @@ func (m *markdown) finding(f report.Finding) {
 		}
 		m.add("", block.Prose)
 	}
+	m.scripts("To learn more", scripts(f.Next))
 	if f.Fix != nil {
 		all := scripts(f.Fix.Commands)
 		m.scripts("Fix", all)
@@ -92,7 +93,6 @@ func (m *markdown) finding(f report.Finding) {
 		m.add("**Opens:** ", f.Fix.Opens)
 		m.add("**To keep it:** ", f.Fix.Persist)
 	}
-	m.scripts("To learn more", scripts(f.Next))
 }
 
 func (m *markdown) scripts(purpose string, all []script) {

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// Prose is hard to read in longer lines. This is also the width in a pipe.
-	maxWidth = 110
-	minWidth = 30
+	minWidth  = 30
+	pipeWidth = 80  // fits any pager or forum post
+	maxWidth  = 110 // prose is hard to read in longer lines
 )
 
 // page gathers lines of text for a terminal.
@@ -33,7 +33,7 @@ func newPage(o Options) *page {
 	if o.Color {
 		r.SetColorProfile(termenv.ANSI)
 	}
-	o.Width = max(minWidth, min(cmp.Or(o.Width, maxWidth), maxWidth))
+	o.Width = max(minWidth, min(cmp.Or(o.Width, pipeWidth), maxWidth))
 	plain := r.NewStyle().TabWidth(lipgloss.NoTabConversion)
 	color := func(c termenv.ANSIColor) lipgloss.Style { return plain.Foreground(lipgloss.ANSIColor(c)) }
 	return &page{

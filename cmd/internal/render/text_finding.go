@@ -48,11 +48,12 @@ func (p *page) finding(f report.Finding) {
 			p.line("  ", row)
 		}
 	}
+	// Looking comes first: a fix may destroy what there was to see.
+	p.gap()
+	p.scripts("To learn more", scripts(f.Next))
 	if f.Fix != nil {
 		p.fix(f.Fix)
 	}
-	p.gap()
-	p.scripts("To learn more", scripts(f.Next))
 }
 
 func (p *page) field(name, value string) {

@@ -120,6 +120,13 @@ func (p *page) path(alike []report.Path) {
 		if !p.Verbose {
 			steps = decidingSteps(hop)
 		}
+		if !p.Verbose && path.Outcome == report.OK {
+			// Where nothing goes wrong, the result of a rule says enough.
+			steps = mapped(steps, func(s report.Step) report.Step {
+				s.Evidence = report.Evidence{}
+				return s
+			})
+		}
 		if p.Verbose || len(steps) > 0 || hop.Packet == "request" && hop.Tunnel == "" {
 			p.hop(hop, steps)
 		}

@@ -60,7 +60,8 @@ func shares(o report.Outcomes) []outcomeShare {
 	return all
 }
 
-// describe fits a distribution into a cell: "works", "50% time out".
+// describe fits a distribution into a cell: "works", "50% time out", or
+// "50%+ time out" if part of the rest is unknown.
 func describe(o report.Outcomes) phrase {
 	all := shares(o)
 	if len(all) == 1 {
@@ -78,7 +79,7 @@ func describe(o report.Outcomes) phrase {
 		text = failing[0].String()
 	}
 	if o.Unknown > 0 {
-		text += ", " + percent(o.Unknown) + " unknown"
+		text = strings.Replace(text, "%", "%+", 1)
 	}
 	return phrase{mixed, text}
 }
@@ -255,6 +256,9 @@ func inputSummary(inputs []report.Input) string {
 		}
 		rules += in.Rules
 		opaque += in.OpaqueRules
+	}
+	if len(nodes) == 0 && rules == 0 {
+		return "Read " + count(len(inputs), "dump") + ", with no rules."
 	}
 	return fmt.Sprintf("Read %s of %s, with %s.", count(len(inputs), "dump"), count(len(nodes), "node"), ruleCount(rules, opaque))
 }

@@ -10,16 +10,16 @@ import (
 
 func TestDescribe(t *testing.T) {
 	for want, outcomes := range map[string]report.Outcomes{
-		"✓ works":                    allOK,
-		"✗ refused":                  {Refused: 1},
-		"✗ fails":                    {Refused: 0.5, Timeout: 0.5},
-		"◐ 50% time out":             halfOK,
-		"◐ <1% time out":             {OK: 0.999, Timeout: 0.001},
-		"◐ >99% unreachable":         {OK: 0.001, Unreachable: 0.999},
-		"◐ 50% fail":                 {OK: 0.5, Refused: 0.25, Timeout: 0.25},
-		"◐ 25% refused, 75% unknown": {Refused: 0.25, Unknown: 0.75},
-		"? 33% unknown":              {OK: 2.0 / 3, Unknown: 1.0 / 3},
-		"? unknown":                  {Unknown: 1},
+		"✓ works":            allOK,
+		"✗ refused":          {Refused: 1},
+		"✗ fails":            {Refused: 0.5, Timeout: 0.5},
+		"◐ 50% time out":     halfOK,
+		"◐ <1% time out":     {OK: 0.999, Timeout: 0.001},
+		"◐ >99% unreachable": {OK: 0.001, Unreachable: 0.999},
+		"◐ 50% fail":         {OK: 0.5, Refused: 0.25, Timeout: 0.25},
+		"◐ 25%+ refused":     {Refused: 0.25, Unknown: 0.75},
+		"? 33% unknown":      {OK: 2.0 / 3, Unknown: 1.0 / 3},
+		"? unknown":          {Unknown: 1},
 	} {
 		if got := describe(outcomes).String(); got != want {
 			t.Errorf("%+v: got %q, want %q", outcomes, got, want)

@@ -16,14 +16,17 @@
     </testcase>
     <testcase classname="ports" name="shop/cart 80:30080/TCP" time="0"></testcase>
     <testcase classname="findings.forward-drop" name="worker-1 and worker-2 drop connections that another node passes on" time="0">
-      <failure message="worker-1 and worker-2 drop connections that another node passes on" type="failed"><![CDATA[error[forward-drop]: worker-1 and worker-2 drop connections that another node passes on
-  path     client → cp-0:31118 → DNAT 10.244.1.3:8080 → VXLAN → worker-1 ✗ filter FORWARD
+      <failure message="worker-1 and worker-2 drop connections that another node passes on" type="failed"><![CDATA[error[forward-drop]: worker-1 and worker-2 drop connections that another node
+  passes on
+  path     client → cp-0:31118 → DNAT 10.244.1.3:8080 → VXLAN → worker-1
+           ✗ filter FORWARD
   affects  default/web
 
   nodes/worker-1/iptables-nft-save.txt:71 │ :FORWARD DROP [0:0]
   nodes/worker-2/iptables-nft-save.txt:71 │ :FORWARD DROP [0:0]
 
-  Docker set this policy. flannel's accept rules are in `iptables-legacy`, where they cannot override it.
+  Docker set this policy. flannel's accept rules are in `iptables-legacy`, where
+  they cannot override it.
 
   Fix, as root on worker-1 and worker-2:
     iptables-nft -A FORWARD -d 10.244.0.0/16 -m comment --comment 'let the  pod network through' -j ACCEPT
