@@ -119,7 +119,13 @@ func TestBrowserByKeyboard(t *testing.T) {
 
 func TestBrowserCopiesTheFix(t *testing.T) {
 	b := open(t, brokenCheck())
-	b.do(chromedp.Click(chromedp.CSS("#finding-0 .copy")), chromedp.Click(chromedp.CSS("#filter")))
+	b.do(chromedp.Click(chromedp.CSS("#finding-0 .copy")))
+	// The clipboard is written in the background; the button says when.
+	b.expect(`new Promise(function wait(done) {
+		const label = document.querySelector("#finding-0 .copy").textContent;
+		label === "Copy" ? setTimeout(wait, 10, done) : done(label);
+	})`, "Copied")
+	b.do(chromedp.Focus(chromedp.CSS("#filter")))
 	if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Commands: []string{"paste"}}); err != nil {
 		t.Fatal(err)
 	}
