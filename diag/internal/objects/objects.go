@@ -44,6 +44,9 @@ type Set struct {
 	// Unplaced marks the objects whose namespace no input tells, and which are
 	// taken to be in "default", or with the objects shown beside them.
 	Unplaced map[any]bool
+	// Changing marks the Services, as NAMESPACE/NAME, whose ports or endpoints
+	// changed while the nodes were read. A node's rules may show either state.
+	Changing map[string]bool
 	// Sources says where each object above was read, by its pointer.
 	Sources map[any]packet.Source
 }
