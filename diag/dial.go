@@ -120,7 +120,8 @@ func (d *dial) addAddress(addr netip.Addr, port uint16) error {
 		return fmt.Errorf("%s is the client's own address: say which node dials it, with --from node:NAME", addr)
 	case c.Holder(addr).Node != nil || c.PodAt(addr) != nil || addr.IsLoopback() || d.from.Node != nil && c.Host(d.from.Node).Holds(addr):
 		d.add(addr, port, nil)
-	case service.Port == nil && c.OnNodes(port, d.protocol).Kind == cluster.NodePort && !c.PodRange(addr).IsValid():
+	case service.Port == nil && !c.PodRange(addr).IsValid() && !c.IsEndpoint(netip.AddrPortFrom(addr, port)) &&
+		(c.OnNodes(port, d.protocol).Kind == cluster.NodePort || c.Nodes[0].AddressInvented && c.KnownPort(port)):
 		d.addEveryNode(port, true)
 	case service.Port != nil && slices.Contains(service.Port.Service.ProxiedIPs, addr) && c.Offer(nil, netip.AddrPortFrom(addr, port), d.protocol).Port != nil:
 		return d.addRelayed(service.Port.Service, port)

@@ -88,15 +88,24 @@ func (h *Host) NetworksInRules() []netip.Prefix {
 	return slices.SortedFunc(maps.Keys(networks), netip.Prefix.Compare)
 }
 
-// SameRules reports whether two hosts have the same tables, chains and rules.
+// SameRules reports whether two hosts have the same tables, chains and rules,
+// in any order: kube-proxy lists Services in an order of its own on each node.
 func (h *Host) SameRules(other *Host) bool {
 	sameChain := func(a, b *ruleset.Chain) bool {
 		return (a.Base == nil) == (b.Base == nil) && (a.Base == nil || a.Base.Policy == b.Base.Policy) &&
-			slices.EqualFunc(a.Rules, b.Rules, func(x, y ruleset.Listed) bool { return x.Text == y.Text })
+			slices.Equal(sortedTexts(a), sortedTexts(b))
 	}
 	return len(h.tables) == len(other.tables) && !slices.ContainsFunc(h.tables, func(t *ruleset.Table) bool {
 		return !slices.ContainsFunc(other.tables, func(u *ruleset.Table) bool {
 			return sameTable(t, u) && maps.EqualFunc(t.Chains, u.Chains, sameChain)
 		})
 	})
+}
+
+func sortedTexts(c *ruleset.Chain) (texts []string) {
+	for _, r := range c.Rules {
+		texts = append(texts, r.Text)
+	}
+	slices.Sort(texts)
+	return texts
 }

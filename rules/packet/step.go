@@ -104,6 +104,8 @@ type Place struct {
 	Chain   string
 	// Position counts from 1. It is 0 for the chain's policy.
 	Position int
+	// Assumed says that the table stands in for rules that are not in the input.
+	Assumed bool
 	// Handle is nft's number for the rule, or 0 if the dump has none.
 	Handle int
 }

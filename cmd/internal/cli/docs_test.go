@@ -24,15 +24,21 @@ var update = flag.Bool("update", false, "rewrite the sample output in the docs")
 var sample = regexp.MustCompile("(?ms)^```console\n\\$ kubectl nodeport ([^\n]*)\n(.*?)^```$")
 
 func TestSamplesAreReal(t *testing.T) {
-	path, err := filepath.Abs("../../../docs/output.md")
+	root, err := filepath.Abs("../../..")
 	if err != nil {
 		t.Fatal(err)
 	}
+	enterDemo(t)
+	for _, page := range []string{"README.md", "docs/output.md"} {
+		checkSamples(t, filepath.Join(root, page))
+	}
+}
+
+func checkSamples(t *testing.T, path string) {
 	doc, err := os.ReadFile(path)
 	if err != nil || !sample.Match(doc) {
 		t.Fatalf("no samples in %s: %v", path, err)
 	}
-	enterDemo(t)
 	want := sample.ReplaceAllStringFunc(string(doc), func(block string) string {
 		parts := sample.FindStringSubmatch(block)
 		stdout, stderr, _ := run(t.Context(), nil, strings.Fields(parts[1])...)
@@ -46,7 +52,7 @@ func TestSamplesAreReal(t *testing.T) {
 			t.Fatal(err)
 		}
 	} else if diff := cmp.Diff(string(doc), want); diff != "" {
-		t.Errorf("docs/output.md is out of date; -update rewrites it:\n%s", diff)
+		t.Errorf("%s is out of date; -update rewrites it:\n%s", path, diff)
 	}
 }
 

@@ -76,7 +76,7 @@ func (a *Attempt) addressCondition(n *cluster.Node, mappings []rules.Mapping) re
 	}) {
 		for _, rule := range chain.Rules() {
 			if strings.Contains(rule.Text, "KUBE-NODEPORTS") || strings.Contains(rule.Text, "@service-nodeports") {
-				return quoteShown(rule)
+				return path.Quote(rule)
 			}
 		}
 	}

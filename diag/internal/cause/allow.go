@@ -100,7 +100,7 @@ func describe(openings []opening) string {
 			kinds = append(kinds, o.Traffic.String())
 		}
 	}
-	return "It lets through " + list(kinds) + "."
+	return list(kinds)
 }
 
 // exceptions accepts the traffic right before what stops it, and so after any
@@ -118,13 +118,13 @@ func (c *Case) persistRules() string {
 	if c.First().Stop.Place.Backend == packet.NFTables {
 		return "Make the same change in the file that loads this table, usually /etc/nftables.conf."
 	}
-	return "Make the same change where these rules come from (/etc/iptables/rules.v4, /etc/sysconfig/iptables or a boot script). " +
+	return "Make the same change where these rules come from (/etc/iptables, /etc/sysconfig or a boot script). " +
 		"Do not save the whole running ruleset: it holds kube-proxy's rules of this moment."
 }
 
 // deletions removes the rules that stop the traffic.
 func (c *Case) deletions() Remedy {
-	r := Remedy{Persist: c.persistRules(), Opens: "It lets through everything that the rule stops."}
+	r := Remedy{Persist: c.persistRules(), Opens: "everything that the rule stops"}
 	for _, found := range c.Claims {
 		if found.endedByRule() {
 			run, undo, _ := change.Delete(found.Stop.Step)
@@ -183,6 +183,8 @@ func (c *Case) stoppedWhat() string {
 		return fmt.Sprintf("the %s tunnel between nodes (UDP %d)", s.Tunnel, s.Packet.Dst.Port())
 	case s.Tunnel != "":
 		return "the " + s.Tunnel + " tunnel between nodes"
+	case s.Kind == packet.Data:
+		return "established connections to " + c.services()
 	case s.Kind != packet.Request:
 		return "the replies of " + c.services()
 	case s.Hook == packet.Forward:

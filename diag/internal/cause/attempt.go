@@ -44,15 +44,7 @@ func (a *Attempt) quoteStop() report.Evidence {
 	if a.Stop == nil {
 		return report.Evidence{}
 	}
-	return quoteShown(a.Stop.Step)
-}
-
-// quoteShown quotes a step, unless it is a stand-in's, which is evidence of nothing.
-func quoteShown(s packet.Step) report.Evidence {
-	if s.Source.File == "" && s.Place.Backend == packet.NFTables {
-		return report.Evidence{}
-	}
-	return path.Quote(s)
+	return path.Quote(a.Stop.Step)
 }
 
 func (a *Attempt) translated() bool {

@@ -67,7 +67,7 @@ func Diagnose(ctx context.Context, scope *Scope, connections []path.Connection, 
 		}
 	}
 	slices.SortStableFunc(d.cases, func(a, b *Case) int {
-		return cmp.Or(rank(b.Severity)-rank(a.Severity), btoi(a.undecided)-btoi(b.undecided))
+		return cmp.Or(btoi(a.cause == &incompleteInput)-btoi(b.cause == &incompleteInput), rank(b.Severity)-rank(a.Severity), btoi(a.undecided)-btoi(b.undecided))
 	})
 	result := &Diagnosis{Findings: []report.Finding{}, Explains: make([][]int, len(connections))}
 	for i, c := range d.cases {
@@ -173,7 +173,9 @@ func judge(a *Attempt) (verdicts []verdict) {
 	}
 	// A connection that went astray ends as it must. Only if it was translated,
 	// and then met an obstacle, is there a second fault.
-	if !try(steering...) || a.Reading == report.OK || a.translated() && a.metObstacle() {
+	// A rule that is only partly shown is no suspect: a better dump settles that.
+	hidden := a.Doubt != nil && a.Stop != nil && a.Doubt.Kind == packet.MissingRules && a.Doubt.Step.Place == a.Stop.Place
+	if (!try(steering...) || a.translated() && a.metObstacle()) && !hidden {
 		try(stopping...)
 	}
 	if len(verdicts) == 0 {
@@ -287,7 +289,8 @@ func (d *diagnosis) finding(ctx context.Context, c *Case) report.Finding {
 	if c.cause.Next != nil {
 		f.Next = c.cause.Next(c)
 	}
-	if c.cause.Mend != nil {
+	// A fix for what may not be broken would do more harm than a better dump.
+	if first := c.First(); c.cause.Mend != nil && (first.Attempt == nil || first.Doubt == nil || first.Doubt.Kind == packet.ChainOrder || !first.Undecided) {
 		f.Fix = d.prove(ctx, c, c.cause.Mend(c))
 	}
 	return f

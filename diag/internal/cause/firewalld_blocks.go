@@ -26,7 +26,7 @@ The fix is a runtime command and its ´--permanent´ twin. Do not reload instead
 			return nil
 		}
 		found := a.blameStop()
-		if saved := a.Stop.Node.Saved; a.Stop.Source.File == "" && saved != nil && saved.Firewalld != nil {
+		if saved := a.Stop.Node.Saved; a.Stop.Place.Assumed && saved != nil && saved.Firewalld != nil {
 			for _, z := range saved.Firewalld.Zones {
 				if z.Name == a.firewalldZone() {
 					found.Evidence = []report.Evidence{quoteSource(z.Source, z.Text)}
@@ -66,7 +66,7 @@ func (a *Attempt) firewalldZone() string {
 // by trusting those too.
 func mendFirewalld(c *Case) (remedies []Remedy) {
 	for _, trustNodes := range []bool{false, true} {
-		r := Remedy{Persist: "Run each command's --permanent twin too. Do not reload."}
+		r := Remedy{Persist: "The --permanent twin keeps it. Do not reload."}
 		var opens []string
 		add := func(n *cluster.Node, what string, args ...string) {
 			run := append([]string{"firewall-cmd"}, args...)
@@ -95,7 +95,7 @@ func mendFirewalld(c *Case) (remedies []Remedy) {
 				trust(n, o.networkOf(src))
 			}
 		}
-		r.Opens = "It lets through " + strings.Join(opens, "; ") + "."
+		r.Opens = strings.Join(opens, "; ")
 		remedies = append(remedies, r)
 	}
 	return remedies

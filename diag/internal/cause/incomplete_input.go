@@ -1,7 +1,6 @@
 package cause
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -22,11 +20,13 @@ var incompleteInput = Cause{
 Missing routes, addresses, sysctls and sockets are filled in with the usual values instead, and listed as assumptions.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if len(a.Blind) > 0 {
+		doubted := a.Outcome == report.Unknown && a.Doubt != nil && !a.Doubt.Step.Place.Assumed
+		switch {
+		case doubted:
+		case len(a.Blind) > 0:
 			return blindSpot(a.Cluster, a.Blind[0], cluster.Family(a.Conn.To.Addr()))
-		}
-		if a.Outcome != report.Unknown || a.Doubt == nil {
-			return gap(nil, needPods)
+		default:
+			return unplacedPods()
 		}
 		variant := cannotTell
 		switch a.Doubt.Kind {
@@ -37,8 +37,10 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 		case packet.Sockets:
 			variant = needSockets
 		}
-		found := gap(a.Doubt.Node, variant, quoteShown(a.Doubt.Step))
-		found.Note = sentence(a.Doubt.Why)
+		found := gap(a.Doubt.Node, variant, path.Quote(a.Doubt.Step))
+		if found.Note = sentence(a.Doubt.Why); a.Doubt.Node == nil && variant != cannotTell {
+			found.Variant = cannotTell
+		}
 		return found
 	},
 	Inspect: func(s *Scope) (claims []*Claim) {
@@ -65,7 +67,9 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 		if s.Empty && s.Objects.Listed["Service"] {
 			claims = append(claims, gap(nil, nothingExposed))
 		} else if s.Empty {
-			claims = append(claims, gap(nil, needObjects))
+			found := gap(nil, needObjects)
+			found.Note = "It shows no Service to check."
+			claims = append(claims, found)
 		}
 		return claims
 	},
@@ -91,15 +95,12 @@ const (
 	needPolicy     = "rules on NODES set marks for policy routing, and the routing rules are not in the input"
 	needNetwork    = "the links and routes of NODES are not in the input, and they matter"
 	needSockets    = "the sockets of NODES are not in the input"
-	needPods       = "the input does not say which node runs which pod, or whether NetworkPolicies are enforced"
-	needObjects    = "the input lacks the Services and endpoints to check"
+	needObjects    = "the input lacks some of the cluster's API objects"
 	nothingExposed = "there is nothing to check: no Service has a node port, a load balancer or an external IP"
 	unknownAddress = "the address dialled is none of the cluster's, so it was traced as if NATed to each node"
 	unreadable     = "some of the input could not be read"
 	cannotTell     = "some connections cannot be decided"
 )
-
-const getObjects = "kubectl get nodes,services,endpointslices,pods,ingresses,networkpolicies -A -o json"
 
 var settles = map[string]string{
 	needRules:   "iptables-save; iptables-legacy-save; ip6tables-save; ipset save; nft list ruleset",
@@ -107,8 +108,7 @@ var settles = map[string]string{
 	needPolicy:  "ip rule; ip route show table all",
 	needNetwork: "ip -d address; ip route show table all",
 	needSockets: "ss -lntup",
-	needPods:    getObjects,
-	needObjects: getObjects,
+	needObjects: "kubectl get nodes,services,endpointslices,pods,ingresses,networkpolicies -A -o json",
 }
 
 func gap(n *cluster.Node, variant string, evidence ...report.Evidence) *Claim {
@@ -117,20 +117,25 @@ func gap(n *cluster.Node, variant string, evidence ...report.Evidence) *Claim {
 	return found
 }
 
+func unplacedPods() *Claim {
+	found := gap(nil, needObjects)
+	found.Note = "It does not say which nodes there are, or which runs which pod."
+	return found
+}
+
 func blindSpot(c *cluster.Cluster, n *cluster.Node, family int) *Claim {
 	switch shown := c.Host(n).Shows(family == 1); {
 	case n.Invented:
-		return gap(nil, needPods)
+		return unplacedPods()
 	case n.Blind[family]&(cluster.NoFilter|cluster.NoNAT) != 0:
 		found := gap(n, needRules)
-		for i, file := range slices.Sorted(maps.Keys(cmp.Or(n.Saved, &snapshot.Node{}).Failed)) {
-			if i == 0 {
-				found.Note = fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
-			}
+		if n.Saved != nil && len(n.Saved.Failed) > 0 {
+			file := slices.Min(slices.Collect(maps.Keys(n.Saved.Failed)))
+			found.Note = fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
 		}
 		return found
 	case shown.LegacyHint.File != "":
-		return gap(n, needLegacy, quoteSource(shown.LegacyHint, "tables present"))
+		return gap(n, needLegacy, quoteSource(shown.LegacyHint, "Warning: "+[2]string{"ip", "ip6"}[family]+"tables-legacy tables present"))
 	default:
 		return gap(n, needPolicy, path.Quote(shown.MarkHint))
 	}

@@ -35,7 +35,7 @@ The policy is about external traffic. A connection from the node itself, or from
 		_, rule := a.Find(func(h *path.Hop, s *packet.Step) bool {
 			return h.Node == n && s.Action == packet.Jumped && (strings.Contains(s.Text, "KUBE-SVC-") || strings.Contains(s.Text, "goto service-"))
 		})
-		return claim(report.Info, n, quoteShown(*cmp.Or(rule, dnat))).certain().as("shortcut")
+		return claim(report.Info, n, path.Quote(*cmp.Or(rule, dnat))).certain().as("shortcut")
 	},
 	// With no endpoints to walk to, the policy alone is worth a word.
 	Inspect: func(s *Scope) (claims []*Claim) {

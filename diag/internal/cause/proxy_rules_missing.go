@@ -7,6 +7,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -27,10 +28,27 @@ Either kube-proxy does not run on the node, cannot reach the API server or fails
 		if len(mappings) > 0 && (a.enteredProxyRules() || mappings[0].Rule.Place.Table == "") {
 			return nil
 		}
-		return claim(report.Error, n, a.missingEvidence(n))
+		return claim(report.Error, n, natEntrance(a.Host(n), a.Conn.To.Addr().Is6()))
+	},
+	// A whole nat table without them is suspect, though another backend may have them.
+	Inspect: func(s *Scope) (claims []*Claim) {
+		for _, n := range s.Entries {
+			if shown := s.Host(n).Shows(false); shown.NAT && n.Blind[0]&cluster.NoNAT != 0 && n.Dataplane == nil {
+				for _, p := range s.Ports {
+					found := claim(report.Warning, n, natEntrance(s.Host(n), false)).as("in these dumps")
+					found.Port, found.Undecided = p, true
+					claims = append(claims, found)
+				}
+			}
+		}
+		return claims
 	},
 	Tell: func(c *Case) (string, []string) {
 		a := c.First()
+		if c.Variant != "" {
+			return fmt.Sprintf("the dumps of %s have no kube-proxy rules for %s", c.nodes(), c.services()),
+				[]string{"Unless they are in a backend that is not shown (nftables, IPVS, the other iptables), kube-proxy is down there or was flushed.", c.proxyState()}
+		}
 		details := append([]string{c.proxyState()}, flushedByFirewalld(c.Host(a.Node))...)
 		if a.endedBy(path.PortHeld) {
 			details = append(details, "kube-proxy's own socket still holds the port, so connections open and then hang.")
@@ -41,10 +59,10 @@ Either kube-proxy does not run on the node, cannot reach the API server or fails
 	Next: proxyLogs,
 }
 
-// missingEvidence quotes the chain that should have led to the rule.
-func (a *Attempt) missingEvidence(n *cluster.Node) report.Evidence {
-	for _, chain := range a.Host(n).Chains(func(p packet.Place) bool {
-		return p.Table == "nat" && p.Chain == "PREROUTING" && (p.Family == packet.IPv6) == a.Conn.To.Addr().Is6()
+// natEntrance quotes the chain that should have led to the rule.
+func natEntrance(h *rules.Host, ipv6 bool) report.Evidence {
+	for _, chain := range h.Chains(func(p packet.Place) bool {
+		return p.Table == "nat" && p.Chain == "PREROUTING" && (p.Family == packet.IPv6) == ipv6
 	}) {
 		return path.Quote(chain.Policy)
 	}

@@ -37,16 +37,16 @@ kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin
 		if snat != nil || visited(at, packet.Reply) || !astray || !a.natIsShown(at) {
 			return nil
 		}
-		found := claim(report.Error, at, quoteShown(*dnat))
+		found := claim(report.Error, at, path.Quote(*dnat))
 		found.Note = fmt.Sprintf("%s sends the request on with the client's address, %s, so the backend answers straight to it.", at.Name, a.Source)
 		return found
 	},
 	Tell: func(c *Case) (string, []string) {
 		return fmt.Sprintf("replies of %s bypass %s, which translated the request", c.services(), c.nodes()), []string{c.First().Note,
-			"Check kube-proxy's clusterCIDR and the network plugin's masquerading. The fix does it for them, for translated connections only."}
+			"Check kube-proxy's clusterCIDR and the network plugin's masquerading. The fix masquerades these connections, so backends see the node's address."}
 	},
 	Mend: func(c *Case) []Remedy {
-		remedies := c.each("Mend kube-proxy's or the network plugin's configuration; this rule only bridges the time.", func(found *Claim) []Command {
+		return c.each("Mend kube-proxy's or the network plugin's configuration; this rule only bridges the time.", func(found *Claim) []Command {
 			if found.Severity == "" {
 				return nil
 			}
@@ -62,7 +62,5 @@ kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin
 			}
 			return []Command{{Node: found.Node, Run: rule("-I"), Undo: rule("-D")}}
 		})
-		remedies[0].Opens = "Backends then see the node's address for these clients, not the client's."
-		return remedies
 	},
 }

@@ -37,7 +37,7 @@ Loose mode (2) asks only that some route back exists. The larger of the link's v
 			old, _ := c.Host(found.Node).Setting(name)
 			return []Command{sysctl(found.Node, name, old.Value, 2)}
 		})
-		remedies[0].Opens = "That link then takes packets from any source that the node has a route to."
+		remedies[0].Opens = "that link, to any source that the node has a route to"
 		return remedies
 	},
 }

@@ -24,10 +24,10 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 			return nil
 		}
 		n, dnat := a.Translation()
-		if n != nil && owner.Of(a.Host(n), *dnat) == owner.KubeProxy && isStale(offer.Port, dnat.Packet.Dst) && dnat.Source.File != "" {
+		if n != nil && owner.Of(a.Host(n), *dnat) == owner.KubeProxy && isStale(offer.Port, dnat.Packet.Dst) && !dnat.Place.Assumed {
 			return staleRule(a.Cluster, n, offer.Port, *dnat, dnat.Packet.Dst)
 		}
-		if n = a.proxyNode(); !a.turnedAway() || a.Stop.Source.File == "" || !offer.Port.Service.EndpointsKnown || len(a.proxyMappings(n)) == 0 ||
+		if n = a.proxyNode(); !a.turnedAway() || a.Stop.Place.Assumed || !offer.Port.Service.EndpointsKnown || len(a.proxyMappings(n)) == 0 ||
 			a.wantsLocal() && (!offer.Port.RunsOn(n) || knowsLocalEndpoint(n, offer.Port)) {
 			return nil
 		}

@@ -23,7 +23,7 @@ ufw keeps its rules over a reboot.`,
 			return nil
 		}
 		found := a.blameStop()
-		if saved := a.Stop.Node.Saved; a.Stop.Source.File == "" && saved != nil && saved.UFW != nil {
+		if saved := a.Stop.Node.Saved; a.Stop.Place.Assumed && saved != nil && saved.UFW != nil {
 			found.Evidence = []report.Evidence{quoteSource(saved.UFW.Source, "Status: active")}
 		}
 		return found

@@ -67,7 +67,9 @@ Any other pair is refused or times out, in a cluster that is perfectly sound. Th
 
 func whose(a *Attempt) string {
 	addr := a.Conn.To.Addr()
-	if n := a.Conn.Offer.Node; n != nil {
+	if n := a.Conn.Offer.Node; n != nil && n.AddressInvented {
+		return "a node"
+	} else if n != nil {
 		return fmt.Sprintf("node %s (%s)", n.Name, addr)
 	}
 	offer := a.ServiceAt(addr)

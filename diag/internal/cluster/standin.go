@@ -151,7 +151,11 @@ func (w *standInWriter) addPort(p *Port, onlyMasquerade bool) {
 		external = append(external, at(addr))
 	}
 	if p.NodePort != 0 {
-		external = append(external, fmt.Sprintf("%s dport %d fib daddr type local", p.Protocol, p.NodePort))
+		match := fmt.Sprintf("%s dport %d fib daddr type local", p.Protocol, p.NodePort)
+		if onlyMasquerade || w.like.Is6() { // loopback is not served there
+			match += fmt.Sprintf(" %s daddr != %s", w.ip, [2]string{"127.0.0.0/8", "::1"}[Family(w.like)])
+		}
+		external = append(external, match)
 	}
 	everywhere, here := "continue", "continue"
 	if !onlyMasquerade {

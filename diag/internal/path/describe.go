@@ -45,6 +45,9 @@ func reportStep(s packet.Step) report.Step {
 
 // Quote returns a step's text and source as evidence.
 func Quote(s packet.Step) report.Evidence {
+	if s.Place.Assumed { // a stand-in is evidence of nothing
+		return report.Evidence{}
+	}
 	return report.Evidence{File: s.Source.File, Line: s.Source.Line, Text: s.Text}
 }
 
@@ -56,6 +59,8 @@ func Where(s packet.Step) string {
 		return "IPVS"
 	case at.Table == "":
 		return ""
+	case at.Assumed:
+		return at.Table + "'s assumed rules"
 	case at.Backend == packet.NFTables:
 		return fmt.Sprintf("nft %s %s %s", at.Family, at.Table, at.Chain)
 	}
@@ -119,7 +124,7 @@ func (p *Path) ending(last *cluster.Node) string {
 		}
 		return " ✗ " + what
 	case p.Reading == report.Unknown:
-		return " ? " + cmp.Or(Where(p.Doubt.Step), "unknown")
+		return " ? " + cmp.Or(Where(p.Doubt.Step), "undecided")
 	}
 	return ""
 }

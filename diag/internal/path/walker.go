@@ -49,6 +49,9 @@ func (w *Walker) Walk(conn *Connection) []Path {
 		w.startRun()
 		w.path, w.sessions, w.at = Path{Target: conn.To}, w.sessions[:0], nil
 		w.connect()
+		if pod := w.Cluster.PodAt(w.path.Target.Addr()); pod != nil && pod.NodeGuessed {
+			w.path.Guessed = true
+		}
 		if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
 			w.path.Reading = report.Timeout // it fails; whether the refusal gets back is open
 		}
@@ -73,7 +76,7 @@ func (w *Walker) stands(p *Path) bool {
 	standIn := slices.ContainsFunc(p.Blind, func(n *cluster.Node) bool { return w.blindness(n)&cluster.NoNAT != 0 })
 	switch s := p.Stop; s.Action {
 	case packet.Dropped, packet.Rejected:
-		if s.Text == "" || s.Source.File == "" && len(p.Blind) > 0 { // a stand-in's: sure only as far as the API goes
+		if s.Place.Assumed { // a stand-in's: sure only as far as the API goes
 			return owner.OfChain(s.Place) == owner.KubeProxy
 		}
 		return !standIn // which may mark or masquerade otherwise than the real rules

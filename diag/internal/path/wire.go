@@ -19,7 +19,6 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 	c, n, hop, link := w.Cluster, s.node, fate.NextHop, fate.Link
 	pod := c.PodAt(hop)
 	if pod != nil && pod.Node == n && pod.Link == link.Name {
-		w.path.Guessed = w.path.Guessed || pod.NodeGuessed
 		return place{party: party{Node: n, Pod: pod}}, true
 	}
 	// A local bridge whose network overlaps the nodes' leads to none of them.

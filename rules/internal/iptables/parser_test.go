@@ -92,7 +92,7 @@ func TestSaveShapes(t *testing.T) {
 func TestListShapes(t *testing.T) {
 	const columns = "target prot opt source destination|"
 	for _, c := range [][2]string{
-		{"Chain INPUT (policy DROP)|" + columns + "ACCEPT all -- anywhere anywhere|  tcp -- 10.0.0.1 anywhere tcp dpt:ssh", "filter* INPUT=D??"},
+		{"Chain INPUT (policy DROP)|" + columns + "ACCEPT all -- anywhere anywhere|  tcp -- 10.0.0.1 anywhere tcp dpt:ssh", "filter* INPUT=D?r"},
 		{"Chain FORWARD (policy DROP)|" + columns + "F all -- anywhere anywhere /* kubernetes forwarding rules */||Chain F (1 references)|" +
 			columns + "DROP all -- anywhere anywhere ctstate INVALID", "filter* F=r FORWARD=Dr"},
 		{"Chain INPUT (policy DROP)|" + columns + "ACCEPT tcp -- anywhere anywhere /* http/https */", "filter* INPUT=D?"},

@@ -94,7 +94,9 @@ func (r *saveReading) read(line string) {
 // interrupt ends the open section where something else begins.
 func (r *saveReading) interrupt() {
 	if s := r.open; s != nil && s.needsCommit {
-		r.problem(s.line, "the table that starts here has no COMMIT, so it is cut off")
+		if !r.Fragment { // where that is expected
+			r.problem(s.line, "the table that starts here has no COMMIT, so it is cut off")
+		}
 		s.elide(r.line)
 	}
 	r.open = nil

@@ -141,15 +141,23 @@ func (r *Rule) IsGap() bool {
 	return gap
 }
 
-// Opaque reports whether a part of the rule cannot be evaluated.
+// Opaque reports whether a part of the rule cannot be evaluated. A condition
+// with nothing after it, as in a rate-limited LOG, never has to be.
 func (r *Rule) Opaque() bool {
-	return slices.ContainsFunc(r.Statements, func(s Statement) bool {
+	unsure := false
+	for _, s := range r.Statements {
 		switch s.(type) {
-		case UnknownMatch, UnknownAction:
+		case UnknownAction:
 			return true
+		case UnknownMatch:
+			unsure = true
+		case action:
+			if unsure {
+				return true
+			}
 		}
-		return false
-	})
+	}
+	return false
 }
 
 // Targets lists the chains that the rule can jump or go to.
