@@ -132,7 +132,7 @@ func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []
 }
 
 func (p *plan) survey(ctx context.Context, e *entry) (s survey) {
-	walker := &path.Walker{Cluster: p.Cluster}
+	walker := &path.Walker{Cluster: p.Cluster, TakeShortcuts: true}
 	blindSeen := map[*cluster.Node]bool{}
 	var conn path.Connection
 	var current row

@@ -6,6 +6,7 @@ package diag
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
@@ -19,7 +20,8 @@ type Input = snapshot.Input
 
 // Snapshot is a cluster's state at one time. It is safe for concurrent use.
 type Snapshot struct {
-	cluster *cluster.Cluster
+	saved   *snapshot.Snapshot
+	cluster func() (*cluster.Cluster, error)
 	inputs  []report.Input
 }
 
@@ -30,11 +32,33 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := cluster.New(saved)
-	if err != nil {
-		return nil, err
+	whole := sync.OnceValues(func() (*cluster.Cluster, error) { return cluster.New(saved, 0) })
+	return &Snapshot{saved, whole, append([]report.Input{}, saved.Inputs...)}, nil
+}
+
+// manyRules is the number of rules from which recovering every Service from them
+// would take longer than the rest of a trace.
+var manyRules = 50_000
+
+// narrowedTo returns the snapshot with only the Services that a trace dials, if
+// they have to be recovered from many rules and are found there.
+func (s *Snapshot) narrowedTo(opts TraceOptions) *Snapshot {
+	rules := 0
+	for _, input := range s.inputs {
+		rules += input.Rules
 	}
-	return &Snapshot{c, append([]report.Input{}, saved.Inputs...)}, nil
+	_, port, _, err := splitTarget(opts.To)
+	if err != nil || rules < manyRules || s.saved.Objects.Listed["Service"] {
+		return s
+	}
+	c, err := cluster.New(s.saved, port)
+	if err != nil {
+		return s
+	}
+	if d, err := resolve(c, opts); err != nil || !d.connections[0].Offer.Proxied() {
+		return s
+	}
+	return &Snapshot{s.saved, func() (*cluster.Cluster, error) { return c, nil }, s.inputs}
 }
 
 // Topics returns the long form of every finding, sorted by ID.
@@ -43,7 +67,9 @@ func Topics() []report.Topic { return cause.Topics() }
 // after returns the cluster as it would be after the commands, and the
 // assumptions that its results start with.
 func (s *Snapshot) after(commands []string) (c *cluster.Cluster, assumptions []string, err error) {
-	c = s.cluster
+	if c, err = s.cluster(); err != nil {
+		return nil, nil, err
+	}
 	for _, command := range commands {
 		if c, err = change.WhatIf(c, command); err != nil {
 			return nil, nil, err

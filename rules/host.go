@@ -3,6 +3,7 @@ package rules
 import (
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
@@ -23,6 +24,7 @@ type Host struct {
 	shown    shown
 
 	// Derived from the above.
+	classes    func() *classes
 	hooks      hooks
 	routes     []Route
 	router     *iproute.Router
@@ -77,6 +79,7 @@ func (h *Host) deriveNetwork() {
 		h.hasAliases = h.hasAliases || len(l.Aliases) > 0
 	}
 	h.learnNeighbours()
+	h.classes = sync.OnceValue(h.findClasses)
 	h.forward = h.number(1, "net.ipv6.conf.all.forwarding") != 0
 }
 
@@ -113,7 +116,7 @@ func (h *Host) WithStandIn(d *Dump) *Host {
 		})
 	})
 	edited.tables = append(edited.tables, d.tables...)
-	edited.hooks = newHooks(edited.tables)
+	edited.hooks, edited.classes = newHooks(edited.tables), sync.OnceValue(edited.findClasses)
 	return &edited
 }
 

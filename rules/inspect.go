@@ -22,9 +22,17 @@ type Chain struct {
 }
 
 // Chains returns the chains for which keep is true, by table and then by name.
-func (h *Host) Chains(keep func(packet.Place) bool) []Chain {
-	var chains []Chain
-	for _, t := range h.tables {
+func (h *Host) Chains(keep func(packet.Place) bool) []Chain { return chainsOf(h.tables, keep) }
+
+// ChainsBeside is Chains for the one table that a place is in.
+func (h *Host) ChainsBeside(at packet.Place, keep func(packet.Place) bool) []Chain {
+	return chainsOf(slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
+		return t.Backend != at.Backend || t.Family != at.Family || t.Name != at.Table
+	}), keep)
+}
+
+func chainsOf(tables []*ruleset.Table, keep func(packet.Place) bool) (chains []Chain) {
+	for _, t := range tables {
 		start := len(chains)
 		for name, c := range t.Chains {
 			if !keep(packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Chain: name}) {

@@ -82,6 +82,10 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 	if s.run.Guide.Recording() {
 		s.run.Guide.Record(s.run.Step())
 	}
+	if side == conntrack.Destination && len(s.memory) == 0 {
+		s.translated = packet.Translated{Packet: *p, ConnMark: s.run.Tracking.Entry.Mark, In: s.run.In, Out: s.run.Out}
+		return !s.run.Guide.Translated(&s.translated) || s.finish(Known)
+	}
 	return true
 }
 

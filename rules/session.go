@@ -19,15 +19,16 @@ type Session struct {
 	aliases []alias
 
 	// The packet in hand.
-	run      ruleset.Run
-	hook     packet.Hook
-	in, out  *link
-	nextHop  netip.Addr
-	route    *Route
-	bound    string // the link that the sender insists on
-	balanced bool   // IPVS has dealt with it
-	origin   netip.AddrPort
-	fate     Fate
+	run        ruleset.Run
+	hook       packet.Hook
+	in, out    *link
+	nextHop    netip.Addr
+	route      *Route
+	bound      string // the link that the sender insists on
+	balanced   bool   // IPVS has dealt with it
+	origin     netip.AddrPort
+	fate       Fate
+	translated packet.Translated
 }
 
 type alias struct{ link, name string }
@@ -41,6 +42,7 @@ const (
 	Delivered            // to the host itself, whether or not anything listens
 	Stopped              // by Fate.Stop
 	Undecided            // because of Fate.Doubt
+	Known                // to the guide, which stopped it
 )
 
 // Fate is the result of taking a packet through a host.

@@ -150,6 +150,13 @@ type Doubt struct {
 	Step Step
 }
 
+// Translated is all that a host holds of a connection right after its DNAT.
+type Translated struct {
+	Packet   Packet
+	ConnMark uint32
+	In, Out  string
+}
+
 // Guide settles what a host's state does not, and hears what happens. A host
 // is deterministic given its guide's answers, so a caller sees every branch by
 // sending the same packets again and answering differently.
@@ -165,6 +172,9 @@ type Guide interface {
 	// Queue gives the verdict of the program that a rule hands the packet to:
 	// Accepted, Dropped or Undecided.
 	Queue(rule Step) Action
+	// Translated hears of a connection's destination NAT. If it knows the rest
+	// already it reports true, and the host goes no further.
+	Translated(*Translated) (done bool)
 	// Recording reports whether Record wants steps; they cost time to make.
 	Recording() bool
 	Record(Step)

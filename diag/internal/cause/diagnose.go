@@ -122,23 +122,25 @@ func (d *diagnosis) notePassed(a *Attempt) {
 
 // judgeAll walks and judges connections on all cores, and visits them in order.
 func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[path.Obstacle]bool, visit func(int, []*Attempt, []verdict)) {
+	walkers := make([]path.Walker, parallel.Cores())
+	for i := range walkers {
+		// A path that takes a shortcut has fewer hops to show, so only where it pays.
+		walkers[i] = path.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: len(which) > batchSize}
+	}
 	for batch := range slices.Chunk(which, batchSize) {
 		if ctx.Err() != nil {
 			return
 		}
 		attempts, verdicts := make([][]*Attempt, len(batch)), make([][]verdict, len(batch))
-		parallel.Workers(len(batch), func() func(int) {
-			walker := &path.Walker{Cluster: c, Lift: lifted, KeepHops: true}
-			return func(i int) {
-				conn := &d.connections[batch[i]]
-				for _, p := range walker.Walk(conn) {
-					a := &Attempt{c, conn, &p}
-					attempts[i], verdicts[i] = append(attempts[i], a), append(verdicts[i], judge(a)...)
-				}
-				// A cause that names the open question says more than "cannot tell".
-				if slices.ContainsFunc(verdicts[i], func(v verdict) bool { return v.Undecided && v.cause != &incompleteInput }) {
-					verdicts[i] = slices.DeleteFunc(verdicts[i], func(v verdict) bool { return v.Variant == cannotTell })
-				}
+		parallel.Spread(len(batch), func(core, i int) {
+			conn := &d.connections[batch[i]]
+			for _, p := range walkers[core].Walk(conn) {
+				a := &Attempt{c, conn, &p}
+				attempts[i], verdicts[i] = append(attempts[i], a), append(verdicts[i], judge(a)...)
+			}
+			// A cause that names the open question says more than "cannot tell".
+			if slices.ContainsFunc(verdicts[i], func(v verdict) bool { return v.Undecided && v.cause != &incompleteInput }) {
+				verdicts[i] = slices.DeleteFunc(verdicts[i], func(v verdict) bool { return v.Variant == cannotTell })
 			}
 		})
 		for i, conn := range batch {

@@ -41,13 +41,14 @@ type Model struct {
 	// matter which of them runs a pod.
 	NodesAlike bool
 
-	nodeNamed map[string]*Node
-	podNamed  map[string]*Pod
-	podAt     map[netip.Addr]*Pod
-	holders   map[netip.Addr]Holder
-	offers    map[offerKey]Offer
-	endpoints map[netip.AddrPort]bool
-	podRanges func() []netip.Prefix
+	nodeNamed    map[string]*Node
+	podNamed     map[string]*Pod
+	podAt        map[netip.Addr]*Pod
+	holders      map[netip.Addr]Holder
+	offers       map[offerKey]Offer
+	endpoints    map[netip.AddrPort]bool
+	podRanges    func() []netip.Prefix
+	guessesNodes bool
 }
 
 // Holder is the node and link that have an address.
@@ -82,7 +83,9 @@ type Node struct {
 	// NetworkInferred says that some of its links or routes are the usual ones.
 	NetworkInferred bool
 
-	index    int
+	index int
+	// own is its host without stand-ins.
+	own      *rules.Host
 	mappings func() []rules.Mapping
 }
 
@@ -126,6 +129,8 @@ type Pod struct {
 	Sockets []rules.Socket
 	// NodeGuessed says that the input does not tell which node runs the pod.
 	NodeGuessed bool
+	// SharesAddress says that another pod, going or coming, has the same address.
+	SharesAddress bool
 	// Relays is the Service to which the pod passes connections on without
 	// listening, as k3s's svclb pods do.
 	Relays *Service
@@ -150,8 +155,10 @@ func sameFamily(addrs []netip.Addr, like netip.Addr) netip.Addr {
 	return netip.Addr{}
 }
 
-// New builds the cluster that a snapshot describes.
-func New(s *snapshot.Snapshot) (*Cluster, error) {
+// New builds the cluster that a snapshot describes. If onlyPort is not 0, it
+// recovers from the rules only the Services with that port, which saves most of
+// the work on a large node.
+func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
 	c := &Cluster{Model: &Model{
 		Objects: &s.Objects, Problems: s.Problems, Notes: slices.Clone(s.Notes),
 		nodeNamed: map[string]*Node{}, podNamed: map[string]*Pod{}, podAt: map[netip.Addr]*Pod{},
@@ -161,7 +168,7 @@ func New(s *snapshot.Snapshot) (*Cluster, error) {
 	c.addNodes(s)
 	c.addPods(s)
 	c.addServices()
-	c.recoverServices()
+	c.recoverServices(onlyPort)
 	c.placeEndpoints()
 	c.inferNetworks()
 	c.indexAddresses()
@@ -188,6 +195,11 @@ func (m *Model) Pod(name string) *Pod { return m.podNamed[name] }
 
 // PodAt returns the pod with an address of its own, or nil.
 func (m *Model) PodAt(addr netip.Addr) *Pod { return m.podAt[addr] }
+
+// NodeIsGuessed reports whether an address is a pod's whose node is a guess.
+func (m *Model) NodeIsGuessed(addr netip.Addr) bool {
+	return m.guessesNodes && m.podAt[addr] != nil && m.podAt[addr].NodeGuessed
+}
 
 // Holder returns the one node that has an address. Node is nil if none has, or
 // if several have it, as with docker0's.

@@ -72,7 +72,10 @@ func lacksProxyRules(n *Node, h *rules.Host) bool {
 
 // HasProxyRules reports whether the node's own rules serve any Service.
 func (n *Node) HasProxyRules(ipv6 bool) bool {
-	return slices.ContainsFunc(n.Mappings(), func(m rules.Mapping) bool {
-		return m.IPv6 == ipv6 && m.To.IsValid() && !m.Detached && owner.OfMapping(&m) == owner.KubeProxy
-	})
+	for m := range n.own.EachMapping(0) {
+		if m.IPv6 == ipv6 && m.To.IsValid() && !m.Detached && owner.OfMapping(m) == owner.KubeProxy {
+			return true
+		}
+	}
+	return false
 }

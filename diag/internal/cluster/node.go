@@ -46,7 +46,7 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 	parallel.Each(len(c.Nodes), func(i int) {
 		if n := c.Nodes[i]; n.Saved != nil {
 			c.hosts[i], notes[i] = rules.NewHost(n.Saved.Dumps, n.Saved.Whole && !failedToReadRules(n.Saved))
-			n.mappings = sync.OnceValue(c.hosts[i].Mappings)
+			n.own, n.mappings = c.hosts[i], sync.OnceValue(c.hosts[i].Mappings)
 		}
 	})
 	c.Notes = append(c.Notes, slices.Concat(notes...)...)
@@ -58,8 +58,8 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 
 // addNode adds a node of which nothing is known yet.
 func (c *Cluster) addNode(name string) *Node {
-	n := &Node{Name: name, index: len(c.Nodes), mappings: func() []rules.Mapping { return nil }}
 	host, _ := rules.NewHost(nil, false)
+	n := &Node{Name: name, index: len(c.Nodes), own: host, mappings: host.Mappings}
 	c.Nodes, c.hosts, c.nodeNamed[name] = append(c.Nodes, n), append(c.hosts, host), n
 	return n
 }

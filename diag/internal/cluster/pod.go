@@ -46,9 +46,14 @@ func (c *Cluster) addPod(p *Pod) {
 	}
 	for _, a := range p.Addrs {
 		// An address passes from a pod that is going to its successor.
-		if old := c.podAt[a]; !p.HostNetwork && (old == nil || old.Terminating()) {
+		old := c.podAt[a]
+		if old != nil && !p.HostNetwork {
+			old.SharesAddress, p.SharesAddress = true, true
+		}
+		if !p.HostNetwork && (old == nil || old.Terminating()) {
 			c.podAt[a] = p
 		}
+		c.guessesNodes = c.guessesNodes || p.NodeGuessed
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 
 // recoverServices learns from kube-proxy's rules what the API objects leave
 // out: whole Services, or the endpoints of those that are shown.
-func (c *Cluster) recoverServices() {
+func (c *Cluster) recoverServices(onlyPort uint16) {
 	allServices := c.Objects.Listed["Service"]
 	if allServices && !slices.ContainsFunc(c.Services, func(s *Service) bool { return !s.EndpointsKnown }) {
 		return
@@ -33,11 +33,10 @@ func (c *Cluster) recoverServices() {
 	}
 	known := len(c.Services)
 	for _, n := range c.Nodes {
-		mappings := n.Mappings()
 		// Cluster IPs go first, so that a node port without a name can join one.
 		for _, nodePorts := range []bool{false, true} {
-			for i := range mappings {
-				if m := &mappings[i]; m.Port != 0 && !m.Detached && owner.OfMapping(m) == owner.KubeProxy && c.isNodePort(n, m) == nodePorts {
+			for m := range n.own.EachMapping(onlyPort) {
+				if m.Port != 0 && !m.Detached && owner.OfMapping(m) == owner.KubeProxy && c.isNodePort(n, m) == nodePorts {
 					r.add(m, nodePorts, !allServices)
 				}
 			}

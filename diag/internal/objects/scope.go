@@ -157,7 +157,8 @@ func evidentScopes(items []item) []scope {
 		}
 	}
 	// One query has one scope, so a kind that spans namespaces vouches for the others.
-	everywhere := false
+	// Nodes beside them show that no label selector narrowed it.
+	everywhere := has["Node"] && spans["Service"] && spans["Pod"]
 	for _, kind := range []string{"Pod", "Service", "Endpoints", "EndpointSlice"} {
 		everywhere = everywhere || landmark[kind] && spans[kind]
 	}

@@ -87,7 +87,7 @@ func Of(h *rules.Host, s packet.Step) Owner {
 
 // InTable reports whether the owner has chains in the table of that place.
 func InTable(h *rules.Host, at packet.Place, o Owner) bool {
-	return len(h.Chains(func(p packet.Place) bool { return SameTable(p, at) && OfChain(p) == o })) > 0
+	return len(h.ChainsBeside(at, func(p packet.Place) bool { return OfChain(p) == o })) > 0
 }
 
 // OnHost reports whether the owner has chains anywhere on the host.

@@ -7,24 +7,20 @@ import (
 	"sync/atomic"
 )
 
-// Each calls work for 0 to n-1, in no set order, and waits for all.
-func Each(n int, work func(i int)) {
-	Workers(n, func() func(int) { return work })
-}
+// Cores is the number of goroutines that share the work.
+var Cores = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
 
-// Workers is Each with state for each goroutine: start makes the function that
-// one goroutine calls.
-func Workers(n int, start func() func(i int)) {
+// Each calls work for 0 to n-1, in no set order, and waits for all.
+func Each(n int, work func(i int)) { Spread(n, func(_, i int) { work(i) }) }
+
+// Spread is Each for work that keeps state for each core.
+func Spread(n int, work func(core, i int)) {
 	var next atomic.Int64
 	var running sync.WaitGroup
-	for range min(n, runtime.GOMAXPROCS(0)) {
+	for core := range min(n, Cores()) {
 		running.Go(func() {
-			for work := start(); ; {
-				i := int(next.Add(1)) - 1
-				if i >= n {
-					return
-				}
-				work(i)
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				work(core, i)
 			}
 		})
 	}

@@ -89,6 +89,8 @@ func (w *Walker) relay(s *session, fate *rules.Fate, p *packet.Packet) (party, b
 			w.stop(packet.Step{Action: Looped, Packet: *p})
 			w.path.Outcome = report.Unreachable // by ICMP time-exceeded
 			return party{}, false
+		case fate.End == rules.Known:
+			return party{}, false
 		case fate.End == rules.Undecided:
 			return party{}, w.undecided(fate.Doubt)
 		case fate.End == rules.Stopped:

@@ -113,6 +113,8 @@ func (w *Walker) listens(server party, request *packet.Packet) bool {
 	return true
 }
 
+const podsListen = "Where a pod's sockets are not in the input, it listens on its target port."
+
 func (w *Walker) podListens(server party, request *packet.Packet) bool {
 	pod := server.Pod
 	if w.blindness(pod.Node)&cluster.NoFilter != 0 && !w.policyAllows(request, request.Flow, cluster.Ingress) {
@@ -123,7 +125,7 @@ func (w *Walker) podListens(server party, request *packet.Packet) bool {
 		w.assume("k3s's svclb pods pass connections on to their Service, inside the pod.")
 		return true
 	case pod.Sockets == nil || request.Protocol == packet.SCTP:
-		w.assume("Where a pod's sockets are not in the input, it listens on its target port.")
+		w.assume(podsListen)
 		return true
 	case listener(pod.Sockets, request.Flow) != nil:
 		return true
@@ -194,6 +196,7 @@ func listener(sockets []rules.Socket, flow packet.Flow) *rules.Socket {
 // policyAllows judges by the NetworkPolicy objects, where the rules that
 // enforce them are not shown.
 func (w *Walker) policyAllows(request *packet.Packet, flow packet.Flow, direction cluster.Direction) bool {
+	w.shortcuts.unfit = w.shortcuts.unfit || len(w.Cluster.Objects.NetworkPolicies) > 0
 	policy := w.Cluster.Denies(flow, direction)
 	if policy == nil {
 		return true

@@ -18,12 +18,17 @@ type Walker struct {
 	Lift map[Obstacle]bool
 	// KeepHops records each path's hops and steps, which is slower.
 	KeepHops bool
+	// TakeShortcuts skips what follows a DNAT if its like has worked before. The
+	// outcomes are the same, but such a path has no hops past that point. The
+	// fields above must not change between walks then.
+	TakeShortcuts bool
 	// Assumptions collects what the walks have taken for granted.
 	Assumptions []string
 
 	brancher
-	conn *Connection
-	path Path
+	shortcuts shortcuts
+	conn      *Connection
+	path      Path
 	// sessions are the nodes met in this run; those past the length are spares.
 	sessions []*session
 	at       *cluster.Node
@@ -49,7 +54,8 @@ func (w *Walker) Walk(conn *Connection) []Path {
 		w.startRun()
 		w.path, w.sessions, w.at = Path{Target: conn.To}, w.sessions[:0], nil
 		w.connect()
-		if pod := w.Cluster.PodAt(w.path.Target.Addr()); pod != nil && pod.NodeGuessed {
+		w.finishShortcut()
+		if w.Cluster.NodeIsGuessed(w.path.Target.Addr()) {
 			w.path.Guessed = true
 		}
 		if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
@@ -150,9 +156,13 @@ func (w *Walker) assume(assumption string) {
 // guide is the walker as hosts see it.
 type guide Walker
 
-func (g *guide) Guess(n int, d packet.Doubt) int { return g.guess(n, Doubt{g.at, d}) }
-func (g *guide) Assume(assumption string)        { (*Walker)(g).assume(assumption) }
-func (g *guide) Recording() bool                 { return g.KeepHops }
+func (g *guide) Guess(n int, d packet.Doubt) int {
+	g.shortcuts.unfit = true
+	return g.guess(n, Doubt{g.at, d})
+}
+
+func (g *guide) Assume(assumption string) { (*Walker)(g).assume(assumption) }
+func (g *guide) Recording() bool          { return g.KeepHops }
 
 func (g *guide) Record(step packet.Step) {
 	if hops := g.path.Hops; len(hops) > 0 {
@@ -178,6 +188,7 @@ func (g *guide) Queue(rule packet.Step) packet.Action {
 	if owner.OfChain(rule.Place) != owner.NetworkPolicy || !g.Cluster.Objects.Listed["NetworkPolicy"] {
 		return packet.Undecided
 	}
+	g.shortcuts.unfit = g.shortcuts.unfit || len(g.Cluster.Objects.NetworkPolicies) > 0
 	g.Assume("The policy engine behind a queue rule does what the NetworkPolicy objects say.")
 	for direction, addr := range map[cluster.Direction]netip.Addr{cluster.Ingress: rule.Packet.Dst.Addr(), cluster.Egress: rule.Packet.Src.Addr()} {
 		if pod := g.Cluster.PodAt(addr); rule.Packet.Kind == packet.Request && pod != nil && pod.Node == g.at &&

@@ -20,9 +20,9 @@ var seed = maphash.MakeSeed()
 
 func hash(text string) uint64 { return maphash.String(seed, text) }
 
-// get returns the value for a text, making it from a copy of the text if need
-// be, so that no value keeps a whole dump in memory.
-func (c *cache[V]) get(text string, create func(string) V) V {
+// get returns the value for a text, making it if need be. Unless the text is
+// pinned, it is copied first, so that no value keeps a whole dump in memory.
+func (c *cache[V]) get(text string, pinned bool, create func(string) V) V {
 	key := hash(text)
 	shard := &c.shards[key%uint64(len(c.shards))]
 	shard.Lock()
@@ -32,7 +32,10 @@ func (c *cache[V]) get(text string, create func(string) V) V {
 		if shard.values == nil {
 			shard.values = map[uint64]V{}
 		}
-		v = create(strings.Clone(text))
+		if !pinned {
+			text = strings.Clone(text)
+		}
+		v = create(text)
 		shard.values[key] = v
 	}
 	return v

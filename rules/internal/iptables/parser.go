@@ -13,6 +13,7 @@ import (
 	"iter"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -47,6 +48,9 @@ type Result struct {
 type Parser struct {
 	rules cache[*rule]
 	names cache[chainName]
+	// hasPinned says that one large text is kept whole. Nearly all of it would be
+	// copied otherwise, and later ones mostly repeat it.
+	hasPinned atomic.Bool
 }
 
 // reading is the state of one listing that is being read.

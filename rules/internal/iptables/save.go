@@ -3,6 +3,8 @@ package iptables
 import (
 	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -22,6 +24,9 @@ func IsRuleLine(line string) bool { return rulesLine.MatchString(line) }
 func (p *Parser) ParseSave(in Input) Result {
 	r := saveReading{reading: newReading(in), parser: p}
 	r.Whole = !in.Fragment && r.commandTable() == ""
+	if r.pinned = len(in.Text) > largeText && p.hasPinned.CompareAndSwap(false, true); r.pinned {
+		defer p.compileAhead(in.Text)()
+	}
 	for line := range r.lines() {
 		r.read(line)
 	}
@@ -38,10 +43,35 @@ func (p *Parser) ParseSave(in Input) Result {
 	return r.finish()
 }
 
+const largeText = 1 << 20
+
+// compileAhead has another core fill the cache from the end of a pinned text,
+// while the caller reads from the start. It returns the function that stops it.
+func (p *Parser) compileAhead(text string) (stop func()) {
+	var stopped atomic.Bool
+	var running sync.WaitGroup
+	running.Go(func() {
+		var b builder
+		for met := 0; met < 1000 && !stopped.Load(); { // the caller has been here
+			start := strings.LastIndex(text, "\n-A ")
+			if start < 0 {
+				return
+			}
+			line, _, _ := strings.Cut(text[start+1:], "\n")
+			line, text, met = strings.TrimSpace(line), text[:start], met+1
+			_, afterVerb := cutWord(line)
+			_, args := cutWord(afterVerb)
+			p.rules.get(line, true, func(string) *rule { met = 0; return b.fromLine(line, args) })
+		}
+	})
+	return func() { stopped.Store(true); running.Wait() }
+}
+
 type saveReading struct {
 	*reading
 	parser      *Parser
 	awaitsTable bool
+	pinned      bool
 	// chain is the last rule's, safe to keep.
 	chain string
 }
@@ -124,12 +154,12 @@ func (r *saveReading) declare(chain, policy, line string, saved bool) {
 }
 
 func (r *saveReading) intern(name string) string {
-	return string(r.parser.names.get(name, func(kept string) chainName { return chainName(kept) }))
+	return string(r.parser.names.get(name, r.pinned, func(kept string) chainName { return chainName(kept) }))
 }
 
 func (r *saveReading) rule(line, afterVerb string) {
 	chain, args := cutWord(afterVerb)
-	parsed := r.parser.rules.get(line, func(kept string) *rule {
+	parsed := r.parser.rules.get(line, r.pinned, func(kept string) *rule {
 		return r.builder.fromLine(kept, kept[len(kept)-len(args):])
 	})
 	if chain != r.chain {

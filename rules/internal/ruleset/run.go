@@ -196,14 +196,14 @@ func (r *Run) step(action packet.Action) packet.Step {
 func (t *Table) Describe(c *Chain, position int) packet.Step {
 	s := packet.Step{Place: packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Chain: c.Name, Position: position}}
 	s.Place.Assumed = t.Source.File == "" && t.Backend == packet.NFTables
-	line := c.Line
+	var line int32
 	if position > 0 {
 		rule := c.Rules[position-1]
-		line, s.Text, s.Place.Handle = rule.Line, rule.Text, int(rule.Handle)
+		line, s.Text, s.Place.Handle = rule.Line+t.shifts[c], rule.Text, int(rule.Handle)
 	} else if c.Base != nil {
-		s.Text = c.Base.Text
+		line, s.Text = c.Line, c.Base.Text
 	}
-	if line > 0 && t.Source.File != "" {
+	if (line > 0 || position == 0 && c.Base == nil) && t.Source.File != "" {
 		s.Source = packet.Source{File: t.Source.File, Line: int(line)}
 	}
 	return s

@@ -29,6 +29,10 @@ type Table struct {
 	// Partial says that whole chains may be missing from the input. Rules that
 	// are missing inside a chain are marked there, with a Gap.
 	Partial bool
+
+	// shifts has, for a chain that is another table's too, how many lines later
+	// this table's file has it.
+	shifts map[*Chain]int32
 }
 
 // NewTable returns an empty table.
@@ -47,6 +51,9 @@ func (t *Table) Edit(chain string) (*Table, *Chain) {
 		return &edited, nil
 	}
 	c := &Chain{Name: old.Name, Line: old.Line, Rules: slices.Clone(old.Rules)}
+	for i := range c.Rules {
+		c.Rules[i].Line += t.shifts[old]
+	}
 	if old.Base != nil {
 		base := *old.Base
 		c.Base = &base
@@ -80,7 +87,7 @@ type Chain struct {
 	Base  *Base
 	Rules []Listed
 	// Line declares the chain; for a base chain it holds the policy. It is 0
-	// once a command has changed the policy.
+	// once a command has changed the policy. Only a base chain's is reliable.
 	Line int32
 	// Anonymous chains are the bodies of nft's "jump { … }".
 	Anonymous bool

@@ -1,0 +1,169 @@
+package ruleset
+
+import (
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// Distinctions collects how some chains tell addresses and ports apart.
+type Distinctions struct {
+	Addr, Port Partition
+	// SkipSources leaves out conditions on the packet's source.
+	SkipSources bool
+	IPSet       func(name string) *IPSet
+
+	// Unbounded says that a rule computes with an address or port, or remembers
+	// one, so that no classes describe it.
+	Unbounded bool
+	// BridgePorts and Untracks say that some rule reads a bridge port, or is a NOTRACK.
+	BridgePorts, Untracks bool
+
+	seen map[*Set]bool
+}
+
+// EveryPacketChains returns the chains that more than a connection's first
+// packet, on its way in, can meet: all but those that only destination NAT leads to.
+func (t *Table) EveryPacketChains() map[*Chain]bool {
+	reached := map[*Chain]bool{}
+	var queue []*Chain
+	for _, c := range t.Chains {
+		if b := c.Base; b != nil && (b.Type != NATChain || b.Hook != packet.Prerouting && b.Hook != packet.Output) {
+			reached[c], queue = true, append(queue, c)
+		}
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, r := range queue[0].Rules {
+			for _, name := range t.Targets(r.Rule) {
+				if c := t.Chains[name]; c != nil && !reached[c] {
+					reached[c], queue = true, append(queue, c)
+				}
+			}
+		}
+	}
+	return reached
+}
+
+// AddChain adds a chain's conditions.
+func (d *Distinctions) AddChain(t *Table, c *Chain) {
+	for _, r := range c.Rules {
+		d.addStatements(t, r.Statements)
+	}
+}
+
+// addStatements must know every kind of statement: one that it does not makes
+// the classes unusable, never wrong.
+func (d *Distinctions) addStatements(t *Table, list []Statement) {
+	for _, statement := range list {
+		switch s := statement.(type) {
+		case *Compare:
+			if p := d.partitionOf(t, s.Expr); p != nil {
+				p.Add(s.Range)
+			}
+		case *Member:
+			d.addLookup(t, &s.Lookup, true)
+		case *VerdictMap:
+			d.addLookup(t, &s.Lookup, false)
+		case *NAT:
+			if s.Map != nil {
+				d.addLookup(t, s.Map, false)
+			}
+		case *InIPSet:
+			d.addIPSet(s.Name, true)
+		case *SetMark:
+			d.computes(t, s.Value)
+		case *Recall:
+			d.computes(t, s.Key...)
+		case *Remember:
+			d.computes(t, s.Key...)
+		case WhenTracked:
+			d.addStatements(t, s)
+		case NoTrack:
+			d.Untracks = true
+		case Verdict, Reject, Chance, Never, Queue, UnknownMatch, UnknownAction, Missing:
+		default:
+			d.Unbounded = true
+		}
+	}
+}
+
+// partitionOf returns the partition of a plain address or port, or nil.
+func (d *Distinctions) partitionOf(t *Table, e Expr) *Partition {
+	switch e := e.(type) {
+	case Field:
+		switch {
+		case d.SkipSources && (e == SrcAddr || e == SrcPort):
+		case e == SrcAddr, e == DstAddr, e == OriginalSrcAddr, e == OriginalDstAddr, e == ReplySrcAddr, e == ReplyDstAddr:
+			return &d.Addr
+		case e == SrcPort, e == DstPort, e >= OriginalSrcPort:
+			return &d.Port
+		case e == InBridgePort, e == OutBridgePort:
+			d.BridgePorts = true
+		}
+	case *Binary:
+		d.computes(t, e.Left, e.Right)
+	case *Mapped:
+		d.addLookup(t, &e.Lookup, false)
+	case Constant, Random, Fib, ConnProtocol: // routes are the host's to add
+	default:
+		d.Unbounded = true
+	}
+	return nil
+}
+
+func (d *Distinctions) computes(t *Table, operands ...Expr) {
+	for _, e := range operands {
+		d.Unbounded = d.partitionOf(t, e) != nil || d.Unbounded
+	}
+}
+
+func (d *Distinctions) addLookup(t *Table, l *Lookup, onlyMembership bool) {
+	parts := make([]*Partition, len(l.Key))
+	for i, e := range l.Key {
+		parts[i] = d.partitionOf(t, e)
+	}
+	d.addSet(l.resolve(t), parts, onlyMembership)
+}
+
+func (d *Distinctions) addIPSet(name string, followLists bool) {
+	set := d.IPSet(name)
+	if set == nil || d.seen[set.Set] && set.Set != nil {
+		return
+	}
+	if d.seen == nil {
+		d.seen = map[*Set]bool{}
+	}
+	d.seen[set.Set] = len(set.Members) == 0
+	for _, member := range set.Members {
+		if followLists {
+			d.addIPSet(member, false)
+		}
+	}
+	var parts []*Partition
+	for _, dimension := range set.Dimensions {
+		parts = append(parts, [...][]*Partition{AddressDimension: {&d.Addr}, PortDimension: {&d.Port},
+			ProtocolPortDimension: {nil, &d.Port}, LinkDimension: {nil}}[dimension]...)
+	}
+	d.addSet(set.Set, parts, true)
+}
+
+// addSet makes one condition of a plain set, so that its members stay alike.
+func (d *Distinctions) addSet(set *Set, parts []*Partition, onlyMembership bool) {
+	if set == nil {
+		return
+	}
+	whole := onlyMembership && len(parts) == 1 && !slices.ContainsFunc(set.Elements, func(e Element) bool { return e.Excluded })
+	for i, p := range parts {
+		var ranges []Range
+		for j := 0; p != nil && j < len(set.Elements); j++ {
+			if key := set.Elements[j].Key; i < len(key) && whole {
+				ranges = append(ranges, key[i])
+			} else if i < len(key) {
+				p.Add(key[i])
+			}
+		}
+		if ranges != nil {
+			p.Add(ranges...)
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package ruleset
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// Partition sorts values into classes, such that no condition added to it can
+// tell two values of one class apart. Add every condition, then call Finish.
+type Partition struct {
+	// Salt sets this partition's classes apart from another's.
+	Salt  uint64
+	edges []edge
+	count uint64
+}
+
+// edge is where the class changes: by delta until Finish, and to it afterwards.
+type edge struct {
+	at    Value
+	class uint64
+}
+
+// Add adds the condition "is in one of these ranges". A class is the sum of a
+// random 64-bit number for each condition that holds.
+func (p *Partition) Add(ranges ...Range) {
+	p.count++
+	id := mix(p.Salt<<32 + p.count)
+	for _, r := range ranges {
+		p.edges = append(p.edges, edge{r.From, id})
+		lo, carry := bits.Add64(r.To.Lo, 1, 0)
+		if hi, overflow := bits.Add64(r.To.Hi, 0, carry); overflow == 0 {
+			p.edges = append(p.edges, edge{Value{hi, lo}, -id})
+		}
+	}
+}
+
+// mix is the finalizer of SplitMix64.
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// Finish makes the partition ready for Class.
+func (p *Partition) Finish() {
+	slices.SortFunc(p.edges, func(a, b edge) int { return a.at.Compare(b.at) })
+	var class uint64
+	merged := p.edges[:0]
+	for i, e := range p.edges {
+		class += e.class
+		if last := i+1 == len(p.edges) || p.edges[i+1].at != e.at; last && (len(merged) == 0 || merged[len(merged)-1].class != class) {
+			merged = append(merged, edge{e.at, class})
+		}
+	}
+	p.edges = slices.Clone(merged)
+}
+
+// Class returns a value's class.
+func (p *Partition) Class(v Value) uint64 {
+	low, high := 0, len(p.edges)
+	for low < high {
+		if middle := (low + high) / 2; p.edges[middle].at.Compare(v) <= 0 {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	if low == 0 {
+		return 0
+	}
+	return p.edges[low-1].class
+}
