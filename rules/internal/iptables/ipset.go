@@ -59,6 +59,7 @@ func ParseIPSets(in Input) ([]*ruleset.IPSet, []packet.Problem) {
 		if in.Fragment || !s.listed || s.entries > s.count {
 			s.incomplete()
 		}
+		s.hideWiderNetworks()
 		narrowestFirst(s.Set.Elements)
 		sets = append(sets, s.IPSet)
 	}
@@ -233,6 +234,17 @@ func (b *builder) dimension(d ruleset.Dimension, text string, wildcard bool) []r
 		return []ruleset.Range{exactly(protocol), b.portRange(ports, "-")}
 	default: // a packet without ports is never looked up
 		return []ruleset.Range{exactly(protocol), {}}
+	}
+}
+
+// hideWiderNetworks adds the exceptions that hash:net,iface implies: it looks
+// for the link only among the members of the narrowest network that fits.
+func (s *ipset) hideWiderNetworks() {
+	if !slices.Equal(s.Dimensions, []ruleset.Dimension{ruleset.AddressDimension, ruleset.LinkDimension}) {
+		return
+	}
+	for _, e := range s.Set.Elements {
+		s.Set.Elements = append(s.Set.Elements, ruleset.Element{Key: []ruleset.Range{e.Key[0], ruleset.Everything()}, Excluded: true})
 	}
 }
 
