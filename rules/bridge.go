@@ -40,9 +40,11 @@ func (s *Session) receiveFrame() {
 		return
 	}
 	s.nextHop = dst
+	routed := false
 	if p.Dst.Addr() != dst {
 		// After DNAT, the frame stays a frame if its new route leads back to the bridge.
-		if !s.findInputRoute() {
+		// Without a route, IPv6 drops it here, and IPv4 hands it up to be refused.
+		if routed = s.findInputRoute(); !routed && (dst.Is6() || !s.fate.Refuses) {
 			s.fate.Refuses = false
 			return
 		}
@@ -51,8 +53,9 @@ func (s *Session) receiveFrame() {
 	if direct {
 		s.bridgeFrame(sender, port, true)
 	} else if s.passFrame(packet.Input, port, "") && s.passDevice(packet.Ingress, bridge.Name) {
-		s.out = nil
-		s.routeInput()
+		if routed || s.findInputRoute() {
+			s.followRoute()
+		}
 	}
 }
 

@@ -155,26 +155,22 @@ func (s *Session) passDevice(hook packet.Hook, name string) bool {
 // order puts stages of one priority in sequence. It asks the guide only if the
 // sequence can matter for this packet, which a rehearsal of each chain tells.
 func (s *Session) order(tied []stage) []stage {
-	var deciders, markers, builtins int
-	var changed bool
+	var before rehearsal // all the chains so far
+	var matters bool
 	var example packet.Step
 	for i := range tied {
 		if tied[i].builtin != nil {
-			builtins++
+			matters = true
 			continue
 		}
 		r := s.rehearse(&tied[i])
-		if r.decides {
-			deciders++
-		}
-		if r.usesMark {
-			markers++
-		}
-		if changed = changed || r.changes; r.decides || example.Text == "" {
+		matters = matters || r.remembers || r.affects(before) || before.affects(r)
+		before = rehearsal{decides: before.decides || r.decides, usesMark: before.usesMark || r.usesMark, changes: before.changes || r.changes}
+		if r.decides || example.Text == "" {
 			example = tied[i].table.Describe(tied[i].chain, 0)
 		}
 	}
-	if builtins == 0 && deciders < 2 && (markers < 2 || !changed) {
+	if !matters {
 		return tied
 	}
 	example.Hook = s.hook
@@ -204,6 +200,13 @@ func (s *Session) sequence(tied []stage, doubt packet.Doubt) []stage {
 type rehearsal struct {
 	packet.Guide
 	decides, usesMark, changes bool
+	// remembers says that it adds to a list or exempts the packet from conntrack.
+	remembers bool
+}
+
+// affects reports whether a chain may do otherwise, or not run at all, after this one.
+func (r rehearsal) affects(other rehearsal) bool {
+	return r.decides && (other.decides || other.changes) || r.changes && other.usesMark
 }
 
 func (s *Session) rehearse(st *stage) rehearsal {
@@ -218,6 +221,7 @@ func (s *Session) rehearse(st *stage) rehearsal {
 	r.decides = s.run.Evaluate(st.table, st.chain).Action != packet.Accepted || r.decides
 	r.usesMark = r.usesMark || s.run.UsedMark
 	r.changes = r.changes || s.run.Packet.Mark != saved.Packet.Mark || saved.Tracking.Entry != nil && entry.Mark != saved.Tracking.Entry.Mark
+	r.remembers = len(s.memory) > remembered || s.run.Tracking.State != saved.Tracking.State
 	s.run, s.memory, s.aliases = saved, s.memory[:remembered], s.aliases[:aliases]
 	return *r
 }

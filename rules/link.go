@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"math/bits"
 	"net/netip"
 	"slices"
 	"strings"
@@ -169,11 +170,53 @@ func (l *link) onLink(addr netip.Addr) bool {
 	return false
 }
 
-// selectAddress picks a source address for packets that leave by a link toward
+// sourceFor picks a source address for the packet in hand, which has its route.
+func (s *Session) sourceFor() netip.Addr {
+	if dst := s.run.Packet.Dst.Addr(); dst.Is6() {
+		return s.host.selectAddress6(s.out, dst)
+	}
+	return s.host.selectAddress(s.out, s.nextHop)
+}
+
+// selectAddress6 follows RFC 6724: the destination itself, else an address of
+// the link, and of those that are left the one most like the destination.
+func (h *Host) selectAddress6(out *link, dst netip.Addr) (best netip.Addr) {
+	bestScore := -1
+	for _, l := range h.links {
+		for _, a := range l.Addresses {
+			if a.Addr() == dst {
+				return dst
+			}
+			if !a.Global || a.Addr().Is4() {
+				continue
+			}
+			score := min(commonBits(a.Addr(), dst), a.Bits())
+			if l == out {
+				score += dst.BitLen() + 1
+			}
+			if score > bestScore {
+				best, bestScore = a.Addr(), score
+			}
+		}
+	}
+	return best
+}
+
+func commonBits(a, b netip.Addr) int {
+	x, y := a.As16(), b.As16()
+	for i := range x {
+		if x[i] != y[i] {
+			return 8*i + bits.LeadingZeros8(x[i]^y[i])
+		}
+	}
+	return 8 * len(x)
+}
+
+// selectAddress picks an IPv4 source address for packets that leave by a link toward
 // a next hop, as the kernel's inet_select_addr does: the link's address in that
 // network, else its first, else the first of any link.
 func (h *Host) selectAddress(out *link, toward netip.Addr) (first netip.Addr) {
-	usable := func(a Address) bool { return a.Global && !a.Secondary && a.Addr().Is4() == toward.Is4() }
+	usable := func(a Address) bool { return a.Global && !a.Secondary && a.Addr().Is4() }
 	for _, a := range out.Addresses {
 		if usable(a) && a.Contains(toward) {
 			return a.Addr()

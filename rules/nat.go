@@ -28,7 +28,9 @@ func (s *Session) translate(side conntrack.Side) bool {
 		if !s.bind(side) {
 			return false
 		}
-		t.Entry.Bound[side] = true
+		if t.Entry.Bound[side] = true; side == conntrack.Source {
+			s.flows.AvoidClash(t.Entry)
+		}
 	}
 	t.Translate(p, side)
 	return s.hook != packet.Output || p.Dst.Addr() == dst || s.reroute()
@@ -63,7 +65,7 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 	case (result.Action == packet.SNAT) != (side == conntrack.Source), to.Kind == ruleset.Masquerade && s.hook != packet.Postrouting:
 		return s.undecided(packet.Doubt{Kind: packet.OpaqueRule, Step: s.run.Step(), Why: "the kernel does not allow this kind of NAT at this hook"})
 	case to.Kind == ruleset.Masquerade:
-		to.Addr = s.host.selectAddress(s.out, s.nextHop)
+		to.Addr = s.sourceFor()
 	case to.Kind == ruleset.Redirect:
 		to.Addr = s.redirectAddress()
 	case !to.Addr.IsValid():

@@ -10,13 +10,24 @@ import (
 
 // routeInput delivers or forwards a packet that has passed PREROUTING.
 func (s *Session) routeInput() {
-	if !s.findInputRoute() {
-		return
+	if s.findInputRoute() {
+		s.followRoute()
 	}
-	if s.out == nil {
+}
+
+// followRoute delivers or forwards a packet that has its route.
+func (s *Session) followRoute() {
+	p := &s.run.Packet
+	switch {
+	case s.out == nil:
 		s.deliver()
-	} else if s.pass(packet.Forward, s.in, s.out) {
-		s.transmit()
+	case p.Dst.Addr().Is6() && !s.host.forward && !s.obstacle(packet.ForwardingOff, "net.ipv6.conf.all.forwarding"):
+	case p.Routers == packet.MaxRouters:
+		s.stop(s.step(packet.Looped), refusal{packet.Unreachable, packet.TimeExceeded})
+	default:
+		if p.Routers++; s.pass(packet.Forward, s.in, s.out) {
+			s.transmit()
+		}
 	}
 }
 
@@ -31,12 +42,7 @@ func (s *Session) findInputRoute() bool {
 	if route != nil && route.Type == iproute.Local {
 		return !ipv4 || s.validateSource(iproute.Loopback)
 	}
-	switch {
-	case ipv4 && !s.in.forwards:
-		if !s.obstacle(packet.ForwardingOff, s.forwardingSwitch()...) {
-			return false
-		}
-	case !ipv4 && !s.host.forward && !s.obstacle(packet.ForwardingOff, "net.ipv6.conf.all.forwarding"):
+	if ipv4 && !s.in.forwards && !s.obstacle(packet.ForwardingOff, s.forwardingSwitch()...) {
 		return false
 	}
 	return s.take(route) && (!ipv4 || s.validateSource(s.out.Name))
@@ -65,7 +71,11 @@ func (s *Session) take(route *Route) bool {
 		return s.stop(step(packet.NoRoute), refusal{kind: packet.Unreachable})
 	case route.Unsupported != "":
 		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step(packet.Undecided), Why: "routing by " + route.Unsupported + " is not modelled"})
-	case route.Type == iproute.Unreachable || route.Type == iproute.Prohibit:
+	case route.Type == iproute.Prohibit:
+		return s.stop(step(packet.NoRoute), refusal{packet.Unreachable, [2]uint8{13, 1}[s.family()]})
+	case route.Type == iproute.Unreachable && !route.Dst.Addr().Is4(): // IPv6's, or a policy rule's
+		return s.stop(step(packet.NoRoute), refusal{kind: packet.Unreachable})
+	case route.Type == iproute.Unreachable:
 		return s.stop(step(packet.NoRoute), s.hostUnreachable())
 	case route.Type != iproute.Unicast || len(route.Hops) == 0:
 		return s.stop(step(packet.NoRoute), noAnswer)
@@ -126,7 +136,17 @@ func (s *Session) routeOutput() bool {
 	p := &s.run.Packet
 	dst := p.Dst.Addr()
 	query := iproute.Query{Flow: p.Flow, Mark: p.Mark, In: iproute.Loopback, Out: s.bound}
+	if p.Flow == s.routedUnbound && s.out == nil {
+		query.Src = netip.AddrPortFrom(netip.Addr{}, p.Src.Port())
+	}
 	route := s.host.router.Lookup(&query)
+	if dst.Is6() && !p.Src.Addr().IsValid() && (route == nil || route.Type >= iproute.Blackhole) {
+		// IPv6 then picks a source all the same, and tries again.
+		if src := s.host.selectAddress6(nil, dst); src.IsValid() {
+			p.Src = netip.AddrPortFrom(src, p.Src.Port())
+			return s.routeOutput()
+		}
+	}
 	switch {
 	case route != nil && route.Type == iproute.Local:
 		s.route, s.out, s.nextHop = route, s.host.byName[iproute.Loopback], dst
@@ -142,10 +162,15 @@ func (s *Session) routeOutput() bool {
 			return s.stop(s.step(packet.NoRoute), noAnswer)
 		}
 		// With its source known, the packet may fall under another policy rule.
-		p.Src = netip.AddrPortFrom(src, p.Src.Port())
-		return s.routeOutput()
+		// Only IPv4's connect looks again; an IPv6 socket keeps its route.
+		if p.Src = netip.AddrPortFrom(src, p.Src.Port()); dst.Is4() && !p.Kind.IsICMP() {
+			return s.routeOutput()
+		}
+		if !p.Kind.IsICMP() {
+			s.routedUnbound = p.Flow
+		}
 	}
-	if p.Src.Addr().IsLoopback() && s.out.Name != iproute.Loopback && (dst.Is6() || !s.out.routesLocalnet) {
+	if dst.Is4() && p.Src.Addr().IsLoopback() && s.out.Name != iproute.Loopback && !s.out.routesLocalnet {
 		return s.obstacle(packet.Martian, LinkSetting("all", "route_localnet"))
 	}
 	return true
@@ -158,7 +183,7 @@ func (s *Session) sourceAddress() netip.Addr {
 	case s.out.Name == iproute.Loopback:
 		return s.run.Packet.Dst.Addr()
 	}
-	return s.host.selectAddress(s.out, s.nextHop)
+	return s.sourceFor()
 }
 
 // reroute routes a packet again inside OUTPUT, after its destination or mark
@@ -197,9 +222,15 @@ func (h *ruleHost) LinkName(name string) string {
 }
 
 func (h *ruleHost) Fib(f ruleset.Fib) (ruleset.Value, bool) {
-	query, via := iproute.Query{Flow: h.run.Packet.Flow, In: iproute.Loopback}, ""
+	p, via := &h.run.Packet, ""
+	ipv6 := p.Dst.Addr().Is6()
+	query := iproute.Query{In: iproute.Loopback, StopsAtThrow: ipv6 && !f.OfIPTables,
+		Flow: packet.Flow{Protocol: p.Protocol, Src: netip.AddrPortFrom(p.Src.Addr(), 0), Dst: netip.AddrPortFrom(p.Dst.Addr(), 0)}}
 	if f.OfSource {
 		query.Flow = query.Reverse()
+	}
+	if f.OfIPTables && !ipv6 {
+		query.Protocol = 0
 	}
 	if f.WithMark {
 		query.Mark = h.run.Packet.Mark
@@ -210,14 +241,14 @@ func (h *ruleHost) Fib(f ruleset.Fib) (ruleset.Value, bool) {
 		via = h.run.Out
 	}
 	if f.Result == ruleset.FibType {
-		return ruleset.Number(h.host.router.TypeOf(query.Dst.Addr(), via)), true
+		return h.addressType(f, &query, via)
 	}
 	if h.run.In == iproute.Loopback {
 		return ruleset.Name(iproute.Loopback), true
 	}
 	route := h.host.router.Lookup(&query)
 	switch {
-	case route != nil && route.Unsupported != "":
+	case route != nil && (route.Unsupported != "" || route.Type == iproute.Throw):
 		return ruleset.Value{}, false
 	case route == nil || len(route.Hops) == 0, via != "" && !route.Uses(via),
 		route.Type != iproute.Unicast && (route.Type != iproute.Local || !f.AcceptLocal):
@@ -226,4 +257,25 @@ func (h *ruleHost) Fib(f ruleset.Fib) (ruleset.Value, bool) {
 		via = route.Hops[0].Link
 	}
 	return ruleset.Name(h.LinkName(via)), true
+}
+
+// addressType asks only the local table, except in nft's IPv6 code, which also
+// tells why there is no route.
+func (h *ruleHost) addressType(f ruleset.Fib, query *iproute.Query, via string) (ruleset.Value, bool) {
+	kind := h.host.router.TypeOf(query.Dst.Addr(), via)
+	switch {
+	case query.Dst.Addr().Is4():
+	case f.AnyUnicast && kind != iproute.Multicast:
+		kind = iproute.Unicast
+	case !f.OfIPTables && kind == iproute.Unicast:
+		switch route := h.host.router.Lookup(query); {
+		case route == nil:
+			kind = iproute.Unreachable
+		case route.Unsupported != "" || route.Type == iproute.Throw:
+			return ruleset.Value{}, false
+		case route.Type >= iproute.Blackhole:
+			kind = route.Type
+		}
+	}
+	return ruleset.Number(kind), true
 }

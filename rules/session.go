@@ -17,6 +17,8 @@ type Session struct {
 	memory  ruleset.Memory
 	orders  map[*stage][]stage
 	aliases []alias
+	// routedUnbound is the flow of a socket that got its route before its source.
+	routedUnbound packet.Flow
 
 	// The packet in hand.
 	run        ruleset.Run
@@ -76,6 +78,7 @@ var noAnswer refusal
 // Start begins a new connection on a host. It reuses the session's memory.
 func (s *Session) Start(h *Host, guide packet.Guide) {
 	s.host, s.flows, s.memory, s.orders, s.aliases = h, s.flows[:0], s.memory[:0], nil, s.aliases[:0]
+	s.routedUnbound = packet.Flow{}
 	s.run.Host, s.run.Guide, s.run.Memory = (*ruleHost)(s), guide, &s.memory
 }
 
@@ -138,11 +141,16 @@ func (s *Session) Refuse() *Fate {
 	}
 	reply := packet.Packet{Flow: p.Reverse(), Kind: answer.kind}
 	if answer.kind.IsICMP() {
-		if reply = packet.ErrorAbout(p.Flow, answer.kind, answer.code); !s.host.Holds(p.Dst.Addr()) {
+		unrouted := s.hook == packet.Prerouting && s.family() == 0 && s.in.Name != iproute.Loopback
+		if reply = packet.ErrorAbout(p.Flow, answer.kind, answer.code); unrouted || !s.host.Holds(p.Dst.Addr()) {
 			reply.Src = netip.AddrPort{} // a router answers from an address of its own
 		}
 	}
-	s.begin(reply, s.run.Tracking.Answer(answer.kind))
+	tracking := s.run.Tracking.Answer(answer.kind)
+	if s.fate.End == Delivered { // TCP and UDP answer afresh, so raw chains see no entry
+		tracking = conntrack.Tracking{}
+	}
+	s.begin(reply, tracking)
 	return s.send()
 }
 
@@ -171,6 +179,8 @@ func (s *Session) transmit() {
 		if s.pass(packet.Prerouting, s.in, nil) {
 			s.deliver()
 		}
+	case s.run.Packet.Src.Addr() == netip.IPv6Loopback(): // it leaves, but no host takes it in
+		s.stop(s.step(packet.Martian), noAnswer)
 	case s.out.Down:
 		step := s.step(packet.LinkDown)
 		step.Source = s.out.Source

@@ -105,9 +105,19 @@ type Packet struct {
 	Kind Kind
 	Code uint8  // of an ICMP error
 	Mark uint32 // never leaves the host
+	// Routers counts the hosts that have forwarded it.
+	Routers uint8
 	// About is the flow that an ICMP error quotes.
 	About Flow
 }
+
+const (
+	// MaxRouters is how often a packet with Linux's usual TTL can be forwarded.
+	MaxRouters = 63
+	// TimeExceeded is the Code of the one ICMP error that is not of the type
+	// "destination unreachable". Its real code is 0.
+	TimeExceeded = 0xff
+)
 
 // ErrorAbout returns the ICMP error that the destination of a flow sends back.
 func ErrorAbout(flow Flow, kind Kind, code uint8) Packet {

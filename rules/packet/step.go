@@ -87,6 +87,7 @@ const (
 const (
 	NoRoute       Action = "no-route"
 	ForwardingOff Action = "forwarding-off"
+	Looped        Action = "looped" // passed back and forth until its TTL ran out
 	ReversePath   Action = "reverse-path"
 	Martian       Action = "martian" // a loopback or own address where none may be
 	HairpinOff    Action = "hairpin-off"

@@ -52,7 +52,7 @@ func (a *Attempt) unrouted() (netip.Addr, bool) {
 		return src, elsewhere(src) && (r == nil || !a.PodRange(r.Dst.Addr()).IsValid())
 	case a.endedBy(packet.NoRoute, packet.LinkDown):
 		return dst, true
-	case a.endedBy(path.Lost, path.Looped):
+	case a.endedBy(path.Lost, packet.Looped):
 		return dst, a.PodRange(dst).IsValid()
 	}
 	return dst, a.endedBy(packet.NoNeighbour) && elsewhere(dst)

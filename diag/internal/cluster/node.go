@@ -197,6 +197,11 @@ func (c *Cluster) podLink(n *Node, addr netip.Addr) string {
 	if r := h.RouteTo(addr, netip.Addr{}); r != nil && !r.Hops[0].Gateway.IsValid() && c.FacesPods(n, h.Link(r.Hops[0].Link)) {
 		return r.Hops[0].Link
 	}
+	for _, r := range h.Routes() { // a policy rule may keep the node's own packets off it
+		if r.Dst.IsSingleIP() && r.Dst.Addr() == addr && len(r.Hops) > 0 && !r.Hops[0].Gateway.IsValid() && c.FacesPods(n, h.Link(r.Hops[0].Link)) {
+			return r.Hops[0].Link
+		}
+	}
 	for _, l := range h.Links() { // the route may be what is broken
 		if l.Kind == "bridge" && c.FacesPods(n, l) && slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) }) {
 			return l.Name

@@ -2,6 +2,7 @@ package path
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -145,6 +146,11 @@ func (b *brancher) reconcile(f *fork) {
 				agreed = 1
 			}
 			if way == 0 && agreed > 0 {
+				if p.Outcome == report.OK && slices.ContainsFunc(b.paths[bounds[1]:], func(other Path) bool {
+					return endingOf(&other) == end && (other.Source != p.Source || other.SourceUnsure)
+				}) {
+					p.SourceUnsure = true
+				}
 				p.Share = share * agreed
 				joined = append(joined, p)
 			}

@@ -7,8 +7,8 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// maxHops is more nodes than any sound way has, tunnels counted.
-const maxHops = 24
+// maxHops ends the loops that no TTL does, such as those between bridges.
+const maxHops = 4 * packet.MaxRouters
 
 // place is where a packet comes out: at a party, or on a link of a node.
 type place struct {
@@ -24,6 +24,9 @@ func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
 	switch {
 	case from.Pod != nil:
 		if dst := p.Dst.Addr(); dst.IsLoopback() || dst == from.Pod.Addr(dst) {
+			if p.Kind == packet.Request {
+				w.path.Source = p.Src.Addr()
+			}
 			return from, true
 		}
 		w.at, w.path.Guessed = from.Node, w.path.Guessed || from.Pod.NodeGuessed
@@ -86,9 +89,7 @@ func (w *Walker) relay(s *session, fate *rules.Fate, p *packet.Packet) (party, b
 		}
 		switch {
 		case hops == maxHops:
-			w.stop(packet.Step{Action: Looped, Packet: *p})
-			w.path.Outcome = report.Unreachable // by ICMP time-exceeded
-			return party{}, false
+			return party{}, w.stop(packet.Step{Action: packet.Looped, Packet: *p})
 		case fate.End == rules.Known:
 			return party{}, false
 		case fate.End == rules.Undecided:

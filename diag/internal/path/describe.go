@@ -14,7 +14,9 @@ import (
 func (p *Path) Report(conn *Connection) report.Path {
 	r := report.Path{Share: p.Share, Outcome: p.Outcome, Summary: p.Summary(conn), Reason: p.Reason(), Hops: []report.Hop{}}
 	if p.Reading == report.OK {
-		r.Backend, r.SeenSource = p.BackendName(), p.Source.String()
+		if r.Backend = p.BackendName(); !p.SourceUnsure {
+			r.SeenSource = p.Source.String()
+		}
 	}
 	for _, h := range p.Hops {
 		hop := report.Hop{Packet: h.Kind.String(), Tunnel: h.Tunnel, Node: h.Node.Name, In: h.In, Out: h.Out,
@@ -189,7 +191,7 @@ func (s *Stop) String() string {
 		return fmt.Sprintf("nothing answers %s on the way to %s", node, dst)
 	case Lost:
 		return fmt.Sprintf("%s for %s goes to the default gateway, which does not know that address", what, dst)
-	case Looped:
+	case packet.Looped:
 		return fmt.Sprintf("%s for %s goes round in a loop", what, dst)
 	case Stray:
 		return fmt.Sprintf("%s arrives as %s, which no socket expects", what, s.Packet.Flow)

@@ -77,6 +77,8 @@ type Path struct {
 	Target netip.AddrPort
 	// Source is the client's address as the request was last seen to have it.
 	Source netip.Addr
+	// SourceUnsure says that another reading of the input gives another Source.
+	SourceUnsure bool
 	// Backend is the pod that the request reached, if it is known.
 	Backend *cluster.Pod
 
@@ -110,7 +112,6 @@ type Stop struct {
 // The ways that a packet is stopped outside a host's own kernel.
 const (
 	Lost            packet.Action = "lost"             // sent to a gateway that has no route for it
-	Looped          packet.Action = "looped"           // passed back and forth between nodes
 	Stray           packet.Action = "stray"            // arrived where, or as what, nobody expects it
 	PortHeld        packet.Action = "port-held"        // accepted by a socket that never answers
 	NoTunnelPeer    packet.Action = "no-tunnel-peer"   // the tunnel has no entry for the next hop

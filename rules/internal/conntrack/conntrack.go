@@ -4,6 +4,7 @@ package conntrack
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -112,6 +113,14 @@ func (t *Table) Confirm(tr Tracking, p *packet.Packet) {
 		e.Bound = [2]bool{true, true}
 		e.sawSYN = p.Kind == packet.Request
 		*t = append(*t, e)
+	}
+}
+
+// AvoidClash gives a new entry another source port if its replies would be
+// taken for those of another, as when a connection crosses a host twice.
+func (t Table) AvoidClash(e *Entry) {
+	for e.Reply.Protocol.HasPorts() && slices.ContainsFunc(t, func(old *Entry) bool { return old.Reply == e.Reply || old.Original == e.Reply }) {
+		e.Bind(Source, netip.AddrPortFrom(e.Reply.Dst.Addr(), e.Reply.Dst.Port()+1))
 	}
 }
 

@@ -98,6 +98,9 @@ type Query struct {
 	// In is "lo" for a packet that the host sends. Out, if set, admits only
 	// routes over that link.
 	In, Out string
+	// StopsAtThrow returns a throw route instead of trying the next rule. What
+	// nft's fib makes of one in IPv6 depends on the kernel's version.
+	StopsAtThrow bool
 }
 
 // Lookup finds the route for a packet, or nil if there is none. A policy rule
@@ -128,7 +131,7 @@ func (r *Router) Lookup(q *Query) *Route {
 			continue
 		case rule.Goto == 0:
 			route = rule.table.lookup(q.Dst.Addr(), q.Out)
-			if route == nil || route.Type == Throw || route.Type <= Multicast && route.Dst.Bits() < rule.MinPrefix {
+			if route == nil || route.Type == Throw && !q.StopsAtThrow || route.Type <= Multicast && route.Dst.Bits() < rule.MinPrefix {
 				continue
 			}
 		}

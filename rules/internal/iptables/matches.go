@@ -198,7 +198,7 @@ var addrTypes = []string{"UNSPEC", "UNICAST", "LOCAL", "BROADCAST", "ANYCAST", "
 	"BLACKHOLE", "UNREACHABLE", "PROHIBIT", "THROW", "NAT", "XRESOLVE"}
 
 func matchAddrType(b *builder, list options) {
-	fib := ruleset.Fib{Result: ruleset.FibType, ViaIn: list.has("--limit-iface-in"), ViaOut: list.has("--limit-iface-out")}
+	fib := ruleset.Fib{Result: ruleset.FibType, OfIPTables: true, ViaIn: list.has("--limit-iface-in"), ViaOut: list.has("--limit-iface-out")}
 	for _, o := range list {
 		if !strings.HasSuffix(o.name, "-type") {
 			continue
@@ -211,13 +211,13 @@ func matchAddrType(b *builder, list options) {
 			}
 			rows = append(rows, []ruleset.Range{exactly(iproute.RouteType(i))})
 		}
-		fib.OfSource = o.name == "--src-type"
+		fib.OfSource, fib.AnyUnicast = o.name == "--src-type", strings.EqualFold(o.arg, "UNICAST")
 		b.anyOf([]ruleset.Expr{fib}, rows, o.not)
 	}
 }
 
 func matchReversePath(b *builder, list options) {
-	fib := ruleset.Fib{Result: ruleset.FibLink, OfSource: true, ViaIn: !list.has("--loose"),
+	fib := ruleset.Fib{Result: ruleset.FibLink, OfIPTables: true, OfSource: true, ViaIn: !list.has("--loose"),
 		WithMark: list.has("--validmark"), AcceptLocal: list.has("--accept-local")}
 	b.compare(fib, ruleset.Range{}, !list.has("--invert"))
 }

@@ -91,12 +91,16 @@ func (f Field) eval(r *Run) (Value, truth) {
 		return Number(p.Dst.Port()), truthOf(p.Protocol.HasPorts())
 	case TCPFlags:
 		return Number(tcpFlags[p.Kind]), truthOf(p.Protocol == packet.TCP)
-	case ICMPType: // every simulated error is "destination unreachable"
-		if p.Protocol == packet.ICMPv6 {
-			return Number(1), yes
+	case ICMPType:
+		types := [2]uint8{3, 1} // "destination unreachable" in each family
+		if p.Code == packet.TimeExceeded {
+			types = [2]uint8{11, 3}
 		}
-		return Number(3), truthOf(p.Protocol == packet.ICMP)
+		return Number(types[truthOf(p.Protocol == packet.ICMPv6)]), truthOf(p.Kind.IsICMP())
 	case ICMPCode:
+		if p.Code == packet.TimeExceeded {
+			return Value{}, yes
+		}
 		return Number(p.Code), truthOf(p.Kind.IsICMP())
 	case InLink:
 		return Name(r.Host.LinkName(r.In)), yes
@@ -243,6 +247,11 @@ type Fib struct {
 	// AcceptLocal lets FibLink count a route to one of the host's own
 	// addresses, which it otherwise does not: rpfilter's --accept-local.
 	AcceptLocal bool
+	// OfIPTables is set for addrtype and rpfilter, whose IPv6 code differs from nft's.
+	OfIPTables bool
+	// AnyUnicast has FibType call a local IPv6 address unicast, as addrtype does
+	// when that is what it is asked.
+	AnyUnicast bool
 }
 
 // FibResult is what a Fib gives.
