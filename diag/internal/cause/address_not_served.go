@@ -28,9 +28,11 @@ Use the address in the Node's status, or widen ´nodePortAddresses´ in the Conf
 		if addr.IsLoopback() && a.endedBy(packet.Martian) {
 			return claim(report.Info, n, a.quoteStop()).as("loopback")
 		}
+		if !a.missedNAT() || a.sidestep() != nil || a.turnedAway() {
+			return nil
+		}
 		mappings := a.proxyMappings(n)
-		if !a.missedNAT() || a.sidestep() != nil || a.turnedAway() || len(mappings) == 0 && offer.Port.Service.Serves(addr) ||
-			slices.ContainsFunc(mappings, func(m rules.Mapping) bool { return m.Addr == addr }) {
+		if len(mappings) == 0 && offer.Port.Service.Serves(addr) || slices.ContainsFunc(mappings, func(m rules.Mapping) bool { return m.Addr == addr }) {
 			return nil
 		}
 		found := claim(report.Info, n, a.addressCondition(n, mappings))

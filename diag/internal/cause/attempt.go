@@ -103,7 +103,7 @@ func (a *Attempt) enteredProxyRules() bool {
 // proxyMappings returns what kube-proxy's rules on a node do with the port dialled.
 func (a *Attempt) proxyMappings(n *cluster.Node) (found []rules.Mapping) {
 	to := a.Conn.To
-	for _, m := range n.Mappings() {
+	for _, m := range n.MappingsOf(to.Port()) {
 		if m.Port == to.Port() && m.Protocol == a.Conn.Protocol && m.IPv6 == to.Addr().Is6() && owner.OfMapping(&m) == owner.KubeProxy &&
 			(a.Conn.Offer.Kind == cluster.NodePort || m.Addr == to.Addr()) {
 			found = append(found, m)

@@ -31,7 +31,7 @@ Pass ´--hostname-override=$(NODE_NAME)´, with ´NODE_NAME´ taken from ´spec.
 // knowsLocalEndpoint reports whether the node's rules send anything to one of
 // the port's endpoints on that node.
 func knowsLocalEndpoint(n *cluster.Node, p *cluster.Port) bool {
-	return slices.ContainsFunc(n.Mappings(), func(m rules.Mapping) bool {
+	return p.RunsOn(n) && slices.ContainsFunc(n.MappingsOf(p.Port), func(m rules.Mapping) bool {
 		e := p.Endpoint(m.To)
 		return e != nil && e.Node == n && e.Ready && (e.Pod == nil || !e.Pod.NodeGuessed)
 	})

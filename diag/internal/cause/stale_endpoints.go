@@ -27,8 +27,8 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 		if n != nil && owner.Of(a.Host(n), *dnat) == owner.KubeProxy && isStale(offer.Port, dnat.Packet.Dst) && !dnat.Place.Assumed {
 			return staleRule(a.Cluster, n, offer.Port, *dnat, dnat.Packet.Dst)
 		}
-		if n = a.proxyNode(); !a.turnedAway() || a.Stop.Place.Assumed || !offer.Port.Service.EndpointsKnown || len(a.proxyMappings(n)) == 0 ||
-			a.wantsLocal() && (!offer.Port.RunsOn(n) || knowsLocalEndpoint(n, offer.Port)) {
+		if n = a.proxyNode(); !a.turnedAway() || a.Stop.Place.Assumed || !offer.Port.Service.EndpointsKnown ||
+			a.wantsLocal() && (!offer.Port.RunsOn(n) || knowsLocalEndpoint(n, offer.Port)) || len(a.proxyMappings(n)) == 0 {
 			return nil
 		}
 		found := claim(report.Error, n, a.quoteStop())

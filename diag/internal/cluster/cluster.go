@@ -114,6 +114,20 @@ func (n *Node) Addr(like netip.Addr) netip.Addr { return sameFamily(n.Addrs, lik
 // Mappings lists what the node's own rules, stand-ins aside, do with ports.
 func (n *Node) Mappings() []rules.Mapping { return n.mappings() }
 
+// MappingsOf is Mappings for one port. It is quick if the node has any.
+func (n *Node) MappingsOf(port uint16) (found []rules.Mapping) {
+	for m := range n.own.EachMapping(port) {
+		found = append(found, *m)
+		found[len(found)-1].Labels = nil
+	}
+	for i := 0; found == nil && i < len(n.Mappings()); i++ { // they may be detached
+		if n.Mappings()[i].Port == port {
+			return slices.DeleteFunc(slices.Clone(n.Mappings()), func(m rules.Mapping) bool { return m.Port != port })
+		}
+	}
+	return found
+}
+
 // Pod is a running pod, or an endpoint that must be one.
 type Pod struct {
 	// Name is empty if only the address is known.
