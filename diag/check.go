@@ -48,7 +48,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	}
 	surveys := p.surveyAll(ctx, opts.Progress)
 	result := &report.Check{SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes}
-	scope := &cause.Scope{Cluster: c}
+	scope := &cause.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling}
 	var suspects []path.Connection
 	var walked []string
 	for i, survey := range surveys {

@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -94,16 +92,26 @@ func (d *dial) addHost(host string, port uint16, urlPath string) error {
 	if route, found := c.RouteFor(strings.ToLower(host), urlPath); found {
 		return d.addIngress(route, port)
 	}
-	for _, s := range c.Services {
-		if s.Object != nil && slices.ContainsFunc(s.Object.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) bool { return i.Hostname == host }) {
-			return d.addRelayed(s, port)
-		}
+	if s := c.BehindHostname(host); s != nil {
+		return d.addRelayed(s, port)
+	}
+	if s := serviceNamed(c, host); s != nil && len(s.ClusterIPs) > 0 {
+		return d.addAddress(s.ClusterIPs[0], port)
 	}
 	if c.OnNodes(port, d.protocol).Kind == cluster.NodePort {
 		d.addEveryNode(port, true)
 		return nil
 	}
-	return fmt.Errorf("%q is no address, node, Ingress host or load balancer of this cluster; names are not looked up in DNS", host)
+	return fmt.Errorf("%q is no address, node, Service, Ingress host or load balancer of this cluster; names are not looked up in DNS", host)
+}
+
+// serviceNamed resolves NAME.NAMESPACE, with or without the cluster's domain.
+func serviceNamed(c *cluster.Cluster, host string) *cluster.Service {
+	labels := strings.Split(host, ".")
+	if len(labels) < 2 || len(labels) > 2 && labels[2] != "svc" {
+		return nil
+	}
+	return c.Service(labels[1], labels[0])
 }
 
 func (d *dial) addAddress(addr netip.Addr, port uint16) error {
@@ -115,13 +123,17 @@ func (d *dial) addAddress(addr netip.Addr, port uint16) error {
 		}
 	}
 	service := c.ServiceAt(addr)
+	isNodePort := c.OnNodes(port, d.protocol).Kind == cluster.NodePort
+	onHost := c.Holder(addr).Node != nil || addr.IsLoopback() || d.from.Node != nil && c.Host(d.from.Node).Holds(addr)
+	unknown := service.Port == nil && !c.PodRange(addr).IsValid() && !c.IsEndpoint(netip.AddrPortFrom(addr, port))
 	switch {
+	case addr.IsLoopback() && d.from.IsOutside() && isNodePort && c.Nodes[0].NestedIn() != "":
+		d.addEveryNode(port, true)
 	case addr.IsLoopback() && d.from.IsOutside():
 		return fmt.Errorf("%s is the client's own address: say which node dials it, with --from node:NAME", addr)
-	case c.Holder(addr).Node != nil || c.PodAt(addr) != nil || addr.IsLoopback() || d.from.Node != nil && c.Host(d.from.Node).Holds(addr):
+	case onHost || c.PodAt(addr) != nil:
 		d.add(addr, port, nil)
-	case service.Port == nil && !c.PodRange(addr).IsValid() && !c.IsEndpoint(netip.AddrPortFrom(addr, port)) &&
-		(c.OnNodes(port, d.protocol).Kind == cluster.NodePort || c.Nodes[0].AddressInvented && c.KnownPort(port)):
+	case unknown && (isNodePort || c.Nodes[0].AddressInvented && c.KnownPort(port)):
 		d.addEveryNode(port, true)
 	case service.Port != nil && slices.Contains(service.Port.Service.ProxiedIPs, addr) && c.Offer(nil, netip.AddrPortFrom(addr, port), d.protocol).Port != nil:
 		return d.addRelayed(service.Port.Service, port)

@@ -20,6 +20,8 @@ type plan struct {
 	*cluster.Cluster
 	targets []target
 	entries []entry
+	// dangling are the routes asked about that lead nowhere.
+	dangling []cluster.Route
 	// from replaces the default clients, if it is set.
 	from []namedClient
 }
@@ -96,6 +98,9 @@ func (p *plan) addTargets(opts CheckOptions) error {
 	}
 	calledBy, controllers := map[*cluster.Port][]*cluster.Pod{}, map[*cluster.Pod]bool{}
 	for _, route := range p.Routes() {
+		if route.Dangling && wanted(route.Ingress.Namespace, route.Service) {
+			p.dangling = append(p.dangling, route)
+		}
 		calledBy[route.Port] = p.Controllers(route.Ingress)
 		for _, pod := range calledBy[route.Port] {
 			controllers[pod] = controllers[pod] || route.Port != nil && wanted(route.Ingress.Namespace, route.Service)

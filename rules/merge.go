@@ -38,6 +38,22 @@ func mergeTables(dumps []*Dump) (tables []*ruleset.Table, notes []string) {
 	return evaluateOnce(tables), notes
 }
 
+// Repeats counts, for each of a host's dumps, the rules in tables that are
+// evaluated from another of them, and the opaque ones among those.
+func Repeats(dumps []*Dump) (rules, opaque []int) {
+	used, _ := mergeTables(dumps)
+	rules, opaque = make([]int, len(dumps)), make([]int, len(dumps))
+	for i, d := range dumps {
+		for _, t := range d.tables {
+			if !t.Partial && !slices.ContainsFunc(used, func(u *ruleset.Table) bool { return sameTable(u, t) && u.Source == t.Source }) {
+				all, hidden := t.Count()
+				rules[i], opaque[i] = rules[i]+all, opaque[i]+hidden
+			}
+		}
+	}
+	return rules, opaque
+}
+
 func sameTable(a, b *ruleset.Table) bool {
 	unsaid := a.Backend == packet.IPTables && b.Backend != packet.NFTables || b.Backend == packet.IPTables && a.Backend != packet.NFTables
 	// A dump that does not name its backend may be the other one of a pair.

@@ -54,6 +54,10 @@ type Input struct {
 	// be evaluated.
 	Rules       int `json:"rules"`
 	OpaqueRules int `json:"opaqueRules"`
+	// RepeatedRules and RepeatedOpaqueRules count those of each that another dump
+	// shows too, and that are evaluated from there. nft lists iptables-nft's tables.
+	RepeatedRules       int `json:"repeatedRules,omitempty"`
+	RepeatedOpaqueRules int `json:"repeatedOpaqueRules,omitempty"`
 }
 
 // NodeApart is a node that is joining, leaving, not ready or virtual.

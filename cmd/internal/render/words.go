@@ -254,8 +254,8 @@ func inputSummary(inputs []report.Input) string {
 		if in.Node != "" {
 			nodes[in.Node] = true
 		}
-		rules += in.Rules
-		opaque += in.OpaqueRules
+		rules += in.Rules - in.RepeatedRules
+		opaque += in.OpaqueRules - in.RepeatedOpaqueRules
 	}
 	if len(nodes) == 0 && rules == 0 {
 		return "Read " + count(len(inputs), "dump") + ", with no rules."
@@ -270,6 +270,9 @@ func inputLine(in report.Input) string {
 	}
 	if in.Rules > 0 {
 		line += ", " + ruleCount(in.Rules, in.OpaqueRules)
+	}
+	if in.RepeatedRules > 0 {
+		line += fmt.Sprintf("; %d are taken from another dump", in.RepeatedRules)
 	}
 	return line
 }

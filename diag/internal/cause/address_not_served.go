@@ -28,11 +28,13 @@ Use the address in the Node's status, or widen ´nodePortAddresses´ in the Conf
 		if addr.IsLoopback() && a.endedBy(packet.Martian) {
 			return claim(report.Info, n, a.quoteStop()).as("loopback")
 		}
-		if !a.missedNAT() || a.sidestep() != nil || a.turnedAway() {
+		if !a.missedNAT() || a.turnedAway() {
 			return nil
 		}
 		mappings := a.proxyMappings(n)
-		if len(mappings) == 0 && offer.Port.Service.Serves(addr) || slices.ContainsFunc(mappings, func(m rules.Mapping) bool { return m.Addr == addr }) {
+		hasNoRules := len(mappings) == 0 && offer.Port.Service.Serves(addr)
+		servedHere := slices.ContainsFunc(mappings, func(m rules.Mapping) bool { return m.Addr == addr })
+		if hasNoRules || servedHere {
 			return nil
 		}
 		found := claim(report.Info, n, a.addressCondition(n, mappings))
@@ -52,13 +54,18 @@ Use the address in the Node's status, or widen ´nodePortAddresses´ in the Conf
 		use := fmt.Sprintf("Use %s instead.", netip.AddrPortFrom(a.Node.Addrs[0], a.Conn.To.Port()))
 		switch {
 		case c.Variant == "family":
-			return fmt.Sprintf("%s has no node port in the IP family of %s", c.services(), addr),
+			return fmt.Sprintf("%s no node port in the IP family of %s", c.servicesDo("has", "have"), addr),
 				[]string{"For both families, set ipFamilyPolicy: PreferDualStack in a dual-stack cluster."}
 		case c.Variant == "loopback":
 			return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", c.nodes(), addr),
 				[]string{"Only iptables mode serves 127.0.0.1, and only if nodePortAddresses allows it; no sysctl changes that for the other modes. " + use}
 		case c.Severity == report.Error:
-			use = "That is the node's own address, so its node ports serve nobody."
+			where := addr.String()
+			if len(c.Nodes) > 1 {
+				where = "the nodes' own addresses"
+			}
+			return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", c.nodes(), where),
+				[]string{"Its nodePortAddresses leaves out the address in the Node's status, which is the one that clients and load balancers use."}
 		}
 		return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", c.nodes(), addr),
 			[]string{"Its nodePortAddresses leaves that address out; in nftables mode the default is the primary address only. " + use}

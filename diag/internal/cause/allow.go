@@ -1,7 +1,6 @@
 package cause
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -47,6 +46,14 @@ func (a *Attempt) stoppedTraffic() change.Traffic {
 	return change.Traffic{State: change.Established}
 }
 
+// byServerPort describes a packet, of either direction, by the server's port.
+func byServerPort(p packet.Packet) change.Traffic {
+	if p.Dst.Port() == path.ClientPort {
+		return change.Traffic{Protocol: p.Protocol, SrcPort: p.Src.Port()}
+	}
+	return change.Traffic{Protocol: p.Protocol, Ports: fmt.Sprint(p.Dst.Port())}
+}
+
 // fromPod reports whether the stopped packet has a source in the pod network.
 func (a *Attempt) fromPod() bool { return a.PodRange(a.Stop.Packet.Src.Addr()).IsValid() }
 
@@ -84,12 +91,17 @@ func (c *Case) openings() (openings []opening) {
 		switch {
 		case i < 0:
 			openings = append(openings, o)
-		case uint(o.Stop.Entered.Position-1) < uint(openings[i].Stop.Entered.Position-1): // the policy, at 0, is last
+		case comesBefore(o.Stop.Entered, openings[i].Stop.Entered):
 			openings[i] = o
 		}
 	}
 	slices.SortStableFunc(openings, func(a, b opening) int { return strings.Compare(a.Traffic.String(), b.Traffic.String()) })
 	return openings
+}
+
+// comesBefore orders two places of one chain. The policy, at position 0, is last.
+func comesBefore(a, b packet.Place) bool {
+	return a.Position != 0 && (b.Position == 0 || a.Position < b.Position)
 }
 
 // describe says what the openings let through.
@@ -145,50 +157,4 @@ func mendRules(c *Case) []Remedy {
 		return []Remedy{c.exceptions(c.openings())}
 	}
 	return nil // a controller's rule, which it would write again
-}
-
-// overruled describes an accept, in another table on the same node, that was
-// meant to let the stopped packet through.
-func (a *Attempt) overruled() string {
-	s := a.Stop
-	for _, chain := range a.Host(s.Node).Chains(func(p packet.Place) bool {
-		return !owner.SameTable(p, s.Place) && (p.Family == s.Place.Family || s.Place.Family == packet.Inet) && p.Table != "nat" &&
-			(p.Chain == "FORWARD" || p.Chain == "FLANNEL-FWD" || p.Chain == "filter-FORWARD")
-	}) {
-		for _, rule := range chain.Rules() {
-			pods := cmp.Or(a.PodRange(s.Packet.Dst.Addr()), a.PodRange(s.Packet.Src.Addr()))
-			if s.Hook == packet.Forward && strings.Contains(strings.ToUpper(rule.Text), "ACCEPT") &&
-				(pods.IsValid() && strings.Contains(rule.Text, pods.String()) || strings.Contains(rule.Text, "cali:")) {
-				return fmt.Sprintf("The pod network's own accept rules are in %s (%s), where they cannot override it: a packet must pass every table.",
-					path.Where(rule), rule.Source)
-			}
-		}
-	}
-	if hint := a.Host(s.Node).Shows(s.Packet.Dst.Addr().Is6()).LegacyHint; hint.File != "" && s.Hook == packet.Forward {
-		return "The dump warns that iptables-legacy has rules too. If the pod network's accept rules are there, they cannot override this one: a packet must pass every table."
-	}
-	return ""
-}
-
-// ruleDetails are the sentences that all causes that are a rule share.
-func (c *Case) ruleDetails(details ...string) []string {
-	details = append(details, c.First().overruled())
-	return slices.DeleteFunc(details, func(text string) bool { return text == "" })
-}
-
-// stoppedWhat names the kind of packet that a case's rule stops.
-func (c *Case) stoppedWhat() string {
-	switch s := c.First().Stop; {
-	case s.Tunnel != "" && s.Packet.Protocol.HasPorts():
-		return fmt.Sprintf("the %s tunnel between nodes (UDP %d)", s.Tunnel, s.Packet.Dst.Port())
-	case s.Tunnel != "":
-		return "the " + s.Tunnel + " tunnel between nodes"
-	case s.Kind == packet.Data:
-		return "established connections to " + c.services()
-	case s.Kind != packet.Request:
-		return "the replies of " + c.services()
-	case s.Hook == packet.Forward:
-		return "forwarded connections to " + c.services()
-	}
-	return "connections to " + c.services()
 }

@@ -21,6 +21,12 @@ func (a *Attempt) endedBy(actions ...packet.Action) bool {
 
 func (a *Attempt) endedByRule() bool { return a.endedBy(packet.Dropped, packet.Rejected) }
 
+// endedByHiddenRule reports whether the rule that stopped the path is only partly
+// shown. That makes it no suspect: a better dump settles it.
+func (a *Attempt) endedByHiddenRule() bool {
+	return a.Doubt != nil && a.Stop != nil && a.Doubt.Kind == packet.MissingRules && a.Doubt.Step.Place == a.Stop.Place
+}
+
 // stopper returns the owner of the rule that stopped the path.
 func (a *Attempt) stopper() owner.Owner {
 	if !a.endedByRule() {
@@ -67,11 +73,23 @@ func (a *Attempt) missedNAT() bool {
 	if n == nil || a.translated() || a.Reading == report.OK || a.Stop == nil && a.Doubt.Kind != packet.Outside {
 		return false
 	}
-	if s := a.Stop; s != nil && s.Node == n && a.stopper() != owner.KubeProxy && s.Action != packet.Martian &&
-		(s.Hook == packet.Prerouting || s.Hook == packet.Ingress || s.Hook == packet.Output && (s.Place.Table == "raw" || s.Place.Table == "mangle")) {
+	if a.stoppedBeforeNAT(n) {
 		return false
 	}
 	return slices.ContainsFunc(a.Hops, func(h path.Hop) bool { return h.Node == n && h.Kind == packet.Request && h.Tunnel == "" })
+}
+
+// stoppedBeforeNAT reports whether something other than kube-proxy stopped the
+// packet on a node, at a hook where NAT may not have had its turn.
+func (a *Attempt) stoppedBeforeNAT(n *cluster.Node) bool {
+	s := a.Stop
+	if s == nil || s.Node != n || s.Action == packet.Martian || a.stopper() == owner.KubeProxy {
+		return false
+	}
+	if s.Hook == packet.Output {
+		return s.Place.Table == "raw" || s.Place.Table == "mangle"
+	}
+	return s.Hook == packet.Prerouting || s.Hook == packet.Ingress
 }
 
 // turnedAway reports whether kube-proxy's own rules discarded the request, as
@@ -79,16 +97,6 @@ func (a *Attempt) missedNAT() bool {
 func (a *Attempt) turnedAway() bool {
 	return a.Conn.Offer.Proxied() && !a.translated() && a.Stop != nil && a.Stop.Kind == packet.Request &&
 		(a.stopper() == owner.KubeProxy || a.endedBy(packet.NoRealServer))
-}
-
-// sidestep returns a rule of someone else's that kept the request away from
-// kube-proxy's NAT: NOTRACK, or an accept ahead of it.
-func (a *Attempt) sidestep() *packet.Step {
-	_, step := a.Find(func(h *path.Hop, s *packet.Step) bool {
-		return h.Node == a.proxyNode() && h.Tunnel == "" && owner.OfChain(s.Place) != owner.KubeProxy && (s.Action == packet.Untracked ||
-			s.Place.Table == "nat" && s.Hook != packet.Postrouting && (s.Action == packet.Accepted || s.Action == packet.Returned && s.Place == s.Entered))
-	})
-	return step
 }
 
 // enteredProxyRules reports whether the request was shown to kube-proxy's NAT rules.
@@ -133,8 +141,11 @@ func (a *Attempt) wantsLocal() bool {
 		return offer.Port.Service.InternalLocal
 	}
 	// kubectl's tables do not show the policy, but kube-proxy's comment does.
-	object := offer.Port.Service.Object
-	return offer.Port.Service.Local || (object == nil || a.Objects.Partial[object]) && a.Stop != nil && strings.Contains(a.Stop.Text, "no local endpoints")
+	s := offer.Port.Service
+	if s.Object == nil || a.Objects.Partial[s.Object] {
+		return s.Local || a.Stop != nil && strings.Contains(a.Stop.Text, "no local endpoints")
+	}
+	return s.Local
 }
 
 // lastHop returns the hop at which the packet that failed was last seen.

@@ -16,7 +16,8 @@ import (
 // Cause is one reason why connections fail.
 type Cause struct {
 	ID string
-	// Title and Explanation are what "explain" and docs/findings.md show.
+	// Title and Explanation are what "explain" and docs/findings.md show. They
+	// are empty in a second cause with the same ID.
 	Title, Explanation string
 
 	// Claim returns nil unless the path is this cause's. It sees every path
@@ -24,6 +25,8 @@ type Cause struct {
 	Claim func(*Attempt) *Claim
 	// Inspect finds what no single path shows.
 	Inspect func(*Scope) []*Claim
+	// Transient says that a sound cluster shows this for a moment in a rollout.
+	Transient bool
 
 	// Tell returns the headline, and paragraphs to go under it.
 	Tell func(*Case) (summary string, details []string)
@@ -38,7 +41,7 @@ var (
 	// steering causes explain where a connection was sent, or why it was not.
 	steering = []*Cause{
 		&wrongAddress, &sourceNotAllowed, &noEndpoints, &otherDataplane, &splitBackends, &staleEndpoints, &trafficDiverted,
-		&hostPortStale, &hostPortRulesMissing, &proxyNodeName, &localPolicy, &proxyRulesMissing, &addressNotServed,
+		&ruleSidesteps, &hostPortStale, &hostPortRulesMissing, &proxyNodeName, &localPolicy, &proxyRulesMissing, &addressNotServed,
 	}
 	// stopping causes explain where a packet ended.
 	stopping = []*Cause{
@@ -58,7 +61,9 @@ func catalogue() []*Cause { return slices.Concat(steering, stopping, others) }
 // A raw string cannot hold a backtick, so explanations write ´ for it.
 func Topics() (topics []report.Topic) {
 	for _, c := range catalogue() {
-		topics = append(topics, report.Topic{ID: c.ID, Title: c.Title, Text: strings.ReplaceAll(c.Explanation, "´", "`")})
+		if c.Title != "" {
+			topics = append(topics, report.Topic{ID: c.ID, Title: c.Title, Text: strings.ReplaceAll(c.Explanation, "´", "`")})
+		}
 	}
 	slices.SortFunc(topics, func(a, b report.Topic) int { return strings.Compare(a.ID, b.ID) })
 	return topics
@@ -67,7 +72,11 @@ func Topics() (topics []report.Topic) {
 // Scope is what was asked about.
 type Scope struct {
 	*cluster.Cluster
-	Ports []*cluster.Port
+	// Namespace is the only one asked about, or "".
+	Namespace string
+	Ports     []*cluster.Port
+	// Dangling are the routes of Ingresses that lead to no Service's port.
+	Dangling []cluster.Route
 	// Entries are the nodes that connections enter at or cross.
 	Entries []*cluster.Node
 	// Empty says that there is no connection to try.
@@ -96,7 +105,11 @@ type Claim struct {
 	Certain bool
 	// Undecided says that the claim leaves a question open.
 	Undecided bool
+	// ExplainsEnd says that whatever stopped the path is only a consequence.
+	ExplainsEnd bool
 
+	// Service names what the claim is about, if that has no Port.
+	Service string
 	// Port is what an inspection is about; Note, its sentence on this instance.
 	Port *cluster.Port
 	Note string
@@ -105,29 +118,9 @@ type Claim struct {
 
 	// Attempt is the path claimed, if any.
 	*Attempt
+
+	changing bool
 }
-
-// Case is all the claims that make one finding.
-type Case struct {
-	*cluster.Cluster
-	Variant  string
-	Severity report.Severity
-	Nodes    []*cluster.Node
-	Services []string
-	// Claims has one example of each way in which the cause shows, the most
-	// telling first.
-	Claims []*Claim
-
-	cause       *Cause
-	ignored     bool
-	undecided   bool
-	connections []int
-	obstacles   map[path.Obstacle]bool
-	seen        map[any]bool
-}
-
-// First returns the most telling claim.
-func (c *Case) First() *Claim { return c.Claims[0] }
 
 // Remedy is one way to mend a case.
 type Remedy struct {
@@ -155,3 +148,14 @@ func (c *Claim) certain() *Claim {
 	c.Certain = true
 	return c
 }
+
+// doubt makes the claim a suspicion, which leaves the question open.
+func (c *Claim) doubt() *Claim {
+	if c.Undecided = true; c.Severity == report.Error {
+		c.Severity = report.Warning
+	}
+	return c
+}
+
+// onlyForFix reports whether the claim is kept only so that the fix covers its packet.
+func (c *Claim) onlyForFix() bool { return c.Severity == "" }

@@ -82,7 +82,7 @@ func mendFirewalld(c *Case) (remedies []Remedy) {
 		}
 		for _, o := range c.openings() {
 			n, src := o.Stop.Node, o.Stop.Packet.Src.Addr()
-			family := map[bool]string{false: "ipv4", true: "ipv6"}[src.Is6()]
+			family := [2]string{"ipv4", "ipv6"}[cluster.Family(src)]
 			switch {
 			case o.Stop.Hook == packet.Input:
 				add(n, o.Traffic.String(), "--zone="+o.firewalldZone(), firewalldEntry(o.Traffic, family))

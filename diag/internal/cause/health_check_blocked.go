@@ -26,6 +26,9 @@ Load balancers that announce an address from the nodes, such as MetalLB, do not 
 		if a.endedBy(packet.PortClosed) {
 			details = append(details, "kube-proxy should listen there. "+c.proxyState())
 		}
+		if len(c.Services) > 1 {
+			return fmt.Sprintf("the load balancers of %s cannot reach their health-check ports on %s", c.services(), c.nodes()), details
+		}
 		return fmt.Sprintf("the load balancer of %s cannot reach health-check port %d on %s", c.services(), a.Conn.To.Port(), c.nodes()), details
 	},
 	Mend: func(c *Case) []Remedy {

@@ -20,7 +20,7 @@ Delete the pod, so that its controller makes a new one. If the rule never appear
 
 	Claim: func(a *Attempt) *Claim {
 		offer := a.Conn.Offer
-		if offer.Kind != cluster.HostPort || offer.Pod.HostNetwork || !a.missedNAT() || !a.natIsShown(offer.Node) || a.sidestep() != nil {
+		if offer.Kind != cluster.HostPort || offer.Pod.HostNetwork || !a.missedNAT() || !a.natIsShown(offer.Node) {
 			return nil
 		}
 		found := claim(report.Error, offer.Node, quoteObject(a.Cluster, offer.Pod.Object, fmt.Sprintf("Pod %s: hostPort %d", offer.Pod, a.Conn.To.Port())))
@@ -38,7 +38,7 @@ Delete the pod, so that its controller makes a new one. If the rule never appear
 			}
 		}
 		if len(hosts) > 0 {
-			details = append(details, "That pod is the Ingress controller for "+list(hosts)+".")
+			details = append(details, "This cuts off the Ingress controller that serves "+list(hosts)+".")
 		}
 		return fmt.Sprintf("the hostPort rules of %s are gone on %s", c.services(), c.nodes()), details
 	},

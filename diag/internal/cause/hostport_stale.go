@@ -33,17 +33,14 @@ The fix deletes the jump to the old pod's chain.`,
 	Inspect: func(s *Scope) (claims []*Claim) {
 		for _, n := range s.Entries {
 			decided := map[uint16]bool{}
-			for i := 0; n.Blind[0]&cluster.NoNAT != 0 && i < len(n.Mappings()); i++ {
-				m := &n.Mappings()[i]
-				if owner.OfMapping(m) != owner.HostPorts || !m.To.IsValid() || decided[m.Port] {
+			for _, m := range fragmentMappings(n) {
+				if owner.OfMapping(&m) != owner.HostPorts || !m.To.IsValid() || decided[m.Port] {
 					continue
 				}
 				decided[m.Port] = true
 				offer := s.Offer(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
 				if offer.Kind == cluster.HostPort && !slices.Contains(offer.Pod.Addrs, m.To.Addr()) {
-					found := staleHostPort(s.Cluster, offer.Pod, m.Rule, m.To)
-					found.Severity, found.Undecided = report.Warning, true
-					claims = append(claims, found)
+					claims = append(claims, staleHostPort(s.Cluster, offer.Pod, m.Rule, m.To).doubt())
 				}
 			}
 		}

@@ -61,11 +61,12 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 				claims = append(claims, blindSpot(s.Cluster, n, cluster.Family(n.Addrs[0])))
 			}
 		}
+		claims = append(claims, hiddenControllers(s)...)
 		if s.AsIfNATed {
 			claims = append(claims, gap(nil, unknownAddress))
 		}
-		if s.Empty && s.Objects.Listed["Service"] {
-			claims = append(claims, gap(nil, nothingExposed))
+		if s.Empty && s.Lists("Service", s.Namespace) {
+			claims = append(claims, gap(nil, nothingExposed(s.Namespace)))
 		} else if s.Empty {
 			found := gap(nil, needObjects)
 			found.Note = "It shows no Service to check."
@@ -96,11 +97,17 @@ const (
 	needNetwork    = "the links and routes of NODES are not in the input, and they matter"
 	needSockets    = "the sockets of NODES are not in the input"
 	needObjects    = "the input lacks some of the cluster's API objects"
-	nothingExposed = "there is nothing to check: no Service has a node port, a load balancer or an external IP"
 	unknownAddress = "the address dialled is none of the cluster's, so it was traced as if NATed to each node"
 	unreadable     = "some of the input could not be read"
 	cannotTell     = "some connections cannot be decided"
 )
+
+func nothingExposed(namespace string) string {
+	if namespace != "" {
+		namespace = " in namespace " + namespace
+	}
+	return "there is nothing to check: no Service" + namespace + " has a node port, a load balancer or an external IP"
+}
 
 var settles = map[string]string{
 	needRules:   "iptables-save; iptables-legacy-save; ip6tables-save; ipset save; nft list ruleset",
@@ -115,6 +122,22 @@ func gap(n *cluster.Node, variant string, evidence ...report.Evidence) *Claim {
 	found := claim(report.Warning, n, evidence...).as(variant)
 	found.Undecided = true
 	return found
+}
+
+// hiddenControllers notes the Ingresses whose first leg cannot be followed for want of pods.
+func hiddenControllers(s *Scope) (claims []*Claim) {
+	if s.Objects.Listed["Pod"] {
+		return nil
+	}
+	for _, route := range s.Routes() {
+		if ing := route.Ingress; slices.Contains(s.Ports, route.Port) && len(s.Controllers(ing)) == 0 {
+			found := gap(nil, needObjects)
+			found.Note = fmt.Sprintf("The controller of Ingress %s/%s is not shown. If it is reached by hostPorts, look for its rules in the chain "+
+				"CNI-HOSTPORT-DNAT: a restart of firewalld flushes them, and they return only when the pod is recreated.", ing.Namespace, ing.Name)
+			claims = append(claims, found)
+		}
+	}
+	return claims
 }
 
 func unplacedPods() *Claim {

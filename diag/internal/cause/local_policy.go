@@ -14,6 +14,13 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
+// The variants: a node with no backend under either policy, and the exception for clients inside.
+const (
+	externalPolicy = "externalTrafficPolicy"
+	internalPolicy = "internalTrafficPolicy"
+	shortcut       = "shortcut"
+)
+
 var localPolicy = Cause{
 	ID:    "local-policy",
 	Title: "externalTrafficPolicy: Local on a node with no backend, or its shortcut for pods",
@@ -26,7 +33,11 @@ The policy is about external traffic. A connection from the node itself, or from
 			return nil
 		}
 		if n := a.proxyNode(); a.turnedAway() && !a.Conn.Offer.Port.RunsOn(n) {
-			return claim(report.Info, n, a.quoteStop()).certain().as("no backend")
+			found := claim(report.Info, n, a.quoteStop()).certain()
+			if a.Conn.Offer.Kind == cluster.ClusterIP {
+				return found.as(internalPolicy)
+			}
+			return found.as(externalPolicy)
 		}
 		n, dnat := a.Translation()
 		if n == nil || a.Reading != report.OK || a.Backend == nil || a.Backend.Node == n {
@@ -35,7 +46,7 @@ The policy is about external traffic. A connection from the node itself, or from
 		_, rule := a.Find(func(h *path.Hop, s *packet.Step) bool {
 			return h.Node == n && s.Action == packet.Jumped && (strings.Contains(s.Text, "KUBE-SVC-") || strings.Contains(s.Text, "goto service-"))
 		})
-		return claim(report.Info, n, path.Quote(*cmp.Or(rule, dnat))).certain().as("shortcut")
+		return claim(report.Info, n, path.Quote(*cmp.Or(rule, dnat))).certain().as(shortcut)
 	},
 	// With no endpoints to walk to, the policy alone is worth a word.
 	Inspect: func(s *Scope) (claims []*Claim) {
@@ -43,28 +54,31 @@ The policy is about external traffic. A connection from the node itself, or from
 			if p.Service.Local && !p.Service.EndpointsKnown && len(p.Endpoints) == 0 {
 				found := claim(report.Info, nil, quoteObject(s.Cluster, p.Service.Object, "Service "+p.Service.String()+": externalTrafficPolicy Local"))
 				found.Port = p
-				claims = append(claims, found.as("shortcut"))
+				claims = append(claims, found.as(shortcut))
 			}
 		}
 		return claims
 	},
 	Tell: func(c *Case) (string, []string) {
 		a := c.First()
-		if c.Variant == "no backend" {
-			policy := map[bool]string{false: "externalTrafficPolicy", true: "internalTrafficPolicy"}[a.Conn.Offer.Kind == cluster.ClusterIP]
-			return fmt.Sprintf("%s no pod of %s, so with %s: Local its connections are dropped there", c.nodesDo("runs", "run"), c.services(), policy),
-				[]string{"This is as configured. Use a node that runs one, or let every node pass connections on, at the price of the client's address."}
+		if c.Variant != shortcut {
+			details := "This is as configured. Use a node that runs one, or let every node pass connections on, at the price of the client's address."
+			if c.Variant == internalPolicy {
+				details = "This is as configured. It suits a Service that has a pod on every node."
+			}
+			return fmt.Sprintf("%s no pod of %s, so with %s: Local connections are dropped there", c.nodesDo("runs", "run"), c.services(), c.Variant), []string{details}
 		}
 		details := []string{"The policy covers outside clients only. kube-proxy treats a connection from the node itself, " +
-			"or from an address in its clusterCIDR, as one that went out to a load balancer and came back."}
+			"or from an address in its clusterCIDR, as one that went out to a load balancer and came back. " +
+			"Where kube-proxy is not told the clusterCIDR, pods count as outside clients; that is why clusters differ."}
 		if a.Attempt != nil {
 			details = append(details, c.spread(a.Attempt)...)
 		}
-		return fmt.Sprintf("%s spreads connections from inside the cluster over all pods, despite externalTrafficPolicy: Local", c.services()), details
+		return fmt.Sprintf("%s connections from inside the cluster over all pods, despite externalTrafficPolicy: Local", c.servicesDo("spreads", "spread")), details
 	},
 	Mend: func(c *Case) []Remedy {
 		return c.each("Change the manifest too.", func(found *Claim) []Command {
-			if c.Variant != "no backend" || found.Conn.Offer.Kind == cluster.ClusterIP {
+			if c.Variant != externalPolicy {
 				return nil
 			}
 			return []Command{patchService(found.Conn.Offer.Port.Service, `"externalTrafficPolicy":"Cluster"`, `"externalTrafficPolicy":"Local"`)}
@@ -86,8 +100,12 @@ func (c *Case) spread(a *Attempt) []string {
 	}
 	clients := map[string]path.Client{"from outside": {Addr: c.Outsider(n, conn.To.Addr())}, "from the node": {Node: n}}
 	for _, pod := range c.Pods {
-		if key := map[bool]string{true: "from a pod there", false: "from a pod elsewhere"}[pod.Node == n]; !pod.HostNetwork && pod.Addr(conn.To.Addr()).IsValid() {
-			clients[key] = path.PodClient(pod)
+		switch {
+		case pod.HostNetwork || !pod.Addr(conn.To.Addr()).IsValid():
+		case pod.Node == n:
+			clients["from a pod there"] = path.PodClient(pod)
+		default:
+			clients["from a pod elsewhere"] = path.PodClient(pod)
 		}
 	}
 	rows := []string{fmt.Sprintf("At %s (%s):", conn.To, n.Name)}
@@ -98,7 +116,11 @@ func (c *Case) spread(a *Attempt) []string {
 		}
 		shares := map[string]float64{}
 		for _, p := range (&path.Walker{Cluster: c.Cluster}).Walk(&conn) {
-			shares[map[bool]string{true: p.BackendName(), false: string(p.Reading)}[p.Reading == report.OK]] += p.Share
+			end := string(p.Reading)
+			if p.Reading == report.OK {
+				end = p.BackendName()
+			}
+			shares[end] += p.Share
 		}
 		var parts []string
 		for _, name := range slices.Sorted(maps.Keys(shares)) {

@@ -26,7 +26,7 @@ The simulated packets are small, so this is a warning drawn from the links' MTUs
 		}
 		for _, n := range s.Entries {
 			for _, l := range s.Host(n).Links() {
-				overhead := map[string]int{"vxlan": 50, "ipip": 20}[l.Kind] + 20*btoi(l.Tunnel.Local.Is6())
+				overhead := tunnelOverhead(l)
 				if card == nil || overhead == 0 || l.Tunnel.External || l.MTU+overhead <= card.MTU || !carriesPods(s.Cluster, n, l) {
 					continue
 				}
@@ -44,6 +44,19 @@ The simulated packets are small, so this is a warning drawn from the links' MTUs
 		return fmt.Sprintf("the tunnel's MTU on %s is too large, so big packets between nodes may be lost", c.nodes()), c.notes()
 	},
 	Mend: ownRemedies("Set the MTU in the network plugin's configuration, and recreate the pods."),
+}
+
+// tunnelOverhead returns the bytes that a link adds to each packet, or 0.
+func tunnelOverhead(l *rules.Link) int {
+	switch {
+	case l.Kind == "vxlan" && l.Tunnel.Local.Is6():
+		return 70
+	case l.Kind == "vxlan":
+		return 50
+	case l.Kind == "ipip":
+		return 20
+	}
+	return 0
 }
 
 func carriesPods(c *cluster.Cluster, n *cluster.Node, l *rules.Link) bool {

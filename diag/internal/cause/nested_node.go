@@ -2,10 +2,7 @@ package cause
 
 import (
 	"fmt"
-	"net/netip"
-	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -18,7 +15,7 @@ Everything inside the node may be sound. Publish the port as that tool provides,
 
 	Inspect: func(s *Scope) (claims []*Claim) {
 		for _, n := range s.Entries {
-			if tool := nestingTool(n); tool != "" && !s.Empty {
+			if tool := n.NestedIn(); tool != "" && !s.Empty {
 				claims = append(claims, claim(report.Info, n, quoteObject(s.Cluster, n.Object, "Node "+n.Name)).as(tool))
 			}
 		}
@@ -36,22 +33,4 @@ var waysIn = map[string]string{
 	"minikube":       "Get a URL that works from minikube service --url.",
 	"Docker Desktop": "Docker Desktop forwards ports to localhost; the node's own address is inside its virtual machine.",
 	"VirtualBox NAT": "Forward the port in VirtualBox, or add a host-only network and give the kubelet that address with --node-ip.",
-}
-
-func nestingTool(n *cluster.Node) string {
-	switch o := n.Object; {
-	case o == nil:
-		return ""
-	case n.Name == "docker-desktop" || strings.HasPrefix(o.Spec.ProviderID, "kind://docker/desktop/"):
-		return "Docker Desktop"
-	case strings.HasPrefix(o.Spec.ProviderID, "kind://") || n.Name == "kind-control-plane":
-		return "kind"
-	case strings.HasPrefix(n.Name, "k3d-"):
-		return "k3d"
-	case n.Name == "minikube" || o.Labels["minikube.k8s.io/name"] != "":
-		return "minikube"
-	case n.Addrs[0] == netip.AddrFrom4([4]byte{10, 0, 2, 15}):
-		return "VirtualBox NAT"
-	}
-	return ""
 }

@@ -1,13 +1,9 @@
 package cause
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
-	"maps"
-	"math"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
@@ -20,12 +16,18 @@ var noEndpoints = Cause{
 	Title: "The Service has no ready endpoint",
 	Explanation: `With no endpoint, kube-proxy rejects the connection on every address, and no node is at fault. A pod becomes an endpoint if it is in the Service's namespace, has every label of the selector, is ready, and has the container port that a named ´targetPort´ refers to. The finding says which of these fails, and names the pod that comes closest.
 
+An Ingress that names a Service or port that does not exist is reported here too.
+
 A workload that is scaled to zero is only noted; telling that needs Deployments and StatefulSets in the input.`,
 
+	Transient: true,
 	Claim: func(a *Attempt) *Claim {
 		p := a.Conn.Offer.Port
-		if !a.Conn.Offer.Proxied() || a.Reading == report.OK || a.translated() || !p.Service.Serves(a.Conn.To.Addr()) ||
-			len(p.Usable(a.Conn.To.Addr(), nil)) > 0 || !p.Service.EndpointsKnown && !(a.turnedAway() && a.endedBy(packet.Rejected, packet.NoRealServer)) {
+		if !a.Conn.Offer.Proxied() || a.Reading == report.OK || a.translated() {
+			return nil
+		}
+		rulesSaySo := a.turnedAway() && a.endedBy(packet.Rejected, packet.NoRealServer)
+		if addr := a.Conn.To.Addr(); !p.Service.Serves(addr) || len(p.Usable(addr, nil)) > 0 || !p.Service.EndpointsKnown && !rulesSaySo {
 			return nil
 		}
 		found := whyNoEndpoints(a.Cluster, p)
@@ -41,9 +43,15 @@ A workload that is scaled to zero is only noted; telling that needs Deployments 
 				claims = append(claims, whyNoEndpoints(s.Cluster, p))
 			}
 		}
+		for _, route := range s.Dangling {
+			claims = append(claims, danglingRoute(s.Cluster, route))
+		}
 		return claims
 	},
 	Tell: func(c *Case) (string, []string) {
+		if c.First().Port == nil {
+			return "an Ingress leads to " + c.services() + ", where there is no such port or Service", c.notes()
+		}
 		if c.Severity == report.Info {
 			return c.services() + " is scaled to zero", c.notes()
 		}
@@ -51,12 +59,23 @@ A workload that is scaled to zero is only noted; telling that needs Deployments 
 	},
 	Mend: ownRemedies("Change the manifest too."),
 	Next: func(c *Case) []report.Command {
+		if c.First().Port == nil {
+			return nil
+		}
 		s := c.First().Port.Service
 		if c.Severity == report.Info || len(c.First().Remedy) > 0 || kubectl(s.Namespace, "get", "service", s.Name) == "" {
 			return nil
 		}
 		return onKubectl(line("kubectl", "-n", s.Namespace, "get", "pods", "--show-labels"))
 	},
+}
+
+func danglingRoute(c *cluster.Cluster, route cluster.Route) *Claim {
+	ing := route.Ingress
+	found := claim(report.Error, nil, quoteObject(c, ing, "Ingress "+ing.Namespace+"/"+ing.Name))
+	found.Service = ing.Namespace + "/" + route.Service
+	found.Note = fmt.Sprintf("The controller of Ingress %s/%s has nowhere to send %s%s.", ing.Namespace, ing.Name, cmp.Or(route.Host, "*"), route.Path)
+	return found.as("Ingress to " + found.Service)
 }
 
 func whyNoEndpoints(c *cluster.Cluster, p *cluster.Port) *Claim {
@@ -74,16 +93,8 @@ func whyNoEndpoints(c *cluster.Cluster, p *cluster.Port) *Claim {
 		return found
 	}
 	found.Evidence = []report.Evidence{quoteObject(c, s.Object, fmt.Sprintf("Service %s: selector %s", s, selector))}
-	for _, w := range c.Objects.Workloads {
-		if w.Namespace == s.Namespace && w.Spec.Replicas != nil && w.Kind != "ReplicaSet" && selector.AsSelector().Matches(labels.Set(w.Spec.Template.Labels)) {
-			if *w.Spec.Replicas > 0 {
-				found.Severity = report.Error
-				break
-			}
-			found.Severity, found.Note = report.Info, fmt.Sprintf("%s %s has 0 replicas.", w.Kind, w.Name)
-		}
-	}
-	if found.Severity == report.Info {
+	if found.Note = scaledToZero(c, s.Namespace, selector); found.Note != "" {
+		found.Severity = report.Info
 		return found
 	}
 	pod := closestPod(c, s.Namespace, selector)
@@ -106,67 +117,4 @@ func whyNoEndpoints(c *cluster.Cluster, p *cluster.Port) *Claim {
 		found.Note = fmt.Sprintf("Pod %s is selected and ready, so the endpoint controller is behind, or the pod has no address in the Service's IP family.", name)
 	}
 	return found
-}
-
-// closestPod returns the pod that the selector most likely means, or nil.
-func closestPod(c *cluster.Cluster, namespace string, selector labels.Set) (closest *corev1.Pod) {
-	best := 0.5
-	for _, pod := range c.Objects.Pods {
-		score := 0.0
-		for key, want := range selector {
-			score += similarity(want, pod.Labels[key]) / float64(len(selector))
-		}
-		if pod.Namespace != namespace { // worth naming only if it matches whole
-			score = 0.9 * math.Floor(score+1e-9)
-		}
-		if score > best || score == best && closest == nil {
-			closest, best = pod, score
-		}
-	}
-	return closest
-}
-
-// similarity is 1 for equal values, and less the less they start and end alike.
-// Having the key at all counts for something.
-func similarity(want, have string) float64 {
-	if want == have || have == "" {
-		return float64(btoi(want == have))
-	}
-	shared, n := 0, min(len(want), len(have))
-	for shared < n && want[shared] == have[shared] {
-		shared++
-	}
-	for i := 1; shared < n && want[len(want)-i] == have[len(have)-i]; i++ {
-		shared++
-	}
-	return 0.2 + 0.7*float64(shared)/float64(max(len(want), len(have)))
-}
-
-func nearMiss(s *cluster.Service, pod *corev1.Pod) (string, []Command) {
-	var differences []string
-	wanted, was := map[string]any{}, map[string]any{}
-	for _, key := range slices.Sorted(maps.Keys(s.Object.Spec.Selector)) {
-		want := s.Object.Spec.Selector[key]
-		if have, labelled := pod.Labels[key]; !labelled {
-			differences, wanted[key], was[key] = append(differences, fmt.Sprintf("no label %s", key)), nil, want
-		} else if have != want {
-			differences, wanted[key], was[key] = append(differences, fmt.Sprintf("%s=%s, not %s", key, have, want)), have, want
-		}
-	}
-	spec, _ := json.Marshal(wanted)
-	undo, _ := json.Marshal(was)
-	return fmt.Sprintf("Its selector matches no pod. %s/%s comes closest, but has %s.", pod.Namespace, pod.Name, list(differences)),
-		[]Command{patchService(s, `"selector":`+string(spec), `"selector":`+string(undo))}
-}
-
-func unreadyReason(pod *corev1.Pod) string {
-	for _, status := range pod.Status.ContainerStatuses {
-		if status.State.Waiting != nil {
-			return ": " + status.State.Waiting.Reason
-		}
-	}
-	if pod.Status.Phase != corev1.PodRunning && pod.Status.Phase != "" {
-		return ": " + string(pod.Status.Phase)
-	}
-	return ": its readiness probe fails"
 }

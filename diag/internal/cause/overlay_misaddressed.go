@@ -1,12 +1,17 @@
 package cause
 
 import (
+	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
+	"strings"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
 var overlayMisaddressed = Cause{
@@ -17,49 +22,126 @@ var overlayMisaddressed = Cause{
 flannel and Calico pick the address of the default route's link. On a machine with two cards that is often the wrong one: in VirtualBox it is 10.0.2.15, behind NAT. Name the right card with flannel's ´--iface´ or Calico's ´IP_AUTODETECTION_METHOD´. An FDB or neighbour entry that is missing or out of date means that the plugin's agent on that node has stopped following the cluster: restart it.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if a.Stop == nil || a.Stop.Tunnel == "" && !a.endedBy(path.NoTunnelPeer) || a.endedByRule() && a.stopper() != owner.Calico {
+		inTunnel := a.Stop != nil && a.Stop.Tunnel != ""
+		// Calico's own rule drops what comes from an address that it does not know as a node's.
+		if !inTunnel && !a.endedBy(path.NoTunnelPeer) || a.endedByRule() && a.stopper() != owner.Calico {
 			return nil
 		}
-		outer := a.Stop.Packet
-		for _, n := range a.Nodes {
-			for _, l := range a.Host(n).Links() {
-				if local := l.Tunnel.Local; a.Stop.Tunnel != "" && (local == outer.Src.Addr() || local == outer.Dst.Addr()) && !slices.Contains(n.Addrs, local) {
-					found := claim(report.Error, n, describeAt(l.Source, fmt.Sprintf("%s: local %s", l.Name, local)))
-					found.Note = fmt.Sprintf("%s on %s uses %s, but the node's address is %s.", l.Name, n.Name, local, n.Addr(local))
-					return found.as("card")
-				}
-			}
+		if found := a.wrongCard(); found != nil || a.metObstacle() {
+			return found
 		}
-		if a.metObstacle() {
-			return nil
+		switch t := a.lastCrossing(); {
+		case t != nil && (t.far == nil || t.far.Down):
+			return nil // route-missing says so
+		case t == nil:
+			found := claim(report.Error, a.Stop.Node, describeAt(a.Stop.Source, a.Stop.Text))
+			found.Note = sentence(a.Stop.String())
+			return found
+		case t.near.Tunnel.Port != t.far.Tunnel.Port || t.near.Tunnel.VNI != t.far.Tunnel.VNI:
+			return t.oddOneOut(a.Cluster)
+		default:
+			return t.outOfDate(a.Cluster)
 		}
-		// The sender's tables are wrong, or the two ends are set up differently.
-		found := claim(report.Error, a.Stop.Node, describeAt(a.Stop.Source, a.Stop.Text))
-		for _, h := range a.Hops {
-			if h.Tunnel != "" && h.In == "" && (!a.endedBy(path.TunnelUnclaimed) || a.Stop.In != "") && a.Stop.Tunnel != "" {
-				found.Node = h.Node
-			}
-		}
-		found.Note = sentence(a.Stop.String())
-		return found
 	},
 	Tell: func(c *Case) (string, []string) {
 		if c.Variant == "card" {
 			return fmt.Sprintf("the tunnel on %s uses another network card's address", c.nodes()), append(c.notes(),
 				"Tell the network plugin which card to use: --iface for flannel, IP_AUTODETECTION_METHOD for Calico. Then restart its pod there.")
 		}
-		return fmt.Sprintf("the tunnel on %s does not match its peers", c.nodes()), append(c.notes(),
-			"Its FDB, neighbour table, port or VNI is out of step. Restart the network plugin's pod there.")
+		return fmt.Sprintf("the tunnel on %s does not match its peers", c.nodes()), c.notes()
 	},
 	Mend: func(c *Case) []Remedy {
 		if c.Variant == "card" {
 			return nil
 		}
-		return c.each("", func(found *Claim) []Command {
-			if agent := c.RunsPod(found.Node, "kube-flannel", "calico-node", "canal"); agent != nil {
-				return []Command{{Run: kubectl(agent.Namespace, "delete", "pod", agent.Name)}}
-			}
-			return nil
-		})
+		return append(ownRemedies("Restart the network plugin's pod, and read its log: it should keep these entries current.")(c), restartPlugin(c))
 	},
+}
+
+// wrongCard claims an end of the tunnel that is on none of its Node's addresses.
+func (a *Attempt) wrongCard() *Claim {
+	if a.Stop.Tunnel == "" {
+		return nil
+	}
+	outer := a.Stop.Packet
+	for _, n := range a.Nodes {
+		for _, l := range a.Host(n).Links() {
+			if local := l.Tunnel.Local; (local == outer.Src.Addr() || local == outer.Dst.Addr()) && !slices.Contains(n.Addrs, local) {
+				found := claim(report.Error, n, describeAt(l.Source, fmt.Sprintf("%s: local %s", l.Name, local)))
+				found.Note = fmt.Sprintf("%s on %s uses %s, but the node's address is %s.", l.Name, n.Name, local, n.Addr(local))
+				return found.as("card")
+			}
+		}
+	}
+	return nil
+}
+
+// crossing is a packet's way through a tunnel, from one node's link to another's.
+type crossing struct {
+	from, to *cluster.Node
+	// far is nil if that node has no such link.
+	near, far *rules.Link
+	nextHop   netip.Addr
+}
+
+// lastCrossing returns the last tunnel that the path entered, or nil.
+func (a *Attempt) lastCrossing() *crossing {
+	for _, h := range slices.Backward(a.Hops) {
+		near := a.Host(h.Node).Link(h.Out)
+		if h.Kind.IsRefusal() || near == nil || !path.IsTunnel(near) {
+			continue
+		}
+		if to := cmp.Or(a.Holder(h.NextHop).Node, a.BlockOwner(h.NextHop)); to != nil {
+			return &crossing{h.Node, to, near, a.Host(to).Link(h.Out), h.NextHop}
+		}
+		break
+	}
+	return nil
+}
+
+// oddOneOut claims the end whose port and VNI fewer nodes share.
+func (t *crossing) oddOneOut(c *cluster.Cluster) *Claim {
+	setup := func(l *rules.Link) string { return fmt.Sprintf("port %d and VNI %d", l.Tunnel.Port, l.Tunnel.VNI) }
+	votes := map[string]int{}
+	for _, n := range c.Nodes {
+		if l := c.Host(n).Link(t.near.Name); l != nil {
+			votes[setup(l)]++
+		}
+	}
+	n, odd, usual := t.to, t.far, t.near
+	if votes[setup(t.near)] < votes[setup(t.far)] {
+		n, odd, usual = t.from, t.near, t.far
+	}
+	found := claim(report.Error, n, describeAt(odd.Source, odd.Name+": "+setup(odd)))
+	found.Note = fmt.Sprintf("%s on %s has %s; its peers have %s.", odd.Name, n.Name, setup(odd), setup(usual))
+	return found
+}
+
+// outOfDate claims the sender's neighbour or FDB entry for the far end.
+func (t *crossing) outOfDate(c *cluster.Cluster) *Claim {
+	link, mac := t.near.Name, t.far.MAC
+	addr := cmp.Or(t.far.Tunnel.Local, t.to.Addr(t.nextHop))
+	known, _ := c.Host(t.from).TunnelPeer(link, t.nextHop)
+	found := claim(report.Error, t.from)
+	found.Note = fmt.Sprintf("%s on %s has no entry for %s, which is at %s.", link, t.from.Name, t.to.Name, addr)
+	if known.Remote.IsValid() {
+		found.Evidence = append(found.Evidence, describeAt(known.Source, fmt.Sprintf("%s dev %s dst %s", known.MAC, link, known.Remote)))
+		found.Note = fmt.Sprintf("%s on %s takes %s for %s at %s, but it is %s at %s.", link, t.from.Name, t.to.Name, known.MAC, known.Remote, mac, addr)
+	}
+	// Peers can only believe what a node publishes.
+	if published := t.to.Annotation("flannel.alpha.coreos.com/backend-data"); strings.Contains(published, "VtepMAC") && !strings.Contains(published, mac) {
+		found.Node = t.to
+	}
+	if known.MAC != mac {
+		found.Remedy = []Command{{Node: t.from, Run: line("ip", "neigh", "replace", t.nextHop.String(), "lladdr", mac, "dev", link, "nud", "permanent")}}
+	}
+	entry := func(verb string, dst netip.Addr) string {
+		return line("bridge", "fdb", verb, mac, "dev", link, "dst", dst.String(), "self", "permanent")
+	}
+	fdb := Command{Node: t.from, Run: entry("replace", addr), Undo: entry("del", addr)}
+	if known.MAC == mac && known.Remote.IsValid() {
+		fdb.Undo = entry("replace", known.Remote)
+	}
+	found.Remedy = append(found.Remedy, fdb)
+	return found
 }

@@ -72,8 +72,11 @@ func (d *diagnosis) removes(ctx context.Context, c *Case, mended *cluster.Cluste
 	lifted := d.obstacles(func(other *Case) bool { return other.cause == c.cause && other.Variant == c.Variant })
 	d.judgeAll(ctx, mended, c.connections, lifted, func(_ int, _ []*Attempt, verdicts []verdict) {
 		for _, v := range verdicts {
-			known := d.byKey[caseKey{v.cause, v.Variant, false}] != nil || d.byKey[caseKey{v.cause, v.Variant, true}] != nil
-			gone = gone && !same(v.cause, v.Claim) && (known || v.Severity == report.Info || v.cause == &incompleteInput && v.Reading == report.OK)
+			known := slices.ContainsFunc(d.cases, func(other *Case) bool { return other.cause == v.cause && other.Variant == v.Variant })
+			harmless := v.Severity == report.Info || v.cause == &incompleteInput && v.Reading == report.OK
+			if same(v.cause, v.Claim) || !known && !harmless {
+				gone = false
+			}
 		}
 	})
 	if c.cause.Inspect != nil {
@@ -89,15 +92,21 @@ func (d *diagnosis) keepsPolicies(ctx context.Context, c *Case, mended *cluster.
 	working := func(in *cluster.Cluster, connections []int, lifted map[path.Obstacle]bool) (share float64) {
 		d.judgeAll(ctx, in, connections, lifted, func(_ int, attempts []*Attempt, _ []verdict) {
 			for _, a := range attempts {
-				share += a.Share * float64(btoi(a.Reading == report.OK))
+				if a.Reading == report.OK {
+					share += a.Share
+				}
 			}
 		})
 		return share
 	}
 	isPolicy := func(other *Case) bool { return other.cause == &networkPolicyBlocks }
 	for _, denied := range d.cases {
-		if isPolicy(denied) && working(mended, denied.connections, d.obstacles(func(other *Case) bool { return other == c || isPolicy(other) })) >
-			working(d.Cluster, denied.connections, d.obstacles(isPolicy))+1e-6 {
+		if !isPolicy(denied) {
+			continue
+		}
+		before := working(d.Cluster, denied.connections, d.obstacles(isPolicy))
+		after := working(mended, denied.connections, d.obstacles(func(other *Case) bool { return other == c || isPolicy(other) }))
+		if after > before+1e-6 {
 			return false
 		}
 	}

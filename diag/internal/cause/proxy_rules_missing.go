@@ -18,10 +18,13 @@ var proxyRulesMissing = Cause{
 
 Either kube-proxy does not run on the node, cannot reach the API server or fails to load its rules; or something flushed them and it has not written them again. Its log tells which.`,
 
+	Transient: true,
 	Claim: func(a *Attempt) *Claim {
 		offer, n := a.Conn.Offer, a.proxyNode()
-		if !offer.Proxied() || !a.missedNAT() || !a.natIsShown(n) || !offer.Port.Service.Serves(a.Conn.To.Addr()) || a.sidestep() != nil ||
-			slices.Contains(offer.Port.Service.ProxiedIPs, a.Conn.To.Addr()) {
+		if !offer.Proxied() || !a.missedNAT() || !a.natIsShown(n) {
+			return nil
+		}
+		if s, addr := offer.Port.Service, a.Conn.To.Addr(); !s.Serves(addr) || slices.Contains(s.ProxiedIPs, addr) {
 			return nil
 		}
 		mappings := a.proxyMappings(n)

@@ -47,7 +47,7 @@ kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin
 	},
 	Mend: func(c *Case) []Remedy {
 		return c.each("Mend kube-proxy's or the network plugin's configuration; this rule only bridges the time.", func(found *Claim) []Command {
-			if found.Severity == "" {
+			if found.onlyForFix() {
 				return nil
 			}
 			_, dnat := found.Translation()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -17,26 +18,60 @@ var routeMissing = Cause{
 The network plugin's agent writes these routes, or BGP does for Calico and kube-router. The fix copies the route from one that works; it lasts only until the agent rewrites them, so find out why the agent left it out.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if _, found := a.unrouted(); !found {
+		if n, link := a.deadTunnel(); n != nil {
+			found := claim(report.Error, n).as(link)
+			if l := a.Host(n).Link(link); l != nil {
+				found.Evidence = append(found.Evidence, describeAt(l.Source, link+": down"))
+			}
+			return found
+		}
+		addr, unrouted := a.unrouted()
+		if !unrouted {
 			return nil
 		}
-		return a.blameStop()
+		found := a.blameStop()
+		if found.Note = addr.String(); a.BlockOwner(addr) != nil {
+			found.Note = "the pods of " + a.BlockOwner(addr).Name
+		}
+		return found
 	},
 	Tell: func(c *Case) (string, []string) {
-		a := c.First()
-		addr, _ := a.unrouted()
-		to := addr.String()
-		if n := c.BlockOwner(addr); n != nil {
-			to = "the pods of " + n.Name
+		if c.Variant != "" {
+			return fmt.Sprintf("the tunnel %s on %s is down or gone, and the routes to other nodes' pods with it", c.Variant, c.nodes()),
+				[]string{"The network plugin sets it up when its pod starts."}
 		}
-		return fmt.Sprintf("%s no working route to %s", c.nodesDo("has", "have"), to), []string{sentence(a.Stop.String())}
+		return fmt.Sprintf("%s no working route to %s", c.nodesDo("has", "have"), list(c.allNotes())), []string{sentence(c.First().Stop.String())}
 	},
 	Mend: func(c *Case) []Remedy {
+		if c.Variant != "" {
+			return []Remedy{restartPlugin(c)}
+		}
 		return c.each("Restart the network plugin's pod on the node, and read its log: it should write this route.", func(found *Claim) []Command {
 			addr, _ := found.unrouted()
 			return []Command{addRoute(c.Cluster, found.Node, addr)}
 		})
 	},
+}
+
+// deadTunnel returns a node on the path that has no working end for the tunnel
+// by which a peer sends to it, and that link's name.
+func (a *Attempt) deadTunnel() (*cluster.Node, string) {
+	if t := a.lastCrossing(); a.endedBy(path.TunnelUnclaimed) && t != nil && (t.far == nil || t.far.Down) {
+		return t.to, t.near.Name
+	}
+	addr, unrouted := a.unrouted()
+	peer := a.BlockOwner(addr)
+	if !unrouted || peer == nil || len(a.Stop.Node.Blocks) == 0 {
+		return nil, ""
+	}
+	n := a.Stop.Node
+	if back := a.Host(peer).RouteTo(n.Blocks[0].Addr(), netip.Addr{}); back != nil {
+		theirs, ours := a.Host(peer).Link(back.Hops[0].Link), a.Host(n).Link(back.Hops[0].Link)
+		if theirs != nil && theirs.Kind == "vxlan" && (ours == nil || ours.Down) {
+			return n, theirs.Name
+		}
+	}
+	return nil, ""
 }
 
 // unrouted returns the address for which the path's last node lacks a route.

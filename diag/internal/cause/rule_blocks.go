@@ -1,15 +1,12 @@
 package cause
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
 var ruleBlocks = Cause{
@@ -20,9 +17,6 @@ var ruleBlocks = Cause{
 For a rule aimed at this very traffic, the fix deletes it. For a policy, a catch-all or a blocklist, the fix makes an exception just before it. Someone wrote the rule for a reason: find that out first. If the drop is intended, say so with ´--ignore rule-blocks:NAMESPACE/SERVICE´.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if a.missedNAT() && a.Conn.Offer.Proxied() && a.sidestep() != nil {
-			return claim(report.Error, a.proxyNode(), path.Quote(*a.sidestep())).as("sidestep")
-		}
 		if !a.endedByRule() {
 			return nil
 		}
@@ -30,9 +24,6 @@ For a rule aimed at this very traffic, the fix deletes it. For a policy, a catch
 	},
 	Tell: func(c *Case) (string, []string) {
 		a := c.First()
-		if c.Variant == "sidestep" {
-			return fmt.Sprintf("a rule on %s keeps connections to %s away from kube-proxy's NAT", c.nodes(), c.services()), nil
-		}
 		who := ""
 		if o := a.stopper(); o != owner.Nobody && o != owner.Docker {
 			who = fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", o)
@@ -41,12 +32,6 @@ For a rule aimed at this very traffic, the fix deletes it. For a policy, a catch
 	},
 	Mend: func(c *Case) []Remedy {
 		a := c.First()
-		if c.Variant == "sidestep" {
-			return c.each("Remove the rule where it comes from too.", func(found *Claim) []Command {
-				run, undo, _ := change.Delete(*cmp.Or(found.sidestep(), a.sidestep()))
-				return []Command{{Node: found.Node, Run: run, Undo: undo}}
-			})
-		}
 		wide := mendRules(c)
 		if a.Stop.CatchAll || wide == nil {
 			return wide
@@ -66,9 +51,8 @@ func (c *Case) exactOpenings() []opening {
 	for i := range openings {
 		o := &openings[i]
 		p := o.Stop.Packet
-		if o.Protocol, o.Ports, o.SrcPort = p.Protocol, fmt.Sprint(p.Dst.Port()), 0; p.Dst.Port() == path.ClientPort {
-			o.Ports, o.SrcPort = "", p.Src.Port()
-		}
+		exact := byServerPort(p)
+		o.Protocol, o.Ports, o.SrcPort = exact.Protocol, exact.Ports, exact.SrcPort
 		if client := o.Conn.From.Addr; client == p.Src.Addr() {
 			o.Src = netip.PrefixFrom(client, client.BitLen())
 		}

@@ -27,7 +27,7 @@ The ranges do not guard the node port or the cluster IP. To check for a client t
 			len(s.SourceRanges) == 0 && (listed || !strings.Contains(a.Stop.Text, "not accepted by KUBE-FW")) {
 			return nil
 		}
-		return claim(report.Info, nil, a.quoteStop()).certain()
+		return claim(report.Info, nil, a.quoteStop()).certain().as(fmt.Sprint(s.SourceRanges))
 	},
 	Tell: func(c *Case) (string, []string) {
 		a := c.First()

@@ -3,11 +3,13 @@ package cause
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -16,19 +18,33 @@ var staleEndpoints = Cause{
 	Title: "A node's rules disagree with the API about a Service's endpoints",
 	Explanation: `kube-proxy rewrites a node's rules within seconds of a change. If it is down, hung or cut off from the API server, the rules go on sending connections to pods that are gone, or go on rejecting them after pods have come. The node looks healthy until the next rollout.
 
-Rules may rightly differ from the list of ready endpoints: for terminating pods, topology hints and traffic policies. So this is reported only if a rule sends to an address that the API does not list at all, or turns away connections that it could serve. If the dumps and the API objects were taken at different times, take both again.`,
+Rules may rightly differ from the list of ready endpoints: for terminating pods, topology hints and traffic policies. So this is reported only if a rule sends to an address that the API does not list at all, or to a pod that is not ready and refuses the connection, or if it turns away connections that it could serve. If the dumps and the API objects were taken at different times, take both again.`,
 
+	Transient: true,
 	Claim: func(a *Attempt) *Claim {
 		offer := a.Conn.Offer
 		if !offer.Proxied() {
 			return nil
 		}
-		n, dnat := a.Translation()
-		if n != nil && owner.Of(a.Host(n), *dnat) == owner.KubeProxy && isStale(offer.Port, dnat.Packet.Dst) && !dnat.Place.Assumed {
-			return staleRule(a.Cluster, n, offer.Port, *dnat, dnat.Packet.Dst)
+		if n, dnat := a.Translation(); n != nil {
+			if dnat.Place.Assumed || owner.Of(a.Host(n), *dnat) != owner.KubeProxy {
+				return nil
+			}
+			// A pod that is not ready may be so for a moment only, and do no harm.
+			e := offer.Port.Endpoint(dnat.Packet.Dst)
+			if isStale(offer.Port, dnat.Packet.Dst) || e != nil && !e.Serving && a.endedBy(packet.PortClosed) {
+				return staleRule(a.Cluster, n, offer.Port, *dnat, dnat.Packet.Dst)
+			}
+			return nil
 		}
-		if n = a.proxyNode(); !a.turnedAway() || a.Stop.Place.Assumed || !offer.Port.Service.EndpointsKnown ||
-			a.wantsLocal() && (!offer.Port.RunsOn(n) || knowsLocalEndpoint(n, offer.Port)) || len(a.proxyMappings(n)) == 0 {
+		n := a.proxyNode()
+		if !a.turnedAway() || a.Stop.Place.Assumed || !offer.Port.Service.EndpointsKnown {
+			return nil
+		}
+		if a.wantsLocal() && (!offer.Port.RunsOn(n) || knowsLocalEndpoint(n, offer.Port)) {
+			return nil
+		}
+		if len(a.proxyMappings(n)) == 0 { // last, as it is slow on a large node
 			return nil
 		}
 		found := claim(report.Error, n, a.quoteStop())
@@ -38,14 +54,11 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 	// A fragment cannot be walked, but it can be compared.
 	Inspect: func(s *Scope) (claims []*Claim) {
 		for _, n := range s.Entries {
-			for i := 0; n.Blind[0]&cluster.NoNAT != 0 && i < len(n.Mappings()); i++ {
-				m := &n.Mappings()[i]
-				name, named := owner.ServiceOf(m)
+			for _, m := range fragmentMappings(n) {
+				name, named := owner.ServiceOf(&m)
 				for _, p := range s.Ports {
 					if named && m.To.IsValid() && name == (owner.ServicePort{Namespace: p.Service.Namespace, Name: p.Service.Name, Port: p.Name}) && isStale(p, m.To) {
-						found := staleRule(s.Cluster, n, p, m.Rule, m.To)
-						found.Severity, found.Undecided = report.Warning, true
-						claims = append(claims, found)
+						claims = append(claims, staleRule(s.Cluster, n, p, m.Rule, m.To).doubt())
 					}
 				}
 			}
@@ -59,6 +72,15 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 	Next: proxyLogs,
 }
 
+// fragmentMappings returns what a node's rules do with ports, if too few of them
+// are shown to walk through.
+func fragmentMappings(n *cluster.Node) []rules.Mapping {
+	if n.Blind[0]&cluster.NoNAT == 0 {
+		return nil
+	}
+	return n.Mappings()
+}
+
 func isStale(p *cluster.Port, to netip.AddrPort) bool {
 	if e := p.Endpoint(to); e != nil {
 		return e.Gone
@@ -69,10 +91,12 @@ func isStale(p *cluster.Port, to netip.AddrPort) bool {
 func staleRule(c *cluster.Cluster, n *cluster.Node, p *cluster.Port, rule packet.Step, to netip.AddrPort) *Claim {
 	found := claim(report.Error, n, path.Quote(rule)).certain()
 	found.Port, found.Note = p, fmt.Sprintf("They send %s to %s; the API lists %s.", p.Service, to, endpointList(p))
-	if e := p.Endpoint(to); e != nil {
+	switch e, other := p.Endpoint(to), c.PodAt(to.Addr()); {
+	case e != nil && e.Gone:
 		found.Note = fmt.Sprintf("They send %s to %s, which no pod in the list has.", p.Service, to)
-	}
-	if other := c.PodAt(to.Addr()); other != nil && other.Name != "" {
+	case e != nil:
+		found.Note = fmt.Sprintf("They send %s to %s, which the API lists as not ready.", p.Service, to)
+	case other != nil && other.Name != "" && !slices.ContainsFunc(p.Endpoints, func(e cluster.Endpoint) bool { return e.Pod == other }):
 		found.Note += fmt.Sprintf(" That address is now %s's.", other)
 	}
 	return found

@@ -18,12 +18,16 @@ var targetPortClosed = Cause{
 ´containerPort´ is only a label and need not match. This is reported only when the pod's sockets are in the input. A readiness probe on the port keeps such a pod out of the Service.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if !a.endedBy(packet.PortClosed) || a.Stop.Pod == nil && !a.IsEndpoint(a.Target) && a.Conn.Offer.Kind != cluster.HostPort {
+		if !a.endedBy(packet.PortClosed) {
+			return nil
+		}
+		if onHostNetwork := a.IsEndpoint(a.Target) || a.Conn.Offer.Kind == cluster.HostPort; a.Stop.Pod == nil && !onHostNetwork {
 			return nil
 		}
 		found := a.blameStop()
+		found.Variant = fmt.Sprint(a.Conn.Offer.Name(), a.Target.Port()) // each application is a cause of its own
 		if a.Stop.Text != "" {
-			return found.as("address")
+			return found.as(found.Variant + " on another address")
 		}
 		for _, s := range a.otherSockets() {
 			found.Evidence = append(found.Evidence, quoteSource(s.Source, s.Text))
@@ -36,7 +40,7 @@ var targetPortClosed = Cause{
 		if a.Backend != nil {
 			who = a.Backend.String()
 		}
-		if c.Variant == "address" {
+		if a.Stop.Text != "" {
 			return fmt.Sprintf("a backend of %s listens on port %d, but not on its pod's address", c.services(), a.Target.Port()),
 				[]string{fmt.Sprintf("Make the application in %s listen on 0.0.0.0 or ::.", who)}
 		}
@@ -53,7 +57,7 @@ var targetPortClosed = Cause{
 	Mend: func(c *Case) []Remedy {
 		return c.each("Change the manifest too.", func(found *Claim) []Command {
 			port, sockets := found.Conn.Offer.Port, found.otherSockets()
-			if c.Variant == "address" || port == nil || port.Service.Object == nil || len(sockets) != 1 {
+			if found.Stop.Text != "" || port == nil || port.Service.Object == nil || len(sockets) != 1 {
 				return nil
 			}
 			s := port.Service

@@ -23,9 +23,15 @@ Remove the rule, or move one of the two to another port.`,
 		if !offer.Proxied() && offer.Kind != cluster.HostPort {
 			return nil
 		}
+		if a.Conn.Intends(a.Cluster, a.Target) {
+			return nil
+		}
 		n, rule := a.Find(func(h *path.Hop, s *packet.Step) bool {
+			if s.Action != packet.DNAT || h.Tunnel != "" {
+				return false
+			}
 			o := owner.Of(a.Host(h.Node), *s)
-			return s.Action == packet.DNAT && h.Tunnel == "" && o != owner.KubeProxy && (o != owner.HostPorts || offer.Proxied()) && !a.Conn.Intends(a.Cluster, a.Target)
+			return o != owner.KubeProxy && (o != owner.HostPorts || offer.Proxied())
 		})
 		if rule == nil {
 			return nil
@@ -33,10 +39,12 @@ Remove the rule, or move one of the two to another port.`,
 		found := claim(report.Error, n, path.Quote(*rule))
 		found.Certain = a.Doubt == nil || a.Doubt.Kind == packet.Outside || a.Doubt.Kind == packet.Sockets
 		found.Note = fmt.Sprintf("It sends them to %s.", rule.Packet.Dst)
-		if o := owner.OfChain(rule.Place); o != owner.Nobody {
+		o := owner.OfChain(rule.Place)
+		if o != owner.Nobody {
 			found.Note += fmt.Sprintf(" The rule is written by %s: move what it publishes to another port.", o)
-		} else if run, undo, err := change.Delete(*rule); err == nil {
-			found.Remedy = []Command{{Node: n, Run: run, Undo: undo}}
+		}
+		if o == owner.Nobody || o == owner.Docker { // Docker writes it again only when the container restarts
+			found.Remedy = []Command{disarm(n, *rule, change.Traffic{Protocol: a.Conn.Protocol, Ports: fmt.Sprint(a.Conn.To.Port())})}
 		}
 		return found
 	},

@@ -5,9 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -28,14 +25,16 @@ func list(names []string) string {
 	return strings.Join(names[:len(names)-1], ", ") + " and " + names[len(names)-1]
 }
 
-// nodes names the case's nodes.
-func (c *Case) nodes() string {
+func (c *Case) nodeNames() []string {
 	names := make([]string, len(c.Nodes))
 	for i, n := range c.Nodes {
 		names[i] = n.Name
 	}
-	return list(names)
+	return names
 }
+
+// nodes names the case's nodes.
+func (c *Case) nodes() string { return list(c.nodeNames()) }
 
 // nodesDo names the case's nodes, followed by the verb in the form that fits.
 func (c *Case) nodesDo(singular, plural string) string {
@@ -53,24 +52,45 @@ func (c *Case) services() string {
 	return list(c.Services)
 }
 
-// notes returns the claims' own sentences, the first few.
-func (c *Case) notes() (notes []string) {
+// servicesDo names what the case breaks, followed by the verb in the form that fits.
+func (c *Case) servicesDo(singular, plural string) string {
+	if len(c.Services) > 1 {
+		return c.services() + " " + plural
+	}
+	return c.services() + " " + singular
+}
+
+// allNotes returns the claims' own words, without repeats.
+func (c *Case) allNotes() (notes []string) {
+	seen := map[string]bool{"": true}
 	for _, found := range c.Claims {
-		if found.Note != "" && !slices.Contains(notes, found.Note) {
-			notes = append(notes, found.Note)
+		if !seen[found.Note] {
+			notes, seen[found.Note] = append(notes, found.Note), true
 		}
 	}
+	return notes
+}
+
+// notes returns the claims' own sentences, the first few.
+func (c *Case) notes() []string {
+	notes := c.allNotes()
 	if len(notes) > maxNamed {
 		notes = append(notes[:maxNamed-1], fmt.Sprintf("There are %d more like these.", len(notes)-maxNamed+1))
 	}
 	return notes
 }
 
+var sentenceStarts = strings.Fields("a an chain chains it its link no nothing only rules set some the there this whether which what")
+
 func sentence(text string) string {
 	if text == "" {
 		return ""
 	}
-	return strings.ToUpper(text[:1]) + text[1:] + "."
+	// A node's or a link's name keeps its spelling.
+	if first, _, _ := strings.Cut(text, " "); slices.Contains(sentenceStarts, first) {
+		text = strings.ToUpper(text[:1]) + text[1:]
+	}
+	return text + "."
 }
 
 func quoteSource(source packet.Source, text string) report.Evidence {
@@ -88,78 +108,6 @@ func describeAt(source packet.Source, text string) report.Evidence {
 		source.Line = 0
 	}
 	return quoteSource(source, text)
-}
-
-// line quotes a command. It is "" if that cannot be done safely, which makes
-// the whole remedy unusable.
-func line(args ...string) string {
-	text, _ := change.Line(args...)
-	return text
-}
-
-// kubectl returns a kubectl command on one object, or "" if its names are none
-// that the API would accept, and so might be read as flags.
-func kubectl(namespace, verb, kind, name string, more ...string) string {
-	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return ""
-	}
-	return line(slices.Concat([]string{"kubectl", "-n", namespace, verb}, strings.Fields(kind), []string{name}, more)...)
-}
-
-// patchService returns the command that changes a Service's spec, and its undo.
-func patchService(s *cluster.Service, spec, undoSpec string) Command {
-	patch := func(spec string) string {
-		return kubectl(s.Namespace, "patch", "service", s.Name, "--type=merge", "-p", `{"spec":{`+spec+`}}`)
-	}
-	return Command{Run: patch(spec), Undo: patch(undoSpec)}
-}
-
-// each returns one remedy with the commands for all of the case's claims.
-func (c *Case) each(persist string, commands func(*Claim) []Command) []Remedy {
-	remedy := Remedy{Persist: persist}
-	for _, found := range c.Claims {
-		remedy.Commands = append(remedy.Commands, commands(found)...)
-	}
-	return []Remedy{remedy}
-}
-
-// ownRemedies is the Mend of an inspection whose claims bring their commands.
-func ownRemedies(persist string) func(*Case) []Remedy {
-	return func(c *Case) []Remedy { return c.each(persist, func(found *Claim) []Command { return found.Remedy }) }
-}
-
-// sysctl returns the command that changes a setting, and its undo.
-func sysctl(n *cluster.Node, name string, from, to int64) Command {
-	set := func(value int64) string { return line("sysctl", "-w", fmt.Sprintf("%s=%d", name, value)) }
-	return Command{Node: n, Run: set(to), Undo: set(from)}
-}
-
-const persistSysctl = "Put the setting in a file that sorts last in /etc/sysctl.d, such as zz-kubernetes.conf, and look there for the file that sets it otherwise."
-
-// restartProxy is the Mend of the causes for which kube-proxy must write its rules anew.
-func restartProxy(c *Case) []Remedy {
-	var remedy Remedy
-	for _, n := range c.Nodes {
-		if pod := c.RunsPod(n, "kube-proxy"); pod != nil {
-			remedy.Commands = append(remedy.Commands, Command{Run: kubectl(pod.Namespace, "delete", "pod", pod.Name)})
-		}
-	}
-	return []Remedy{remedy}
-}
-
-// proxyLogs is the Next of the same causes.
-func proxyLogs(c *Case) []report.Command {
-	if pod := c.RunsPod(c.Nodes[0], "kube-proxy"); pod != nil {
-		return onKubectl(kubectl(pod.Namespace, "logs", "", pod.Name, "--tail=50"))
-	}
-	return onKubectl("kubectl -n kube-system get pods -o wide")
-}
-
-func onKubectl(command string) []report.Command {
-	if command == "" {
-		return nil
-	}
-	return []report.Command{{Run: command}}
 }
 
 // proxyState says what the API shows of a node's kube-proxy pod.

@@ -46,7 +46,7 @@ Any other pair is refused or times out, in a cluster that is perfectly sound. Th
 	Tell: func(c *Case) (string, []string) {
 		a := c.First()
 		to, ports := a.Conn.To, meantPorts(a.Attempt)
-		summary := fmt.Sprintf("nothing is offered on %s port %d of %s", a.Conn.Protocol, to.Port(), whose(a.Attempt))
+		summary := fmt.Sprintf("nothing is offered on %s port %d of %s", strings.ToUpper(a.Conn.Protocol.String()), to.Port(), whose(a.Attempt))
 		if a.Conn.Offer.Kind == cluster.ClusterIP {
 			summary = fmt.Sprintf("%s is a cluster IP, which only nodes and pods can reach", to.Addr())
 		}
@@ -94,7 +94,7 @@ func meantPorts(a *Attempt) (ports []*cluster.Port) {
 	if len(ports) == 0 && addressed != nil {
 		return addressed.Service.Ports
 	}
-	slices.SortStableFunc(ports, func(x, y *cluster.Port) int { return btoi(y.Service.Exposed()) - btoi(x.Service.Exposed()) })
+	slices.SortStableFunc(ports, func(x, y *cluster.Port) int { return trueFirst(x.Service.Exposed(), y.Service.Exposed()) })
 	if len(ports) > 0 && ports[0].Service.Exposed() {
 		ports = slices.DeleteFunc(ports, func(p *cluster.Port) bool { return !p.Service.Exposed() })
 	}

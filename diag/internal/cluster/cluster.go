@@ -281,3 +281,16 @@ func sortedPrefixes[V any](set map[netip.Prefix]V) []netip.Prefix {
 		return cmp.Or(a.Addr().Compare(b.Addr()), cmp.Compare(a.Bits(), b.Bits()))
 	})
 }
+
+// moveToFront returns the items with those that fit first, otherwise in order.
+func moveToFront[T any](items []T, fits func(T) bool) []T {
+	var front, back []T
+	for _, item := range items {
+		if fits(item) {
+			front = append(front, item)
+		} else {
+			back = append(back, item)
+		}
+	}
+	return append(front, back...)
+}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
@@ -62,14 +61,14 @@ func firewalldStandIn(zones []snapshot.Zone) string {
 		if end == "" {
 			end = "reject with icmpx admin-prohibited"
 		}
-		fmt.Fprintf(&chains, "chain filter_IN_%s {\njump filter_IN_%[1]s_allow\n%s%s\n}\nchain filter_IN_%[1]s_allow {\n",
-			z.Name, strings.Repeat(unreadable, min(1, len(z.RichRules)+len(z.Protocols))), end)
+		if len(z.RichRules)+len(z.Protocols) > 0 {
+			end = unreadable + end
+		}
+		fmt.Fprintf(&chains, "chain filter_IN_%s {\njump filter_IN_%[1]s_allow\n%s\n}\nchain filter_IN_%[1]s_allow {\n", z.Name, end)
 		for _, port := range z.Ports {
 			chains.WriteString(toPorts(port, "accept\n"))
 		}
-		for _, service := range slices.SortedStableFunc(slices.Values(z.Services), func(a, b string) int {
-			return btoi(firewalldServices[a] == "") - btoi(firewalldServices[b] == "")
-		}) {
+		for _, service := range moveToFront(z.Services, func(name string) bool { return firewalldServices[name] != "" }) {
 			chains.WriteString(toPorts(firewalldServices[service], "accept\n"))
 		}
 		chains.WriteString("}\n")

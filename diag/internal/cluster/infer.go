@@ -47,8 +47,7 @@ func (c *Cluster) cloudRoutesPods() bool {
 		return false
 	}
 	for i, n := range c.Nodes {
-		if n.Object == nil || !strings.Contains(n.Object.Spec.ProviderID, "://") ||
-			slices.Contains([]string{"k3s", "kind", "rke2"}, n.Object.Spec.ProviderID[:strings.Index(n.Object.Spec.ProviderID, "://")]) {
+		if !n.inCloud() {
 			return false
 		}
 		for _, block := range c.Nodes[(i+1)%len(c.Nodes)].Blocks {
@@ -60,14 +59,24 @@ func (c *Cluster) cloudRoutesPods() bool {
 	return true
 }
 
+func (n *Node) inCloud() bool {
+	if n.Object == nil {
+		return false
+	}
+	provider, _, found := strings.Cut(n.Object.Spec.ProviderID, "://")
+	return found && !slices.Contains([]string{"k3s", "kind", "rke2"}, provider)
+}
+
 // inventAddresses gives placeholders to nodes that have no known address in a
 // family that the Services use.
 func (c *Cluster) inventAddresses() {
 	for family, next := range []netip.Addr{netip.MustParseAddr("192.0.2.10"), netip.MustParseAddr("2001:db8::10")} {
 		wanted := slices.ContainsFunc(c.Services, func(s *Service) bool { return s.Serves(next) })
 		for _, n := range c.Nodes {
-			if n.Addr(next).IsValid() || c.Host(n).Shows(false).Addresses && len(n.Addrs) > 0 ||
-				!(wanted && (n.Object == nil || len(n.Addrs) == 0) || family == 0 && len(n.Addrs) == 0) {
+			hasNone := len(n.Addrs) == 0
+			allKnown := !hasNone && (n.Object != nil || c.Host(n).Shows(false).Addresses)
+			needed := wanted || hasNone && family == 0
+			if n.Addr(next).IsValid() || allKnown || !needed {
 				continue
 			}
 			n.Addrs, n.AddressInvented = append(n.Addrs, next), true

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -17,6 +18,8 @@ type Route struct {
 	// Service is the name that the Ingress gives. Port is nil if there is no such port.
 	Service string
 	Port    *Port
+	// Dangling says that the cluster is known to have no such Service or port.
+	Dangling bool
 }
 
 // Routes returns the routes of all Ingresses.
@@ -28,12 +31,9 @@ func (m *Model) Routes() (routes []Route) {
 			}
 			r := Route{Ingress: ing, Host: host, Path: path, Service: backend.Service.Name}
 			if s := m.Service(ing.Namespace, r.Service); s != nil {
-				for _, p := range s.Ports {
-					if want := backend.Service.Port; p.Protocol == packet.TCP && (int32(p.Port) == want.Number || want.Name != "" && p.Name == want.Name) {
-						r.Port = p
-					}
-				}
+				r.Port = m.backendPort(s, backend.Service.Port)
 			}
+			r.Dangling = r.Port == nil && m.lacksBackend(ing.Namespace, backend.Service)
 			routes = append(routes, r)
 		}
 		for _, rule := range ing.Spec.Rules {
@@ -46,21 +46,50 @@ func (m *Model) Routes() (routes []Route) {
 	return routes
 }
 
+func (m *Model) backendPort(s *Service, want networkingv1.ServiceBackendPort) *Port {
+	for _, p := range s.Ports {
+		if p.Protocol == packet.TCP && (int32(p.Port) == want.Number || want.Name != "" && p.Name == want.Name) {
+			return p
+		}
+	}
+	if want.Name != "" && len(s.Ports) == 1 && m.Objects.Partial[s.Object] { // a table shows no names of ports
+		return s.Ports[0]
+	}
+	return nil
+}
+
+func (m *Model) lacksBackend(namespace string, backend *networkingv1.IngressServiceBackend) bool {
+	if backend.Port.Name == "use-annotation" { // AWS's way to name an action instead of a Service
+		return false
+	}
+	for _, o := range m.Objects.Services {
+		if o.Namespace == namespace && o.Name == backend.Name {
+			return m.Service(namespace, o.Name) != nil && !m.Objects.Partial[o]
+		}
+	}
+	return m.Lists("Service", namespace)
+}
+
 // RouteFor returns the route that serves a URL: an exact host before a
 // wildcard, then the longest path.
 func (m *Model) RouteFor(host, path string) (best Route, found bool) {
-	rank := func(r Route) int { return btoi(r.Host == host)<<16 + len(r.Path) }
+	better := func(r Route) bool {
+		if r.Host != best.Host {
+			return r.Host == host
+		}
+		return len(r.Path) > len(best.Path)
+	}
 	_, parent, _ := strings.Cut(host, ".")
 	for _, r := range m.Routes() {
-		if (r.Host == host || r.Host == "*."+parent) && strings.HasPrefix(path+"/", r.Path) && (!found || rank(r) > rank(best)) {
+		if (r.Host == host || r.Host == "*."+parent) && strings.HasPrefix(path+"/", r.Path) && (!found || better(r)) {
 			best, found = r, true
 		}
 	}
 	return best, found
 }
 
-// Addresses returns the addresses that an Ingress's status publishes.
-func Addresses(ing *networkingv1.Ingress) (addrs []netip.Addr) {
+// publishedAddresses returns the addresses that an Ingress's status publishes.
+func publishedAddresses(ing *networkingv1.Ingress) (addrs []netip.Addr) {
 	for _, published := range ing.Status.LoadBalancer.Ingress {
 		addrs = append(addrs, parseAddrs(published.IP)...)
 	}
@@ -70,28 +99,54 @@ func Addresses(ing *networkingv1.Ingress) (addrs []netip.Addr) {
 // Controllers returns the pods that serve an Ingress: those behind the
 // addresses in its status, or else those named like a well-known controller.
 func (c *Cluster) Controllers(ing *networkingv1.Ingress) (pods []*Pod) {
-	for _, addr := range Addresses(ing) {
+	for _, addr := range publishedAddresses(ing) {
 		for _, port := range []uint16{80, 443} {
 			offer := c.Offer(nil, netip.AddrPortFrom(addr, port), packet.TCP)
 			if offer.Kind == HostPort && offer.Pod.Relays == nil {
 				pods = append(pods, offer.Pod)
 			}
-			for i := 0; offer.Port != nil && i < len(offer.Port.Endpoints); i++ {
-				if e := offer.Port.Endpoints[i]; e.Pod != nil && e.Serving {
-					pods = append(pods, e.Pod)
-				}
+			if offer.Port != nil {
+				pods = append(pods, offer.Port.servingPods()...)
 			}
 		}
 	}
+	for _, published := range ing.Status.LoadBalancer.Ingress {
+		if s := c.BehindHostname(published.Hostname); s != nil && len(s.Ports) > 0 {
+			pods = append(pods, s.Ports[0].servingPods()...)
+		}
+	}
 	if len(pods) == 0 {
-		pods = slices.DeleteFunc(slices.Clone(c.Pods), func(p *Pod) bool { return !p.LooksLikeController() })
+		pods = slices.DeleteFunc(slices.Clone(c.Pods), func(p *Pod) bool { return !p.looksLikeController() })
 	}
 	slices.SortStableFunc(pods, func(a, b *Pod) int { return strings.Compare(a.String(), b.String()) })
 	return slices.Compact(pods)
 }
 
-// LooksLikeController reports whether the pod is named like an Ingress controller.
-func (p *Pod) LooksLikeController() bool {
+func (p *Port) servingPods() (pods []*Pod) {
+	for _, e := range p.Endpoints {
+		if e.Pod != nil && e.Serving {
+			pods = append(pods, e.Pod)
+		}
+	}
+	return pods
+}
+
+// BehindHostname returns the Service whose load balancer has that name, or nil.
+func (m *Model) BehindHostname(name string) *Service {
+	if name == "" {
+		return nil
+	}
+	named := func(i corev1.LoadBalancerIngress) bool { return i.Hostname == name }
+	for _, s := range m.Services {
+		if s.Object != nil && slices.ContainsFunc(s.Object.Status.LoadBalancer.Ingress, named) {
+			return s
+		}
+	}
+	return nil
+}
+
+// looksLikeController reports whether the pod is named like an Ingress controller.
+func (p *Pod) looksLikeController() bool {
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(p.Name, word) })
 	}
@@ -108,7 +163,7 @@ type Door struct {
 // Doors returns where a client reaches an Ingress on port 80 or 443: the
 // addresses in its status, or else its controllers' own.
 func (c *Cluster) Doors(ing *networkingv1.Ingress, port uint16) (doors []Door) {
-	for _, addr := range Addresses(ing) {
+	for _, addr := range publishedAddresses(ing) {
 		if to := netip.AddrPortFrom(addr, port); c.Offer(nil, to, packet.TCP).Kind != Nothing {
 			doors = append(doors, Door{to, c.holders[addr].Node})
 		}

@@ -255,9 +255,9 @@ func (c *Cluster) selectEndpoints(s *Service) {
 				s.EndpointsKnown = false
 			}
 			for _, addr := range pod.Addrs {
-				if ready := IsReady(o) && !pod.Terminating(); target != 0 && s.Serves(addr) {
+				if ready := s.Object.Spec.PublishNotReadyAddresses || IsReady(o) && !pod.Terminating(); target != 0 && s.Serves(addr) {
 					port.Endpoints = append(port.Endpoints, Endpoint{Port: port, Addr: netip.AddrPortFrom(addr, target),
-						Ready: ready, Serving: IsReady(o), Source: c.Objects.Sources[o], podName: o.Name})
+						Ready: ready, Serving: ready || IsReady(o), Source: c.Objects.Sources[o], podName: o.Name})
 				}
 			}
 		}

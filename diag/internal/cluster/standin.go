@@ -166,7 +166,11 @@ func (w *standInWriter) addPort(p *Port, onlyMasquerade bool) {
 	}
 	for _, match := range internal {
 		w.rule("%s%s %s", match, w.notFrom(w.pods), masqueradeMark)
-		w.rule("%s %s", match, map[bool]string{false: everywhere, true: here}[s.InternalLocal])
+		if s.InternalLocal {
+			w.rule("%s %s", match, here)
+		} else {
+			w.rule("%s %s", match, everywhere)
+		}
 	}
 	for _, match := range external {
 		if !s.Local {

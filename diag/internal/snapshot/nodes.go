@@ -48,7 +48,7 @@ func (s *Snapshot) addNodes(contents []*content) {
 		return nodes[r.name]
 	}
 	files := map[*Node][]string{}
-	rank := map[*rules.Dump]int{}
+	rank, inputOf := map[*rules.Dump]int{}, map[*rules.Dump]int{}
 	for _, c := range contents {
 		for _, p := range c.parts {
 			input := report.Input{File: c.name, Kind: p.kind}
@@ -57,7 +57,7 @@ func (s *Snapshot) addNodes(contents []*content) {
 			}
 			if p.dump != nil {
 				input.Rules, input.OpaqueRules = p.dump.Rules, p.dump.OpaqueRules
-				rank[p.dump] = c.rank(p)
+				rank[p.dump], inputOf[p.dump] = c.rank(p), len(s.Inputs)
 			}
 			switch pod := pods.ownerOf(&p, names); {
 			case p.objects != nil:
@@ -83,6 +83,10 @@ func (s *Snapshot) addNodes(contents []*content) {
 		node.Whole = slices.Contains(files[node], "iptables-nft-save.txt") && slices.Contains(files[node], "iptables-legacy-save.txt")
 		slices.SortStableFunc(node.Dumps, func(a, b *rules.Dump) int { return cmp.Compare(rank[a], rank[b]) })
 		s.Nodes = append(s.Nodes, node)
+		repeated, opaque := rules.Repeats(node.Dumps)
+		for i, d := range node.Dumps {
+			s.Inputs[inputOf[d]].RepeatedRules, s.Inputs[inputOf[d]].RepeatedOpaqueRules = repeated[i], opaque[i]
+		}
 	}
 }
 

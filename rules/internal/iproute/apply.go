@@ -3,6 +3,7 @@ package iproute
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 )
@@ -34,9 +35,11 @@ func (n Network) Apply(args []string) (Network, error) {
 		n.changeLink(w, program)
 	case program == "bridge" && object == "fdb" && replaces:
 		n.replaceFDBEntry(w)
+	case program == "ip" && is(object, "neighbour", 1) && replaces:
+		n.replaceNeighbour(w)
 	default:
 		return Network{}, fmt.Errorf("%.20s %.20s %.20s is not supported; ip route add|replace|del, ip rule add|del, "+
-			"ip link set, bridge link set and bridge fdb replace are", program, object, verb)
+			"ip link set, ip neigh replace, bridge link set and bridge fdb replace are", program, object, verb)
 	}
 	if w.err != nil {
 		return Network{}, w.err
@@ -217,4 +220,27 @@ func (n *Network) replaceFDBEntry(w *words) {
 		e.Link = n.Links[i].Name
 	}
 	n.FDB = append(slices.DeleteFunc(slices.Clone(n.FDB), func(old FDBEntry) bool { return old.MAC == e.MAC && old.Link == e.Link }), e)
+}
+
+func (n *Network) replaceNeighbour(w *words) {
+	var e Neighbour
+	var err error
+	if e.Addr, err = netip.ParseAddr(w.next()); err != nil {
+		w.failf("expected the neighbour's address")
+	}
+	for w.more() {
+		switch key, value := w.next(), w.next(); {
+		case key == "lladdr":
+			e.MAC = strings.ToLower(value)
+		case key == "dev":
+			n.linkIndex(w, value)
+			e.Link = value
+		case key != "nud" || value != "permanent":
+			w.failf("%.40s %.40s is not supported", key, value)
+		}
+	}
+	if e.MAC == "" || e.Link == "" {
+		w.failf("a neighbour needs lladdr and dev")
+	}
+	n.Neighbours = append(slices.DeleteFunc(slices.Clone(n.Neighbours), func(old Neighbour) bool { return old.Addr == e.Addr && old.Link == e.Link }), e)
 }

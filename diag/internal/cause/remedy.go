@@ -1,0 +1,109 @@
+package cause
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// This file builds the commands of fixes.
+
+// line quotes a command. It is "" if that cannot be done safely, which makes
+// the whole remedy unusable.
+func line(args ...string) string {
+	text, _ := change.Line(args...)
+	return text
+}
+
+// kubectl returns a kubectl command on one object, or "" if its names are none
+// that the API would accept, and so might be read as flags.
+func kubectl(namespace, verb, kind, name string, more ...string) string {
+	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return ""
+	}
+	return line(slices.Concat([]string{"kubectl", "-n", namespace, verb}, strings.Fields(kind), []string{name}, more)...)
+}
+
+// patchService returns the command that changes a Service's spec, and its undo.
+func patchService(s *cluster.Service, spec, undoSpec string) Command {
+	patch := func(spec string) string {
+		return kubectl(s.Namespace, "patch", "service", s.Name, "--type=merge", "-p", `{"spec":{`+spec+`}}`)
+	}
+	return Command{Run: patch(spec), Undo: patch(undoSpec)}
+}
+
+// each returns one remedy with the commands for all of the case's claims.
+func (c *Case) each(persist string, commands func(*Claim) []Command) []Remedy {
+	remedy := Remedy{Persist: persist}
+	for _, found := range c.Claims {
+		remedy.Commands = append(remedy.Commands, commands(found)...)
+	}
+	return []Remedy{remedy}
+}
+
+// ownRemedies is the Mend of an inspection whose claims bring their commands.
+func ownRemedies(persist string) func(*Case) []Remedy {
+	return func(c *Case) []Remedy { return c.each(persist, func(found *Claim) []Command { return found.Remedy }) }
+}
+
+// sysctl returns the command that changes a setting, and its undo.
+func sysctl(n *cluster.Node, name string, from, to int64) Command {
+	set := func(value int64) string { return line("sysctl", "-w", fmt.Sprintf("%s=%d", name, value)) }
+	return Command{Node: n, Run: set(to), Undo: set(from)}
+}
+
+const persistSysctl = "Put the setting in a file that sorts last in /etc/sysctl.d, such as zz-kubernetes.conf, and look there for the file that sets it otherwise."
+
+// restartProxy is the Mend of the causes for which kube-proxy must write its rules anew.
+func restartProxy(c *Case) []Remedy {
+	var remedy Remedy
+	for _, n := range c.Nodes {
+		if pod := c.RunsPod(n, "kube-proxy"); pod != nil {
+			remedy.Commands = append(remedy.Commands, Command{Run: kubectl(pod.Namespace, "delete", "pod", pod.Name)})
+		}
+	}
+	return []Remedy{remedy}
+}
+
+// proxyLogs is the Next of the same causes.
+func proxyLogs(c *Case) []report.Command {
+	if pod := c.RunsPod(c.Nodes[0], "kube-proxy"); pod != nil {
+		return onKubectl(kubectl(pod.Namespace, "logs", "", pod.Name, "--tail=50"))
+	}
+	return onKubectl("kubectl -n kube-system get pods -o wide")
+}
+
+func onKubectl(command string) []report.Command {
+	if command == "" {
+		return nil
+	}
+	return []report.Command{{Run: command}}
+}
+
+// restartPlugin deletes the network plugin's pod on the case's nodes, so that a
+// new one sets them up afresh.
+func restartPlugin(c *Case) (remedy Remedy) {
+	for _, n := range c.Nodes {
+		if agent := c.RunsPod(n, "kube-flannel", "calico-node", "canal"); agent != nil {
+			remedy.Commands = append(remedy.Commands, Command{Run: kubectl(agent.Namespace, "delete", "pod", agent.Name)})
+		}
+	}
+	return remedy
+}
+
+// disarm deletes a rule or, where nft would need its handle for that, accepts
+// the traffic just before it.
+func disarm(n *cluster.Node, rule packet.Step, traffic change.Traffic) Command {
+	run, undo, err := change.Delete(rule)
+	if err != nil {
+		run, undo, _ = change.Accept(rule.Place, traffic)
+	}
+	return Command{Node: n, Run: run, Undo: undo}
+}

@@ -1,0 +1,64 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
+// This file has the wording that the causes that are a rule share.
+
+// overruled describes an accept, in another table on the same node, that was
+// meant to let the stopped packet through.
+func (a *Attempt) overruled() string {
+	s := a.Stop
+	if s.Hook != packet.Forward {
+		return ""
+	}
+	otherForwardChain := func(p packet.Place) bool {
+		sameFamily := p.Family == s.Place.Family || s.Place.Family == packet.Inet
+		return sameFamily && !owner.SameTable(p, s.Place) && slices.Contains([]string{"FORWARD", "FLANNEL-FWD", "filter-FORWARD"}, p.Chain)
+	}
+	pods := cmp.Or(a.PodRange(s.Packet.Dst.Addr()), a.PodRange(s.Packet.Src.Addr()))
+	for _, chain := range a.Host(s.Node).Chains(otherForwardChain) {
+		for _, rule := range chain.Rules() {
+			forPods := pods.IsValid() && strings.Contains(rule.Text, pods.String()) || strings.Contains(rule.Text, "cali:")
+			if forPods && strings.Contains(strings.ToUpper(rule.Text), "ACCEPT") {
+				return fmt.Sprintf("The pod network's own accept rules are in %s (%s), where they cannot override it: a packet must pass every table.",
+					path.Where(rule), rule.Source)
+			}
+		}
+	}
+	if hint := a.Host(s.Node).Shows(s.Packet.Dst.Addr().Is6()).LegacyHint; hint.File != "" {
+		return "The dump warns that iptables-legacy has rules too. If the pod network's accept rules are there, they cannot override this one: a packet must pass every table."
+	}
+	return ""
+}
+
+// ruleDetails are the sentences that all causes that are a rule share.
+func (c *Case) ruleDetails(details ...string) []string {
+	details = append(details, c.First().overruled())
+	return slices.DeleteFunc(details, func(text string) bool { return text == "" })
+}
+
+// stoppedWhat names the kind of packet that a case's rule stops.
+func (c *Case) stoppedWhat() string {
+	switch s := c.First().Stop; {
+	case s.Tunnel != "" && s.Packet.Protocol.HasPorts():
+		return fmt.Sprintf("the %s tunnel between nodes (UDP %d)", s.Tunnel, s.Packet.Dst.Port())
+	case s.Tunnel != "":
+		return "the " + s.Tunnel + " tunnel between nodes"
+	case s.Kind == packet.Data:
+		return "established connections to " + c.services()
+	case s.Kind != packet.Request:
+		return "the replies of " + c.services()
+	case s.Hook == packet.Forward:
+		return "forwarded connections to " + c.services()
+	}
+	return "connections to " + c.services()
+}

@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+)
+
+// This file says who has which address, and on which link.
+
+// indexAddresses notes who has which address, and how each pod is reached.
+func (c *Cluster) indexAddresses() {
+	for _, n := range c.Nodes {
+		for _, l := range c.Host(n).Links() {
+			for _, a := range l.Addresses {
+				if other, taken := c.holders[a.Addr()]; taken && other.Node != n {
+					c.holders[a.Addr()] = Holder{}
+				} else if a.Global && !taken && l.Name != "kube-ipvs0" {
+					c.holders[a.Addr()] = Holder{n, l.Name}
+				}
+			}
+		}
+	}
+	for _, n := range c.Nodes {
+		for _, p := range n.Pods {
+			if !p.HostNetwork {
+				p.Link = c.podLink(n, p.Addrs[0])
+			}
+		}
+	}
+}
+
+// podLink returns the link behind which the node has a pod address, or "".
+func (c *Cluster) podLink(n *Node, addr netip.Addr) string {
+	h := c.Host(n)
+	if r := h.RouteTo(addr, netip.Addr{}); r != nil && !r.Hops[0].Gateway.IsValid() && c.FacesPods(n, h.Link(r.Hops[0].Link)) {
+		return r.Hops[0].Link
+	}
+	for _, r := range h.Routes() { // a policy rule may keep the node's own packets off it
+		if r.Dst.IsSingleIP() && r.Dst.Addr() == addr && len(r.Hops) > 0 && !r.Hops[0].Gateway.IsValid() && c.FacesPods(n, h.Link(r.Hops[0].Link)) {
+			return r.Hops[0].Link
+		}
+	}
+	for _, l := range h.Links() { // the route may be what is broken
+		if l.Kind == "bridge" && c.FacesPods(n, l) && slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) }) {
+			return l.Name
+		}
+	}
+	return ""
+}
+
+// FacesPods reports whether a link could lead to the node's own pods: it is no
+// tunnel, and it is not on the nodes' network.
+func (c *Cluster) FacesPods(n *Node, l *rules.Link) bool {
+	return (l.Kind == "bridge" || l.Kind == "veth" || l.Kind == "") && !n.OnNetwork(l)
+}
+
+// OnNetwork reports whether a link is on a network that has one of the node's addresses.
+func (n *Node) OnNetwork(l *rules.Link) bool {
+	for _, a := range l.Addresses {
+		if slices.ContainsFunc(n.Addrs, a.Contains) {
+			return true
+		}
+	}
+	return false
+}
+
+// Uplink returns the link on which the node has its address of that family,
+// and that address's network.
+func (c *Cluster) Uplink(n *Node, like netip.Addr) (*rules.Link, netip.Prefix) {
+	h, own := c.Host(n), n.Addr(like)
+	for _, l := range h.Links() {
+		for _, a := range l.Addresses {
+			if a.Addr() == own && l.Kind != "dummy" && l.Name != "lo" {
+				return l, a.Masked()
+			}
+		}
+	}
+	if r := h.RouteTo(FarAway[Family(like)], netip.Addr{}); r != nil {
+		return h.Link(r.Hops[0].Link), netip.PrefixFrom(own, own.BitLen())
+	}
+	return nil, netip.Prefix{}
+}
+
+// Outsider returns an address for a client outside the cluster: an unused one
+// on the node's network, or a distant one if that network has no room.
+func (c *Cluster) Outsider(n *Node, like netip.Addr) netip.Addr {
+	_, network := c.Uplink(n, like)
+	addr := n.Addr(like)
+	for range 100 { // well past the nodes, which tend to be numbered in a row
+		if next := addr.Next(); network.Contains(next.Next()) {
+			addr = next
+		}
+	}
+	for tries := 0; network.Contains(addr.Prev()) && tries < 1<<16; addr, tries = addr.Prev(), tries+1 {
+		if _, held := c.holders[addr]; !held && c.podAt[addr] == nil && !c.isServiceAddress(addr) && !c.Host(n).HasNeighbour(addr) && addr != network.Addr().Next() {
+			return addr
+		}
+	}
+	return FarAway[Family(like)]
+}
