@@ -147,7 +147,7 @@ func (p *plan) survey(ctx context.Context, e *entry) (s survey) {
 		if outcomes.OK < last.outcomes.OK || outcomes.Failing() > last.outcomes.Failing() {
 			last.outcomes = outcomes
 		}
-		if p.needsExplaining(&conn, paths, blindSeen) {
+		if p.needsExplaining(e, &conn, paths, blindSeen) {
 			if s.suspects = append(s.suspects, conn); last.to == 0 {
 				last.from = len(s.suspects) - 1
 			}
@@ -169,14 +169,13 @@ func (p *plan) survey(ctx context.Context, e *entry) (s survey) {
 
 // needsExplaining reports whether a connection is anything but plainly fine. Of
 // those that work as far as is known, one for each node with missing rules is enough.
-func (p *plan) needsExplaining(conn *path.Connection, paths []path.Path, blindSeen map[*cluster.Node]bool) (needs bool) {
+func (p *plan) needsExplaining(e *entry, conn *path.Connection, paths []path.Path, blindSeen map[*cluster.Node]bool) (needs bool) {
 	for i := range paths {
 		walked := &paths[i]
 		if walked.Reading != report.OK || walked.Outcome != report.OK && len(walked.Blind) == 0 || !conn.Intends(p.Cluster, walked.Target) {
 			return true
 		}
-		if port := conn.Offer.Port; port != nil && port.Service.Local && conn.Offer.Kind != cluster.ClusterIP && conn.From.Pod != nil &&
-			walked.Backend != nil && walked.Backend.Node != conn.From.Node {
+		if conn.From.Pod != nil && e.exemplary && conn.Surprises(p.Cluster, walked) {
 			return true
 		}
 		for _, n := range walked.Blind {

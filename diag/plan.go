@@ -42,6 +42,9 @@ type entry struct {
 	// callers are the node's pods that can be clients, those least likely to be
 	// restricted by a NetworkPolicy first.
 	callers []*cluster.Pod
+	// exemplary marks the first few nodes. What works as configured, and alike on
+	// all nodes, is explained only for them.
+	exemplary bool
 }
 
 type namedClient struct {
@@ -70,7 +73,8 @@ func newPlan(c *cluster.Cluster, opts CheckOptions) (*plan, error) {
 		nodes = append(nodes, n)
 	}
 	for _, n := range nodes {
-		e := entry{Node: n, callers: slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return pod.HostNetwork || pod.Terminating() })}
+		e := entry{Node: n, exemplary: len(p.entries) < maxNodesNamed,
+			callers: slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return pod.HostNetwork || pod.Terminating() })}
 		for family, like := range cluster.FarAway {
 			e.outsiders[family] = c.Outsider(n, like)
 		}

@@ -169,9 +169,9 @@ var apiOnlyCases = []scenario{
 func TestARolloutDuringCollectionIsNoError(t *testing.T) {
 	for name, want := range map[string]string{"stale-endpoints": "stale-endpoints", "no-endpoints-selector-typo": "no-endpoints", "kube-proxy-never-ran": "proxy-rules-missing"} {
 		s := load(t, recorded(name))
-		s.cluster.Objects.Changing = map[string]bool{}
-		for _, service := range s.cluster.Services {
-			s.cluster.Objects.Changing[service.String()] = true
+		s.saved.Objects.Changing = map[string]bool{}
+		for _, service := range s.saved.Objects.Services {
+			s.saved.Objects.Changing[service.Namespace+"/"+service.Name] = true
 		}
 		got := check(t, s, CheckOptions{})
 		if f := got.Findings[0]; f.ID != want || f.Severity != report.Warning || f.Fix != nil || got.Status(report.Error) != report.Undecided {

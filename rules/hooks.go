@@ -217,7 +217,7 @@ func (s *Session) rehearse(st *stage) rehearsal {
 		s.run.Tracking.Entry = &entry
 	}
 	r := &rehearsal{Guide: saved.Guide}
-	s.run.Guide, s.run.UsedMark = r, false
+	s.run.Guide, s.run.Shortcut, s.run.UsedMark = r, nil, false
 	r.decides = s.run.Evaluate(st.table, st.chain).Action != packet.Accepted || r.decides
 	r.usesMark = r.usesMark || s.run.UsedMark
 	r.changes = r.changes || s.run.Packet.Mark != saved.Packet.Mark || saved.Tracking.Entry != nil && entry.Mark != saved.Tracking.Entry.Mark

@@ -46,6 +46,9 @@ func (s *Session) bind(side conntrack.Side) bool {
 			switch result := s.run.Evaluate(st.table, st.chain); result.Action {
 			case packet.Accepted:
 			case packet.DNAT, packet.SNAT:
+				if result.Known {
+					return s.finish(Known)
+				}
 				return s.bindTo(side, result)
 			default:
 				return s.endByRule(result)
@@ -83,10 +86,6 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 	s.run.Tracking.Translate(p, side)
 	if s.run.Guide.Recording() {
 		s.run.Guide.Record(s.run.Step())
-	}
-	if side == conntrack.Destination && len(s.memory) == 0 {
-		s.translated = packet.Translated{Packet: *p, ConnMark: s.run.Tracking.Entry.Mark, In: s.run.In, Out: s.run.Out}
-		return !s.run.Guide.Translated(&s.translated) || s.finish(Known)
 	}
 	return true
 }

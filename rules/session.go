@@ -21,16 +21,15 @@ type Session struct {
 	routedUnbound packet.Flow
 
 	// The packet in hand.
-	run        ruleset.Run
-	hook       packet.Hook
-	in, out    *link
-	nextHop    netip.Addr
-	route      *Route
-	bound      string // the link that the sender insists on
-	balanced   bool   // IPVS has dealt with it
-	origin     netip.AddrPort
-	fate       Fate
-	translated packet.Translated
+	run      ruleset.Run
+	hook     packet.Hook
+	in, out  *link
+	nextHop  netip.Addr
+	route    *Route
+	bound    string // the link that the sender insists on
+	balanced bool   // IPVS has dealt with it
+	origin   netip.AddrPort
+	fate     Fate
 }
 
 type alias struct{ link, name string }
@@ -80,6 +79,7 @@ func (s *Session) Start(h *Host, guide packet.Guide) {
 	s.host, s.flows, s.memory, s.orders, s.aliases = h, s.flows[:0], s.memory[:0], nil, s.aliases[:0]
 	s.routedUnbound = packet.Flow{}
 	s.run.Host, s.run.Guide, s.run.Memory = (*ruleHost)(s), guide, &s.memory
+	s.run.Shortcut, _ = guide.(packet.Shortcut)
 }
 
 func (s *Session) begin(p packet.Packet, t conntrack.Tracking) {

@@ -151,13 +151,6 @@ type Doubt struct {
 	Step Step
 }
 
-// Translated is all that a host holds of a connection right after its DNAT.
-type Translated struct {
-	Packet   Packet
-	ConnMark uint32
-	In, Out  string
-}
-
 // Guide settles what a host's state does not, and hears what happens. A host
 // is deterministic given its guide's answers, so a caller sees every branch by
 // sending the same packets again and answering differently.
@@ -173,10 +166,24 @@ type Guide interface {
 	// Queue gives the verdict of the program that a rule hands the packet to:
 	// Accepted, Dropped or Undecided.
 	Queue(rule Step) Action
-	// Translated hears of a connection's destination NAT. If it knows the rest
-	// already it reports true, and the host goes no further.
-	Translated(*Translated) (done bool)
 	// Recording reports whether Record wants steps; they cost time to make.
 	Recording() bool
 	Record(Step)
+}
+
+// Shortcut is a Guide that may know how a connection goes on after its DNAT.
+type Shortcut interface {
+	// Knows reports whether the host need go no further with this branch.
+	Knows(*Translated) bool
+	// Again is called after Knows. If the next branch differs from this one only
+	// in the last so many chances, it moves on to that branch and reports true.
+	// The host then runs just the rule again that asked for the first of them.
+	Again(chances int) bool
+}
+
+// Translated is all that a host holds of a connection right after its DNAT.
+type Translated struct {
+	Packet   Packet
+	ConnMark uint32
+	In, Out  string
 }

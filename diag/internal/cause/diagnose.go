@@ -117,8 +117,7 @@ func (d *diagnosis) notePassed(a *Attempt) {
 func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[path.Obstacle]bool, visit func(int, []*Attempt, []verdict)) {
 	walkers := make([]path.Walker, parallel.Cores())
 	for i := range walkers {
-		// A path that takes a shortcut has fewer hops to show, so only where it pays.
-		walkers[i] = path.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: len(which) > batchSize}
+		walkers[i] = path.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: true}
 	}
 	for batch := range slices.Chunk(which, batchSize) {
 		if ctx.Err() != nil {

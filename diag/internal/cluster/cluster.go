@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,6 +24,8 @@ import (
 type Cluster struct {
 	*Model
 	hosts []*rules.Host
+	// edited marks the nodes whose hosts a command has changed.
+	edited map[*Node]bool
 }
 
 // Model is the part of a cluster that commands on nodes do not change.
@@ -194,9 +197,26 @@ func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
 // Host returns a node's host.
 func (c *Cluster) Host(n *Node) *rules.Host { return c.hosts[n.index] }
 
+// ClassOf returns an endpoint's class on its own node: see rules.Class.
+func (c *Cluster) ClassOf(e *Endpoint) (rules.Class, bool) {
+	if c.edited[e.Node] {
+		return c.Host(e.Node).Class(e.Addr)
+	}
+	// It is asked for at every entry node, and is a walk through cold memory.
+	if known := atomic.LoadUint64(&e.class); known != 0 {
+		return rules.Class(known - 1), true
+	}
+	class, classed := c.Host(e.Node).Class(e.Addr)
+	if classed {
+		atomic.StoreUint64(&e.class, uint64(class)+1)
+	}
+	return class, classed
+}
+
 // WithHost returns the cluster with one node's host replaced.
 func (c *Cluster) WithHost(n *Node, h *rules.Host) *Cluster {
-	edited := &Cluster{c.Model, slices.Clone(c.hosts)}
+	edited := &Cluster{c.Model, slices.Clone(c.hosts), map[*Node]bool{n: true}}
+	maps.Copy(edited.edited, c.edited)
 	edited.hosts[n.index] = h
 	return edited
 }

@@ -58,6 +58,9 @@ type Port struct {
 
 // Endpoint is one address behind a port.
 type Endpoint struct {
+	// class is one more than what ClassOf found, or 0. It comes first to be aligned.
+	class uint64
+
 	Port *Port
 	Addr netip.AddrPort
 	// Node and Pod are nil for a machine outside the cluster.

@@ -55,7 +55,7 @@ func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
 		afterNAT := packet.Flow{Protocol: w.sent.Protocol, Src: w.sent.Src, Dst: fate.Packet.Dst}
 		return w.blindness(client.Node)&cluster.NoFilter == 0 || fate.End > rules.Delivered || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
 	}
-	if w.sent.Src = s.Source(); w.KeepHops {
+	if w.sent.Src = s.Source(); w.recording {
 		w.path.Hops[0].Packet.Src = w.sent.Src
 	}
 	if fate.End == rules.Stopped && fate.SendFails {
@@ -103,7 +103,7 @@ func (w *Walker) relay(s *session, fate *rules.Fate, p *packet.Packet) (party, b
 			fate = w.decapsulate(s, fate)
 			continue
 		}
-		if w.KeepHops {
+		if w.recording {
 			hop := &w.path.Hops[len(w.path.Hops)-1]
 			hop.Out, hop.NextHop, hop.Route = fate.Link.Name, fate.NextHop, fate.Route
 		}

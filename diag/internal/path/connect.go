@@ -72,7 +72,7 @@ func (w *Walker) carryRefusal() {
 	w.returnRefusal(func(p *packet.Packet) (party, bool) {
 		w.visit(s.node, p, "")
 		fate := s.Refuse()
-		if w.kind = fate.Packet.Kind; w.KeepHops {
+		if w.kind = fate.Packet.Kind; w.recording {
 			hop := &w.path.Hops[len(w.path.Hops)-1]
 			hop.Kind, hop.Packet = w.kind, fate.Packet
 		}

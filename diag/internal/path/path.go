@@ -4,6 +4,7 @@
 package path
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
@@ -213,4 +214,14 @@ func (conn *Connection) Intends(c *cluster.Cluster, target netip.AddrPort) bool 
 		return offer.Pod.Relays != nil && c.IsEndpoint(target)
 	}
 	return target == conn.To
+}
+
+// Surprises reports whether a path that works does so in a way that needs a
+// word: it ends at the wrong address, or leaves a node despite a Local policy.
+func (conn *Connection) Surprises(c *cluster.Cluster, p *Path) bool {
+	return !conn.Intends(c, p.Target) || conn.staysLocal() && p.Backend != nil && p.Backend.Node != cmp.Or(conn.Offer.Node, conn.From.Node, conn.Entry)
+}
+
+func (conn *Connection) staysLocal() bool {
+	return conn.Offer.Proxied() && conn.Offer.Port.Service.Local && conn.Offer.Kind != cluster.ClusterIP
 }

@@ -18,8 +18,10 @@ type shortcuts struct {
 	node  *cluster.Node
 	tails map[head]map[tail]*known
 	// last spares a lookup: a connection's branches have one head.
-	last      head
-	lastTails map[tail]*known
+	last         head
+	lastTails    map[tail]*known
+	dialled      netip.AddrPort
+	dialledClass rules.Class
 
 	// The run in hand.
 	endpoint *cluster.Endpoint
@@ -52,10 +54,10 @@ type known struct {
 	blind  []*cluster.Node
 }
 
-// Translated ends the run if a tail like this one is known to work.
-func (g *guide) Translated(t *packet.Translated) (done bool) {
+// Knows implements packet.Shortcut: is a tail like this one known to work?
+func (g *guide) Knows(t *packet.Translated) bool {
 	w, s := (*Walker)(g), &g.shortcuts
-	if !w.TakeShortcuts || s.unfit || s.endpoint != nil || len(w.sessions) > 1 || w.tunnel.name != "" || !w.conn.Offer.Proxied() {
+	if !w.TakeShortcuts || w.recording || w.exhausted || s.unfit || s.endpoint != nil || len(w.sessions) > 1 || w.tunnel.name != "" || !w.conn.Offer.Proxied() {
 		return false
 	}
 	e := w.conn.Offer.Port.Endpoint(t.Packet.Dst)
@@ -63,16 +65,33 @@ func (g *guide) Translated(t *packet.Translated) (done bool) {
 		return false
 	}
 	entry := w.Cluster.Host(w.at)
-	dialled, classed := entry.ClassAfterNAT(w.conn.To)
-	atEntry, _ := entry.ClassAfterNAT(e.Addr)
-	there, classedThere := w.Cluster.Host(e.Node).Class(e.Addr)
+	if s.dialled != w.conn.To || s.node != w.at {
+		s.dialledClass, _ = entry.ClassAfterNAT(w.conn.To)
+	}
+	atEntry, classed := entry.ClassAfterNAT(e.Addr)
+	there, classedThere := w.Cluster.ClassOf(e)
 	if !classed || !classedThere {
 		return false
 	}
-	s.enter(w.at, head{w.conn.From.Pod, w.conn.From.IsOutside(), t.Packet.Src.Addr(), t.In, t.Out, t.Packet.Mark, t.ConnMark, t.Packet.Protocol, dialled})
+	s.dialled = w.conn.To
+	s.enter(w.at, head{w.conn.From.Pod, w.conn.From.IsOutside(), t.Packet.Src.Addr(), t.In, t.Out, t.Packet.Mark, t.ConnMark, t.Packet.Protocol, s.dialledClass})
 	s.endpoint, s.key, s.forks = e, tail{e.Node, atEntry, there}, w.next
 	s.found = s.lastTails[s.key]
 	return s.found != nil
+}
+
+// Again implements packet.Shortcut.
+func (g *guide) Again(chances int) bool {
+	w, from := (*Walker)(g), g.next-chances
+	if w.KeepHops && w.conn.staysLocal() || !w.hasBranchFrom(from) { // such a path may need its hops
+		return false
+	}
+	start := w.path
+	w.conclude()
+	w.finishRun(&w.path)
+	w.path = start
+	w.rewind(from)
+	return true
 }
 
 // isPlainPod reports whether a pod answers like any other behind its link.

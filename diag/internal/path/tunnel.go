@@ -65,7 +65,7 @@ func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
 	w.tunnel = tunnel{tunnelNames[link.Kind], fate.Packet, link.Tunnel.VNI, mac}
 	w.visit(s.node, &outer, "")
 	fate = s.Send(outer, link.Tunnel.Link)
-	if w.KeepHops {
+	if w.recording {
 		w.path.Hops[len(w.path.Hops)-1].Packet.Src = s.Source()
 	}
 	return fate

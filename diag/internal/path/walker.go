@@ -19,7 +19,7 @@ type Walker struct {
 	// KeepHops records each path's hops and steps, which is slower.
 	KeepHops bool
 	// TakeShortcuts skips what follows a DNAT if its like has worked before. The
-	// outcomes are the same, but such a path has no hops past that point. The
+	// paths are the same, except that those that plainly work have no hops. The
 	// fields above must not change between walks then.
 	TakeShortcuts bool
 	// Assumptions collects what the walks have taken for granted.
@@ -27,6 +27,7 @@ type Walker struct {
 
 	brancher
 	shortcuts shortcuts
+	recording bool
 	conn      *Connection
 	path      Path
 	// sessions are the nodes met in this run; those past the length are spares.
@@ -51,15 +52,9 @@ func (w *Walker) Walk(conn *Connection) []Path {
 	w.conn = conn
 	w.reset()
 	for more := true; more; more = w.finishRun(&w.path) {
-		w.startRun()
-		w.path, w.sessions, w.at = Path{Target: conn.To}, w.sessions[:0], nil
-		w.connect()
-		w.finishShortcut()
-		if w.Cluster.NodeIsGuessed(w.path.Target.Addr()) {
-			w.path.Guessed = true
-		}
-		if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
-			w.path.Reading = report.Timeout // it fails; whether the refusal gets back is open
+		w.run(w.KeepHops && !w.TakeShortcuts)
+		if w.KeepHops && w.TakeShortcuts && !w.plainlyWorks() {
+			w.run(true)
 		}
 	}
 	for i := range w.paths {
@@ -68,6 +63,26 @@ func (w *Walker) Walk(conn *Connection) []Path {
 		}
 	}
 	return w.paths
+}
+
+// run plays the connection once, along the brancher's current branch.
+func (w *Walker) run(recording bool) {
+	w.startRun()
+	w.path, w.sessions, w.at, w.recording = Path{Target: w.conn.To}, w.sessions[:0], nil, recording
+	w.connect()
+	w.conclude()
+}
+
+func (w *Walker) conclude() {
+	w.finishShortcut()
+	w.path.Guessed = w.path.Guessed || w.Cluster.NodeIsGuessed(w.path.Target.Addr())
+	if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
+		w.path.Reading = report.Timeout // it fails; whether the refusal gets back is open
+	}
+}
+
+func (w *Walker) plainlyWorks() bool {
+	return w.path.Outcome == report.OK && len(w.path.Passed) == 0 && !w.conn.Surprises(w.Cluster, &w.path)
 }
 
 // stands reports whether a path's outcome holds whatever the missing input is.
@@ -107,7 +122,7 @@ func (w *Walker) blindness(n *cluster.Node) cluster.Blindness {
 // visit returns a node's session, and starts a hop there.
 func (w *Walker) visit(n *cluster.Node, p *packet.Packet, in string) *session {
 	w.at = n
-	if w.KeepHops {
+	if w.recording {
 		w.path.Hops = append(w.path.Hops, Hop{Node: n, Packet: *p, Kind: w.kind, Tunnel: w.tunnel.name, In: in})
 	}
 	for _, s := range w.sessions {
@@ -162,7 +177,7 @@ func (g *guide) Guess(n int, d packet.Doubt) int {
 }
 
 func (g *guide) Assume(assumption string) { (*Walker)(g).assume(assumption) }
-func (g *guide) Recording() bool          { return g.KeepHops }
+func (g *guide) Recording() bool          { return g.recording }
 
 func (g *guide) Record(step packet.Step) {
 	if hops := g.path.Hops; len(hops) > 0 {
@@ -180,6 +195,7 @@ func (g *guide) Lifted(step packet.Step) bool {
 		return false
 	}
 	g.path.Passed = append(g.path.Passed, *stop)
+	g.shortcuts.unfit = g.shortcuts.unfit || g.shortcuts.endpoint == nil
 	return true
 }
 

@@ -144,7 +144,7 @@ func (n *NAT) act(r *Run) Verdict {
 		}
 		to.Port = uint16(port.From.Lo)
 	}
-	return r.decide(Result{Action: action, To: to})
+	return r.decide(Result{Action: action, To: to, Known: r.restIsKnown(to)})
 }
 
 func (n *NAT) fromData(data []Range, addr, port *Range) (_, _ *Range) {

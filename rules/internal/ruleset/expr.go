@@ -212,12 +212,12 @@ func (n Random) eval(r *Run) (Value, truth) {
 	if n.Modulus > maxModulus {
 		return Value{}, r.unsure(packet.TooComplex, "numgen has too many values to follow each")
 	}
-	return Number(n.Offset + uint32(pick(r.Guide, int(n.Modulus)))), yes
+	return Number(n.Offset + uint32(r.pick(int(n.Modulus)))), yes
 }
 
-func pick(g packet.Guide, n int) int {
+func (r *Run) pick(n int) int {
 	for i := range n - 1 {
-		if g.Chance(1 / float64(n-i)) {
+		if r.chance(1 / float64(n-i)) {
 			return i
 		}
 	}

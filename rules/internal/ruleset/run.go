@@ -29,9 +29,11 @@ type Run struct {
 	// their bridge ports.
 	In, Out, InPort, OutPort string
 
-	Host   Host
-	Guide  packet.Guide
-	Memory *Memory
+	Host  Host
+	Guide packet.Guide
+	// Shortcut may be nil.
+	Shortcut packet.Shortcut
+	Memory   *Memory
 	// UsedMark is set whenever a rule reads or writes either mark.
 	UsedMark bool
 
@@ -42,6 +44,9 @@ type Run struct {
 	budget int
 	doubt  packet.Doubt
 	result Result
+	// chances counts the forks so far.
+	chances    int
+	translated packet.Translated
 }
 
 // cursor is the rule being run.
@@ -57,6 +62,8 @@ type Result struct {
 	Action packet.Action
 	Reject Reject
 	To     Translation
+	// Known says that the Shortcut knows what follows this DNAT.
+	Known bool
 }
 
 // Evaluate takes the packet through a base chain. Afterwards, Step and Doubt
@@ -96,23 +103,36 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 		if !more {
 			return Return
 		}
-		r.at = cursor{c, i + 1, catchAll}
 		if depth == 0 {
 			r.entry = i + 1
 		}
-		if r.budget--; r.budget < 0 {
-			r.unsure(packet.TooComplex, "the chains fan out into too many rules")
-			return r.undecided().Kind
+		before := r.checkpoint()
+		end := r.follow(cursor{c, i + 1, catchAll}, depth)
+		for end == decided && r.result.Known && r.rewind(before) {
+			end = r.follow(cursor{c, i + 1, catchAll}, depth)
 		}
-		switch v := r.rule(c.Rules[i].Rule); v.Kind {
-		case Jump, Goto:
-			if end := r.enter(v.Chain, depth+1); end == decided || v.Kind == Goto {
-				return end
-			}
-		case Return, decided:
-			return v.Kind
+		if end != Continue {
+			return end
 		}
 	}
+}
+
+// follow runs a rule and the chain that it leads to. It returns decided,
+// Return, or Continue for the next rule.
+func (r *Run) follow(at cursor, depth int) VerdictKind {
+	r.at = at
+	if r.budget--; r.budget < 0 {
+		r.unsure(packet.TooComplex, "the chains fan out into too many rules")
+		return r.undecided().Kind
+	}
+	v := r.rule(at.chain.Rules[at.position-1].Rule)
+	if v.Kind != Jump && v.Kind != Goto {
+		return v.Kind
+	}
+	if end := r.enter(v.Chain, depth+1); end == decided || v.Kind == Goto {
+		return end
+	}
+	return Continue
 }
 
 func (r *Run) enter(name string, depth int) VerdictKind {
