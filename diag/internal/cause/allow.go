@@ -104,6 +104,21 @@ func comesBefore(a, b packet.Place) bool {
 	return a.Position != 0 && (b.Position == 0 || a.Position < b.Position)
 }
 
+// bothWays adds the way out for pods wherever a catch-all stops the way in. It
+// stops their calls to other nodes' ports too, which a check does not try.
+func bothWays(openings []opening) []opening {
+	for _, o := range openings {
+		out := opening{change.Traffic{Src: o.Dst}, o.Claim}
+		if o.Stop.Hook == packet.Forward && o.Stop.CatchAll && o.Dst.IsValid() && o.Traffic == (change.Traffic{Dst: o.Dst}) &&
+			!slices.ContainsFunc(openings, func(other opening) bool {
+				return other.Traffic == out.Traffic && other.Stop.Node == o.Stop.Node && other.Stop.Place == o.Stop.Place
+			}) {
+			openings = append(openings, out)
+		}
+	}
+	return openings
+}
+
 // describe says what the openings let through.
 func describe(openings []opening) string {
 	var kinds []string

@@ -43,7 +43,7 @@ The fix accepts the pod network's traffic at the end of the chain, after any Net
 		return fmt.Sprintf("%s %s in %s", verb, c.stoppedWhat(), path.Where(a.Stop.Step)), c.ruleDetails(strings.TrimSpace(why + " " + who))
 	},
 	Mend: func(c *Case) []Remedy {
-		r := c.exceptions(c.openings())
+		r := c.exceptions(bothWays(c.openings()))
 		if a := c.First(); owner.InTable(c.Host(a.Stop.Node), a.Stop.Place, owner.Docker) {
 			r.Persist = `Run the same commands at boot, after Docker; or, from Docker 28, set "ip-forward-no-drop": true in /etc/docker/daemon.json.`
 		}

@@ -35,6 +35,9 @@ The simulated packets are small, so this is a warning drawn from the links' MTUs
 				found.Note = fmt.Sprintf("%s sends packets of up to %d bytes, but %s on %s takes %d.", l.Name, l.MTU+overhead, card.Name, narrowest.Name, card.MTU)
 				set := func(mtu int) string { return line("ip", "link", "set", "dev", l.Name, "mtu", fmt.Sprint(mtu)) }
 				found.Remedy = []Command{{Node: n, Run: set(card.MTU - overhead), Undo: set(l.MTU)}}
+				if own, _ := s.Uplink(n, n.Addrs[0]); own != nil && l.MTU+overhead > own.MTU {
+					found.Remedy[0].Undo = "" // the kernel would refuse it
+				}
 				claims = append(claims, found)
 			}
 		}

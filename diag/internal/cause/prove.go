@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
@@ -30,7 +29,7 @@ func (d *diagnosis) prove(ctx context.Context, c *Case, remedies []Remedy) *repo
 				fix.Commands = append(fix.Commands, printed)
 			}
 		}
-		slices.SortStableFunc(fix.Commands, func(a, b report.Command) int { return strings.Compare(a.Node, b.Node) })
+		change.Order(fix.Commands)
 		if r.Commands[0].Node == nil {
 			return fix
 		}

@@ -3,6 +3,7 @@ package cause
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -55,10 +56,14 @@ kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin
 			if at.Backend == packet.NFTables || at.Backend == "" {
 				at.Backend = packet.IPTablesNFT
 			}
+			from := cmp.Or(c.PodRange(found.Source), found.networkOf(found.Source))
+			if found.Conn.From.IsOutside() {
+				from = netip.Prefix{} // this client stands for all
+			}
 			rule := func(verb string) string {
-				return line(path.Tool(at), "-t", "nat", verb, "POSTROUTING", "-p", found.Conn.Protocol.String(), "-m", "conntrack", "--ctstate", "DNAT",
-					"--ctorigdstport", fmt.Sprint(found.Conn.To.Port()), "-s", cmp.Or(c.PodRange(found.Source), found.networkOf(found.Source)).String(),
-					"-m", "comment", "--comment", change.Tag, "-j", "MASQUERADE")
+				return line(slices.Concat([]string{path.Tool(at), "-t", "nat", verb, "POSTROUTING"},
+					change.Traffic{Src: from, Protocol: found.Conn.Protocol, State: change.Translated}.IPTables(),
+					[]string{"--ctorigdstport", fmt.Sprint(found.Conn.To.Port()), "-m", "comment", "--comment", change.Tag, "-j", "MASQUERADE"})...)
 			}
 			return []Command{{Node: found.Node, Run: rule("-I"), Undo: rule("-D")}}
 		})

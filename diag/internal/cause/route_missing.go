@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -120,9 +121,5 @@ func addRoute(c *cluster.Cluster, n *cluster.Node, addr netip.Addr) Command {
 	if own := c.PodAt(addr); peer == n && own != nil {
 		via = []string{"dev", own.Link}
 	}
-	command := Command{Node: n, Run: line(append([]string{"ip", "route", "replace", block.String()}, via...)...), Undo: line("ip", "route", "del", block.String())}
-	if old := h.RouteTo(addr, netip.Addr{}); old != nil && old.Dst == block && old.Hops[0].Gateway.IsValid() {
-		command.Undo = line("ip", "route", "replace", block.String(), "via", old.Hops[0].Gateway.String(), "dev", old.Hops[0].Link, "onlink")
-	}
-	return command
+	return Command{Node: n, Run: line(append([]string{"ip", "route", "replace", block.String()}, via...)...), Undo: change.RestoreRoute(h, block)}
 }

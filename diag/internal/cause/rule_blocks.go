@@ -3,6 +3,7 @@ package cause
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
@@ -44,8 +45,10 @@ For a rule aimed at this very traffic, the fix deletes it. For a policy, a catch
 	},
 }
 
-// exactOpenings keeps to the ports that a rule was seen to stop, and to the
-// client if that is outside.
+var testsSource = regexp.MustCompile(`\s(-s|--src-range|src|saddr)\b`)
+
+// exactOpenings keeps to the ports that a rule was seen to stop, and to an
+// outside client if the rule picks on its address.
 func (c *Case) exactOpenings() []opening {
 	openings := c.openings()
 	for i := range openings {
@@ -53,7 +56,7 @@ func (c *Case) exactOpenings() []opening {
 		p := o.Stop.Packet
 		exact := byServerPort(p)
 		o.Protocol, o.Ports, o.SrcPort = exact.Protocol, exact.Ports, exact.SrcPort
-		if client := o.Conn.From.Addr; client == p.Src.Addr() {
+		if client := o.Conn.From.Addr; client == p.Src.Addr() && testsSource.MatchString(o.Stop.Text) {
 			o.Src = netip.PrefixFrom(client, client.BitLen())
 		}
 	}

@@ -41,7 +41,7 @@ ufw keeps its rules over a reboot.`,
 // mendUFW appends its rules, or else puts them ahead of a deny of the user's.
 func mendUFW(c *Case) (remedies []Remedy) {
 	for _, position := range [][]string{nil, {"prepend"}} {
-		openings := c.openings()
+		openings := bothWays(c.openings())
 		r := Remedy{Persist: "ufw keeps this rule by itself."}
 		for i := range openings {
 			o := &openings[i]
@@ -60,7 +60,10 @@ func mendUFW(c *Case) (remedies []Remedy) {
 			} else {
 				rule = append(rule, "proto", o.Protocol.String())
 			}
-			rule = append(rule, "from", anyOr(o.Src), "to", anyOr(o.Dst))
+			if rule = append(rule, "from", anyOr(o.Src)); position != nil && o.Ports != "" {
+				rule = append(rule, "port", change.EveryPort)
+			}
+			rule = append(rule, "to", anyOr(o.Dst))
 			if o.Ports != "" {
 				rule = append(rule, "port", o.Ports)
 			}

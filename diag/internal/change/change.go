@@ -45,7 +45,11 @@ func split(line string) (commands [][]string, err error) {
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch n := node.(type) {
-		case nil, *syntax.File, *syntax.Stmt, *syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
+		case nil, *syntax.File, *syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
+		case *syntax.Stmt:
+			if n.Background || n.Negated {
+				err = errors.New("commands can be joined only by && or ;")
+			}
 		case *syntax.BinaryCmd:
 			if n.Op != syntax.AndStmt {
 				err = errors.New("commands can be joined only by && or ;")

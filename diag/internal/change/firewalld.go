@@ -109,11 +109,11 @@ func zoneChains(hooks ...string) (names []string) {
 	return names
 }
 
-var zoneChain = regexp.MustCompile(`\b(?:filter_)?IN_([A-Za-z0-9-]+)\b`)
+var zoneChain = regexp.MustCompile(`(?:^|\s)(?:filter_)?IN_([-\w]+?)(?:_(?:pre|log|deny|allow|post))?(?:$|[\s,}])`)
 
 // ZoneIn returns the firewalld zone whose input chain a text names, or "".
 func ZoneIn(text string) string {
-	if found := zoneChain.FindStringSubmatch(text); found != nil && found[1] != "allow-host-ipv6" {
+	if found := zoneChain.FindStringSubmatch(text); found != nil && found[1] != "allow-host-ipv6" && !strings.HasPrefix(found[1], "policy_") {
 		return found[1]
 	}
 	return ""

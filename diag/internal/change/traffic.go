@@ -2,6 +2,7 @@ package change
 
 import (
 	"fmt"
+	"hash/crc32"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -104,10 +105,15 @@ func Accept(at packet.Place, t Traffic) (run, undo string, err error) {
 	}
 	if at.Backend == packet.NFTables { // nft deletes by a handle, which the rule does not have yet
 		chain := fmt.Sprintf("%s %s %s", at.Family, at.Table, at.Chain)
-		return run, fmt.Sprintf(`nft delete rule %s handle "$(nft -a list chain %[1]s | sed -n 's/.*"%s" # handle //p' | head -n 1)"`, chain, Tag), nil
+		return run, fmt.Sprintf(`nft delete rule %s handle "$(nft -a list chain %[1]s | sed -n 's/.*"%s" # handle //p' | head -n 1)"`, chain, t.nftTag()), nil
 	}
 	undo, err = Line(slices.Concat(iptablesIn(at), []string{"-D", at.Chain}, t.IPTables(), taggedAccept)...)
 	return run, undo, err
+}
+
+// nftTag tells the rule from those of other fixes, so that an undo finds its own.
+func (t Traffic) nftTag() string {
+	return fmt.Sprintf("%s-%04x", Tag, crc32.ChecksumIEEE([]byte(t.String()))&0xffff)
 }
 
 var taggedAccept = []string{"-m", "comment", "--comment", Tag, "-j", "ACCEPT"}
@@ -126,7 +132,7 @@ func ruleCommand(at packet.Place, t Traffic, verdict string, tagged bool) ([]str
 			args[1] = "insert"
 		}
 		args = option(args, at.Position > 1, "index", strconv.Itoa(at.Position-1))
-		return option(append(append(args, t.nft()...), verdict), tagged, "comment", Tag), nil
+		return option(append(append(args, t.nft()...), verdict), tagged, "comment", t.nftTag()), nil
 	}
 	where, target := []string{"-A", at.Chain}, []string{"-j", strings.ToUpper(verdict)}
 	if at.Position > 0 {
@@ -136,20 +142,6 @@ func ruleCommand(at packet.Place, t Traffic, verdict string, tagged bool) ([]str
 		target = taggedAccept
 	}
 	return slices.Concat(iptablesIn(at), where, t.IPTables(), target), nil
-}
-
-// Delete returns the command that deletes an iptables rule, and its undo. The
-// rule is named by its text, because numbers shift.
-func Delete(rule packet.Step) (run, undo string, err error) {
-	words, err := rules.RuleArguments(rule.Text)
-	if err != nil || len(words) < 2 || words[0] != "-A" || words[1] != rule.Place.Chain || !safeName.MatchString(words[1]) {
-		return "", "", fmt.Errorf("%q is no line of iptables-save", rule.Text)
-	}
-	if run, err = Line(slices.Concat(iptablesIn(rule.Place), []string{"-D"}, words[1:])...); err != nil {
-		return "", "", err
-	}
-	undo, err = Line(slices.Concat(iptablesIn(rule.Place), []string{"-I", words[1], strconv.Itoa(rule.Place.Position)}, words[2:])...)
-	return run, undo, err
 }
 
 // addTo adds a rule to each chain that has one of the names and can hold it, as

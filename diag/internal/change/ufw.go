@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
@@ -12,6 +13,10 @@ import (
 
 var errUFW = errors.New("ufw: only \"[route] [prepend] allow [in|out] PORT[/PROTOCOL]\" and " +
 	"\"… allow [proto PROTOCOL] [from ADDRESS] [to ADDRESS [port PORT]]\" can be simulated")
+
+// EveryPort as a source port means nothing to the kernel. It keeps ufw from
+// skipping an allow as a repeat of a deny that has the same addresses and port.
+const EveryPort = "1:65535"
 
 // ufw adds the rule that ufw would to its user chains.
 func ufw(h *rules.Host, args []string) (*rules.Host, error) {
@@ -38,6 +43,9 @@ func ufw(h *rules.Host, args []string) (*rules.Host, error) {
 		return nil, err
 	}
 	for _, t := range traffic {
+		if !slices.Contains(args, EveryPort) && denies(h, chain, t) {
+			return nil, errors.New("ufw: the node has a deny or reject of this very traffic, which ufw would replace or keep; that cannot be simulated")
+		}
 		var found int
 		if h, found, err = addTo(h, t, "accept", first, "ufw-user-"+chain, "ufw6-user-"+chain); err != nil {
 			return nil, err
@@ -46,6 +54,19 @@ func ufw(h *rules.Host, args []string) (*rules.Host, error) {
 		}
 	}
 	return h, nil
+}
+
+// denies reports whether a user chain has a rule that stops exactly this traffic.
+func denies(h *rules.Host, chain string, t Traffic) bool {
+	for _, c := range h.Chains(func(p packet.Place) bool { return p.Chain == "ufw-user-"+chain || p.Chain == "ufw6-user-"+chain }) {
+		at := c.Policy.Place
+		for _, target := range []string{"DROP", "REJECT", "REJECT --reject-with tcp-reset"} {
+			if _, err := h.Apply(slices.Concat(iptablesIn(at), []string{"-D", at.Chain}, t.IPTables(), strings.Fields("-j "+target))); err == nil {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // ufwTraffic reads either syntax. A port without a protocol is TCP and UDP.
@@ -63,6 +84,7 @@ func ufwTraffic(args []string) (traffic []Traffic, err error) {
 			protocol = value
 		case key == "port" && i >= 2 && args[i-2] == "to":
 			ports = value
+		case key == "port" && i >= 2 && args[i-2] == "from" && value == EveryPort:
 		case key == "comment", value == "any" && (key == "from" || key == "to"):
 		case key == "from":
 			t.Src, err = parseNetwork(value)
