@@ -44,6 +44,10 @@ var formats = []format{
 	{"ipvsadm-save", ipvsServices, hasLine(ipvs.IsSaveLine), named(`ipvsadm`), readIPVS},
 	{"ipvsadm-list", ipvsServices, hasLine(ipvs.IsListLine), nil, readIPVS},
 
+	{"proc-routes", routes, hasLine(iproute.IsProcRouteLine), nil, readNetwork(iproute.ParseProcRoutes)},
+	{"sysfs-links", linkDetails, hasLine(iproute.IsSysfsLinkLine), nil, readNetwork(iproute.ParseSysfsLinks)},
+	{"proc-sockets", sockets, hasLine(kernel.IsProcSocketLine), nil, readProcSockets},
+
 	{"ip-addr", linkAddresses, func(s *sample) bool { return hasLine(iproute.IsLinkLine)(s) && hasLine(iproute.IsAddressLine)(s) },
 		nil, readNetwork(iproute.ParseLinks)},
 	{"ip-link", linkDetails, hasLine(iproute.IsLinkLine), nil, readNetwork(iproute.ParseLinks)},

@@ -125,6 +125,12 @@ func readSockets(_ *Reader, l Listing, d *Dump) {
 	d.whole = d.whole && kernel.ListsAllListeners(l.Command, l.Text)
 }
 
+func readProcSockets(_ *Reader, l Listing, d *Dump) {
+	var whole bool
+	d.sockets, whole, d.Problems = kernel.ParseProcSockets(l.Text, l.Source)
+	d.whole = d.whole && whole
+}
+
 func readFlows(_ *Reader, l Listing, d *Dump) {
 	d.flows, d.Problems = kernel.ParseFlows(l.Text, l.Source)
 }

@@ -27,6 +27,9 @@ A SERVICE is NAME or NAMESPACE/NAME. With none and no -n, all are checked.
 Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 2 unusable call or input; 3 something could not be decided.`,
 		Example: a.examples(`
+			# Everything in the cluster that kubectl uses
+			PROGRAM check
+
 			# Everything in a saved snapshot
 			PROGRAM check -f snapshot/
 
@@ -45,7 +48,7 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 		options       diag.CheckOptions
 		allNamespaces bool
 	)
-	from.addFlags(cmd)
+	from.addFileFlag(cmd)
 	out := addCheckOutput(cmd)
 	flags := cmd.Flags()
 	flags.StringVarP(&options.Namespace, "namespace", "n", "", "check only this `namespace`")
@@ -55,6 +58,7 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 	addWhatIf(cmd, &options.WhatIf)
 	failOn := addChoice(cmd, "fail-on", "", "the `level` that gives exit status 1", []string{"error", "warning", "never"})
 	flags.StringSliceVar(&options.Ignore, "ignore", nil, "expect this `finding`, as ID or ID:NS/SERVICE; repeatable")
+	from.addClusterFlags(cmd)
 	complete(cmd, "namespace", cobra.NoFileCompletions)
 	complete(cmd, "node", cobra.NoFileCompletions)
 	complete(cmd, "from", completeClients)
@@ -65,8 +69,9 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 		if allNamespaces {
 			options.Namespace = ""
 		}
-		snapshot, err := from.load(cmd.Context(), a)
-		if err != nil {
+		from.options.Nodes, from.options.Services, from.options.Namespace = options.Nodes, services, options.Namespace
+		snapshot, err := from.load(cmd.Context(), a, options.From)
+		if snapshot == nil {
 			return err
 		}
 		result, err := a.check(cmd.Context(), snapshot, options)

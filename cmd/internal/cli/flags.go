@@ -39,9 +39,9 @@ func complete(cmd *cobra.Command, flag string, values cobra.CompletionFunc) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, values))
 }
 
-const clientForms = "external, external:IP, node:NAME or pod:NS/NAME"
+const clientForms = "external, external:IP, node:NAME, pod:NS/NAME or me"
 
-var completeClients = cobra.FixedCompletions([]string{"external", "node:", "pod:"},
+var completeClients = cobra.FixedCompletions([]string{"external", "me", "node:", "pod:"},
 	cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveNoSpace)
 
 func addWhatIf(cmd *cobra.Command, commands *[]string) {

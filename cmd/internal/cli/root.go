@@ -107,7 +107,8 @@ says which fail, at which rule, and what to type. It never applies a fix.`,
 			# See it work on a recorded, broken cluster
 			PROGRAM demo
 
-			# Check every node port in saved state
+			# Check every node port of the cluster that kubectl uses, or of saved state
+			PROGRAM check
 			PROGRAM check -f snapshot/
 
 			# Follow one connection
@@ -121,7 +122,7 @@ says which fail, at which rule, and what to type. It never applies a fix.`,
 	root.Flags().Bool("version", false, "print the version")
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(a.checkCommand(), a.traceCommand(), a.explainCommand(), a.demoCommand(), a.versionCommand())
+	root.AddCommand(a.checkCommand(), a.traceCommand(), a.collectCommand(), a.explainCommand(), a.demoCommand(), a.versionCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

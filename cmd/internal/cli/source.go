@@ -1,31 +1,98 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect"
 )
 
-// source is where a command's snapshot comes from.
+// source is where a command's snapshot comes from: files, or else a cluster.
 type source struct {
 	files []string
+	live
+	// save is where to keep what was collected.
+	save  string
+	force bool
 }
 
-func (s *source) addFlags(cmd *cobra.Command) {
+func (s *source) addFileFlag(cmd *cobra.Command) {
+	cmd.Flags().SortFlags = false
 	cmd.Flags().StringArrayVarP(&s.files, "filename", "f", nil,
-		"the `path` of a file, folder or bundle, or -; NODE=PATH names the node; repeatable")
+		"read this `path` instead of a cluster: a file, folder, bundle or -; NODE=PATH names the node; repeatable")
 }
 
-func (s *source) load(ctx context.Context, a *app) (*diag.Snapshot, error) {
-	if len(s.files) == 0 {
-		return nil, usagef("no input: pass -f with a file, folder or bundle of saved state, or try '%s demo'", a.program)
+func (s *source) addClusterFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&s.save, "save", "", "keep what was collected at this `path`: a .tar.gz or a folder")
+	cmd.Flags().BoolVar(&s.force, "force", false, "let --save replace an archive")
+	s.addFlags(cmd)
+	s.flags.AddFlag(cmd.Flags().Lookup("save"))
+}
+
+// load returns no snapshot after a dry run. Among the clients, it replaces "me".
+func (s *source) load(ctx context.Context, a *app, clients []string) (*diag.Snapshot, error) {
+	if len(s.files) == 0 && s.dryRun {
+		return nil, s.printPlan(ctx, a)
+	} else if len(s.files) == 0 {
+		return s.loadCluster(ctx, a, clients)
 	}
-	var inputs []diag.Input
+	inputs, err := s.inputs(ctx, a)
+	if err := cmp.Or(s.refuse("-f"), err); err != nil {
+		return nil, err
+	}
+	// A progress line would garble what someone pastes into the terminal.
+	if !slices.ContainsFunc(inputs, func(in diag.Input) bool { return in.Reader != nil }) {
+		defer a.startProgress("Reading…").stop()
+	}
+	return diag.Load(ctx, inputs...)
+}
+
+func (s *source) loadCluster(ctx context.Context, a *app, clients []string) (*diag.Snapshot, error) {
+	if s.save != "" {
+		if err := collect.CheckPath(s.save, s.force); err != nil {
+			return nil, err
+		}
+	}
+	for _, client := range clients {
+		if node, ok := strings.CutPrefix(client, "node:"); ok && len(s.options.Nodes) > 0 {
+			s.options.Nodes = append(slices.Clip(s.options.Nodes), node)
+		} else if pod, ok := strings.CutPrefix(client, "pod:"); ok {
+			s.options.Pods = append(s.options.Pods, pod, "default/"+pod)
+		}
+	}
+	bundle, err := s.collect(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	defer bundle.Close()
+	if s.save != "" {
+		if err := bundle.Save(s.save, s.force); err != nil {
+			return nil, err
+		}
+	}
+	for i, client := range clients {
+		if client == "me" {
+			own, err := bundle.OwnAddress()
+			if err != nil {
+				return nil, fmt.Errorf("--from me: %w", err)
+			}
+			clients[i] = "external:" + own.String()
+			fmt.Fprintf(a.Err, "This machine is %s. If a NAT lies between it and the nodes, say --from external:ADDRESS.\n", own)
+		}
+	}
+	defer a.startProgress("Reading…").stop()
+	return diag.Load(ctx, bundle.Input())
+}
+
+func (s *source) inputs(ctx context.Context, a *app) (inputs []diag.Input, err error) {
 	var stdinTaken bool
 	for _, file := range s.files {
 		input := parseInput(file)
@@ -39,11 +106,7 @@ func (s *source) load(ctx context.Context, a *app) (*diag.Snapshot, error) {
 		}
 		inputs = append(inputs, input)
 	}
-	// A progress line would garble what someone pastes into the terminal.
-	if !stdinTaken {
-		defer a.startProgress("Reading…").stop()
-	}
-	return diag.Load(ctx, inputs...)
+	return inputs, nil
 }
 
 // parseInput reads NODE=PATH, unless a file has that very name.

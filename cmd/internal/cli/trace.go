@@ -19,7 +19,7 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 3 something could not be decided.`,
 		Example: a.examples(`
 			# The URL that fails
-			PROGRAM trace http://192.168.1.10:30080/ -f snapshot/
+			PROGRAM trace http://192.168.1.10:30080/
 
 			# From a pod, with every rule met
 			PROGRAM trace worker-1:30080 --from pod:shop/cart-0 -v -f snapshot/`),
@@ -30,21 +30,27 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 		from    source
 		options diag.TraceOptions
 	)
-	from.addFlags(cmd)
+	from.addFileFlag(cmd)
 	out := addOutput(cmd, "show every path, hop and rule", func(f render.Format) render.Writer[report.Trace] { return f.Trace })
 	cmd.Flags().StringVar(&options.From, "from", "external", "the `client`: "+clientForms)
 	protocol := addChoice(cmd, "protocol", "", "use this `protocol`", []string{"tcp", "udp", "sctp"})
 	cmd.Flags().StringVar(&options.Entry, "entry", "", "the `node` at which a load-balancer or external IP arrives (default each)")
 	addWhatIf(cmd, &options.WhatIf)
+	cmd.Flags().StringSliceVar(&from.options.Nodes, "node", nil, "collect only this `node`, and those of the backends; repeatable")
+	from.addClusterFlags(cmd)
+	from.flags.AddFlag(cmd.Flags().Lookup("node"))
+	complete(cmd, "node", cobra.NoFileCompletions)
 	complete(cmd, "from", completeClients)
 	complete(cmd, "entry", cobra.NoFileCompletions)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options.To, options.Protocol = args[0], protocol.String()
-		snapshot, err := from.load(cmd.Context(), a)
-		if err != nil {
+		clients := []string{options.From}
+		snapshot, err := from.load(cmd.Context(), a, clients)
+		if snapshot == nil {
 			return err
 		}
+		options.From = clients[0]
 		progress := a.startProgress("Simulating…")
 		result, err := diag.Trace(cmd.Context(), snapshot, options)
 		progress.stop()

@@ -29,8 +29,12 @@ It usually shows after a reboot or a hardening run: of several files in /etc/sys
 	},
 }
 
-// settingName returns the name in a line of sysctl's output.
+// settingName returns the name in a line of sysctl's output, or of grep's in /proc/sys.
 func settingName(text string) string {
+	if path, ok := strings.CutPrefix(text, "/proc/sys/"); ok {
+		path, _, _ = strings.Cut(path, ":")
+		return strings.NewReplacer("/", ".", ".", "/").Replace(path)
+	}
 	name, _, _ := strings.Cut(text, "=")
 	return strings.TrimSpace(name)
 }

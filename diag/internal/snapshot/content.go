@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
@@ -31,6 +32,12 @@ type content struct {
 	// hostname is set by the file in which a collector names its host.
 	hostname string
 	skipped  bool
+
+	manifest *bundle.Manifest
+	// refusal says that the whole input must not be read.
+	refusal error
+	// podSockets are by the pod's UID.
+	podSockets map[string][]rules.Socket
 }
 
 // part is one command's output. One of dump, objects, firewalld and ufw is set.
@@ -51,6 +58,9 @@ type part struct {
 	ufw       *UFW
 }
 
+// kernelFiles matches the start of tables from /proc and /sys, which nobody pastes.
+var kernelFiles = regexp.MustCompile(`^/(proc|sys/class)/net/`)
+
 func (c *content) read(ctx context.Context, f file) {
 	if c.place.namesHost {
 		c.readHostname(f)
@@ -66,6 +76,12 @@ func (c *content) read(ctx context.Context, f file) {
 	switch {
 	case c.place.base == "errors.txt" && c.place.node != "":
 		c.readErrors(text)
+	case c.place.base == bundle.ManifestFile && c.place.found:
+		c.readManifest(text)
+	case c.place.base == bundle.PodSocketsFile:
+		c.readPodSockets(text)
+	case c.place.node != "" && kernelFiles.MatchString(text[:min(len(text), headSize)]):
+		c.readPiece(whole, c.place.owner())
 	case trimmed == "":
 		if _, ok := rules.Recognize(text, c.place.base); ok {
 			c.readPiece(whole, c.place.owner())

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
@@ -57,6 +56,11 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, c := range l.contents {
+		if c.refusal != nil {
+			return nil, c.refusal
+		}
+	}
 	s := assemble(l.contents)
 	if len(s.Inputs) == 0 {
 		return nil, nothingUsable(inputs, s)
@@ -97,16 +101,9 @@ func (l *loader) newContent(f file) *content {
 
 func assemble(contents []*content) *Snapshot {
 	s := &Snapshot{PodSockets: map[string][]rules.Socket{}}
-	var batches []*objects.Batch
 	var skipped []string
-	for _, c := range contents {
-		for _, p := range c.parts {
-			if p.objects != nil {
-				batches = append(batches, p.objects)
-			}
-		}
-	}
-	s.Objects = objects.Merge(batches)
+	s.Objects = mergeObjects(contents)
+	s.addPodSockets(contents)
 	s.addNodes(contents)
 	for _, c := range contents {
 		s.Problems = append(s.Problems, c.problems...)

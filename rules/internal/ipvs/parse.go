@@ -1,6 +1,7 @@
 package ipvs
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -29,7 +30,7 @@ var protocols = map[string]packet.Protocol{
 	"TCP": packet.TCP, "UDP": packet.UDP, "SCTP": packet.SCTP, "FWM": 0,
 }
 
-// Parse reads the output of "ipvsadm -Sn" or "ipvsadm -Ln".
+// Parse reads the output of "ipvsadm -Sn" or "ipvsadm -Ln", or /proc/net/ip_vs.
 func Parse(text string, start packet.Source) ([]Service, []packet.Problem) {
 	t := table{byName: map[string]int{}, last: -1}
 	problems := kernel.ReadLines(text, start, func(line string, at packet.Source) error {
@@ -86,6 +87,9 @@ func (t *table) addService(kind, name string, s Service) (err error) {
 	if s.Protocol, known = protocols[kind]; !known {
 		return fmt.Errorf("%.60q is neither a service nor a real server", s.Text)
 	}
+	if len(name) == 8 && name[0] == '0' && name[1] != 'x' { // a mark in /proc/net/ip_vs
+		name = "0x" + name
+	}
 	if s.Protocol != 0 {
 		s.Addr, err = parseEndpoint(name)
 	} else if mark, bad := strconv.ParseUint(name, 0, 32); bad != nil {
@@ -114,7 +118,17 @@ func (t *table) addServer(addr, weight string, s Server) (err error) {
 	return nil
 }
 
+// inProc matches an endpoint of /proc/net/ip_vs, which is all hexadecimal.
+var inProc = regexp.MustCompile(`^(?:([0-9A-F]{8})|\[([0-9a-f:]{39})\]):([0-9A-F]{4})$`)
+
 func parseEndpoint(text string) (netip.AddrPort, error) {
+	if m := inProc.FindStringSubmatch(text); m != nil {
+		data, _ := hex.DecodeString(m[1] + strings.ReplaceAll(m[2], ":", "")) // what is left of a bad one is no address
+		port, _ := strconv.ParseUint(m[3], 16, 16)
+		if addr, ok := netip.AddrFromSlice(data); ok {
+			return netip.AddrPortFrom(addr, uint16(port)), nil
+		}
+	}
 	if colon := strings.LastIndexByte(text, ':'); colon > 0 {
 		addr, err := netip.ParseAddr(strings.Trim(text[:colon], "[]"))
 		if port, known := kernel.ServicePort(text[colon+1:]); known && err == nil {

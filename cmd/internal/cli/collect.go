@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/render"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+// collector is the flags of the collect command.
+type collector struct {
+	source
+	local, printScript, mask bool
+}
+
+func (a *app) collectCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "collect -o FILE",
+		Short: "Save a cluster's state as a bundle",
+		Long: `Saves the API objects and each node's rules, routes and settings, to be checked
+later or elsewhere with -f. It only reads. A bundle holds no Secret, and no
+pod's environment or arguments.
+
+Exit status: 0 saved; 2 unusable call, or no cluster; 3 saved, but with gaps.`,
+		Example: a.examples(`
+			# The whole cluster, fit to attach to a public issue
+			PROGRAM collect --mask -o bundle.tar.gz
+
+			# Two nodes, though the API server is down
+			PROGRAM collect --via ssh --node cp-0 --node worker-1 -o bundle.tar.gz
+
+			# On a node itself
+			sudo kubectl-nodeport collect --local -o node.tar.gz`),
+		Args:              arguments(0, 0, "no arguments"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var c collector
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVarP(&c.save, "output", "o", "", "the `path` to write: a .tar.gz, a folder, or - for stdout")
+	flags.BoolVar(&c.force, "force", false, "replace that archive if it exists")
+	flags.BoolVar(&c.mask, "mask", false, "replace public addresses and names, consistently")
+	flags.BoolVar(&c.local, "local", false, "save only the host that this runs on; needs root, and no kubeconfig")
+	flags.BoolVar(&c.printScript, "print-script", false, "print a POSIX shell script that does what --local does")
+	flags.StringSliceVar(&c.options.Nodes, "node", nil, "read only this `node` and those of the backends; with --local, this host's name")
+	flags.StringVarP(&c.options.Namespace, "namespace", "n", "", "the `namespace` to list, if you may not list all")
+	c.addFileFlag(cmd)
+	c.live.addFlags(cmd)
+	complete(cmd, "node", cobra.NoFileCompletions)
+	complete(cmd, "namespace", cobra.NoFileCompletions)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context(), a) }
+	return cmd
+}
+
+func (c *collector) run(ctx context.Context, a *app) error {
+	if err := c.validate(); err != nil {
+		return err
+	}
+	switch width, _ := a.terminal(a.Out); {
+	case c.printScript:
+		_, err := fmt.Fprint(a.Out, collect.Script())
+		return err
+	case c.dryRun && c.local:
+		_, err := fmt.Fprint(a.Out, collect.LocalPlan())
+		return err
+	case c.dryRun:
+		return c.printPlan(ctx, a)
+	case c.save == "":
+		return usagef("say where to save, as in -o bundle.tar.gz")
+	case c.save == "-" && width > 0:
+		return usagef("-o - would write an archive to the terminal")
+	case c.save != "-":
+		if err := collect.CheckPath(c.save, c.force); err != nil {
+			return err
+		}
+	}
+	bundle, err := c.gather(ctx, a)
+	if err != nil {
+		return err
+	}
+	defer bundle.Close()
+	if c.mask {
+		// What Ctrl-C left is saved too, so it must be masked too.
+		if err := bundle.Mask(context.WithoutCancel(ctx)); err != nil {
+			return err
+		}
+	}
+	if len(bundle.Gaps()) > 0 {
+		a.status = report.Undecided
+	}
+	if c.save == "-" {
+		err = bundle.Pack(a.Out)
+	} else if err = bundle.Save(c.save, c.force); err == nil {
+		fmt.Fprintln(a.Err, "Saved", render.Escape(c.save))
+	}
+	if err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (c *collector) validate() error {
+	switch files := len(c.files) > 0; {
+	case c.printScript && (files || c.mask || c.save != ""):
+		return usagef("--print-script only prints the script; it takes no -f, -o or --mask")
+	case files && (c.local || len(c.options.Nodes) > 0):
+		return usagef("-f takes no --local or --node; -f NODE=PATH names a file's node")
+	case c.printScript:
+		return c.refuse("--print-script")
+	case files:
+		return c.refuse("-f")
+	case c.local:
+		return c.refuse("--local", "dry-run", "node-timeout")
+	}
+	return nil
+}
+
+func (c *collector) gather(ctx context.Context, a *app) (*collect.Bundle, error) {
+	if !c.local && len(c.files) == 0 {
+		return c.collect(ctx, a)
+	}
+	options, err := c.complete(a)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := c.inputs(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	var bundle *collect.Bundle
+	if c.local {
+		bundle, err = collect.Local(ctx, options)
+	} else {
+		bundle, err = collect.Saved(ctx, options, inputs...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, gap := range bundle.Gaps() {
+		a.warn(gap)
+	}
+	return bundle, nil
+}

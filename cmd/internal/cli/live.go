@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+	"mvdan.cc/sh/v3/shell"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/render"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect"
+)
+
+// live is the flags that say how to collect from a cluster.
+type live struct {
+	options     collect.Options
+	via         *choice
+	ssh         string
+	yes, dryRun bool
+	// flags are those that mean nothing without a cluster.
+	flags *pflag.FlagSet
+}
+
+func (l *live) addFlags(cmd *cobra.Command) {
+	l.via = addChoice(cmd, "via", "", "the `way` to reach nodes", []string{string(collect.Auto), string(collect.Exec), string(collect.Pod), string(collect.SSH)})
+	flags, o := pflag.NewFlagSet("live", pflag.ContinueOnError), &l.options
+	flags.SortFlags = false
+	flags.AddFlag(cmd.Flags().Lookup("via"))
+	flags.BoolVarP(&l.yes, "yes", "y", false, "allow temporary privileged pods without asking")
+	flags.BoolVar(&o.APIOnly, "api-only", false, "touch no node")
+	flags.BoolVar(&l.dryRun, "dry-run", false, "list what would be run and created, and stop")
+	flags.StringVar(&o.Image, "image", collect.DefaultImage, "the `image` of temporary pods")
+	flags.StringVar(&o.PodNamespace, "pod-namespace", collect.DefaultPodNamespace, "the `namespace` of temporary pods")
+	flags.StringVar(&l.ssh, "ssh", "ssh", "the ssh `command`, such as 'ssh -l ubuntu'")
+	flags.DurationVar(&o.NodeTimeout, "node-timeout", collect.DefaultNodeTimeout, "give up on a node after this `time`")
+	cmd.Flags().AddFlagSet(flags)
+	l.flags = flags
+
+	o.Kubeconfig = &collect.Kubeconfig{}
+	kubectl := o.Kubeconfig.Flags()
+	kubectl.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != "kubeconfig" && f.Name != "context" })
+	cmd.Flags().AddFlagSet(kubectl)
+}
+
+// refuse fails if a flag for clusters was given with another, which reads none.
+func (l *live) refuse(other string, except ...string) (err error) {
+	l.flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed && !slices.Contains(except, f.Name) {
+			err = usagef("--%s is for a live cluster, which %s does not read", f.Name, other)
+		}
+	})
+	return err
+}
+
+func (l *live) complete(a *app) (collect.Options, error) {
+	o := l.options
+	o.Via, o.Tool, o.Warn = collect.Way(l.via.String()), "kubectl-nodeport "+version(), a.warn
+	var err error
+	if o.SSH, err = shell.Fields(l.ssh, a.Getenv); err != nil {
+		return o, usagef("--ssh: %v", err)
+	}
+	switch {
+	case o.NodeTimeout <= 0:
+		return o, usagef("--node-timeout must be positive")
+	case o.APIOnly && o.Via != collect.Auto:
+		return o, usagef("--api-only touches no node, so it takes no --via")
+	}
+	return o, nil
+}
+
+func (l *live) printPlan(ctx context.Context, a *app) error {
+	o, err := l.complete(a)
+	if err != nil {
+		return err
+	}
+	plan, err := collect.Plan(ctx, o)
+	for line := range strings.Lines(plan) {
+		fmt.Fprintln(a.Out, render.Escape(strings.TrimSuffix(line, "\n")))
+	}
+	return a.withAdvice(err)
+}
+
+// collect returns a bundle even after Ctrl-C, if it got far enough.
+func (l *live) collect(ctx context.Context, a *app) (*collect.Bundle, error) {
+	o, err := l.complete(a)
+	if err != nil {
+		return nil, err
+	}
+	progress := a.startProgress("Listing objects…")
+	o.Progress = func(done, total int) { progress.set(fmt.Sprintf("Reading nodes… %d of %d", done, total)) }
+	o.AllowPods = func(question string) bool {
+		progress.stop()
+		defer func() { progress = a.startProgress("Starting pods…") }()
+		return l.yes || a.confirm(ctx, question)
+	}
+	var warnings []string
+	o.Warn = func(message string) { warnings = append(warnings, message) }
+	bundle, err := collect.Cluster(ctx, o)
+	progress.stop()
+	if bundle != nil {
+		warnings = append(warnings, bundle.Gaps()...)
+	}
+	for _, warning := range warnings {
+		a.warn(warning)
+	}
+	return bundle, a.withAdvice(err)
+}
+
+func (a *app) withAdvice(err error) error {
+	switch {
+	case errors.Is(err, collect.ErrNoCluster):
+		return usagef("%v: pass -f with a file, folder or bundle of saved state, or try '%s demo'", err, a.program)
+	case errors.Is(err, collect.ErrUnreachable):
+		return fmt.Errorf("%w\nWithout the API server, --via ssh --node NAME still reads nodes.", err)
+	}
+	return err
+}
+
+func (a *app) warn(message string) { fmt.Fprintln(a.Err, "warning:", render.Escape(message)) }
+
+// confirm asks at the terminal. Without one, the answer is no.
+func (a *app) confirm(ctx context.Context, question string) bool {
+	for _, stream := range []any{a.In, a.Err} {
+		if f, ok := stream.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
+			return false
+		}
+	}
+	fmt.Fprint(a.Err, render.Escape(question), " [y/N] ")
+	answer, _ := bufio.NewReader(interruptible(ctx, a.In)).ReadString('\n') // no answer is a no
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}

@@ -1,0 +1,106 @@
+package collect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
+)
+
+// Bundle is what was collected. It lives in a private temporary folder until Close.
+type Bundle struct {
+	folder   *bundle.Folder
+	manifest bundle.Manifest
+	// target is a node's address, with a port.
+	target string
+}
+
+func newBundle(tool string) (*Bundle, error) {
+	folder, err := bundle.NewFolder()
+	if err != nil {
+		return nil, err
+	}
+	return &Bundle{folder: folder, manifest: bundle.Manifest{FormatVersion: bundle.Version, Tool: tool, Started: now()}}, nil
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+
+func (b *Bundle) finish(ctx context.Context) error {
+	if ctx.Err() != nil {
+		b.manifest.Partial = "it was interrupted"
+	}
+	b.manifest.Finished = now()
+	return b.folder.WriteManifest(&b.manifest)
+}
+
+// Close removes the temporary folder.
+func (b *Bundle) Close() error { return b.folder.Close() }
+
+// Input returns the bundle as diag.Load takes it.
+func (b *Bundle) Input() diag.Input { return diag.Input{Path: "cluster", FS: b.folder.FS()} }
+
+// CheckPath says whether Save could write there, so that no collection is in vain.
+func CheckPath(path string, overwrite bool) error { return bundle.CheckPath(path, overwrite) }
+
+// Save writes the bundle for its owner alone, as an archive if the path ends in
+// .tar.gz or .tgz and else as a folder. It appears whole or not at all. Only an
+// archive is ever overwritten.
+func (b *Bundle) Save(path string, overwrite bool) error { return b.folder.Save(path, overwrite) }
+
+// Pack writes the bundle as a .tar.gz.
+func (b *Bundle) Pack(w io.Writer) error { return b.folder.Pack(w) }
+
+// Gaps says what the bundle lacks: kinds of objects, and the rules of nodes.
+// Nodes that failed alike share a line.
+func (b *Bundle) Gaps() (gaps []string) {
+	if b.manifest.Partial != "" {
+		gaps = append(gaps, "the collection is partial: "+b.manifest.Partial)
+	}
+	for _, kind := range b.manifest.Kinds {
+		if kind.Error != "" {
+			gaps = append(gaps, kind.Gap())
+		}
+	}
+	var reasons []string
+	nodes := map[string][]string{}
+	for _, node := range b.manifest.Nodes {
+		if node.Error != "" && nodes[node.Error] == nil {
+			reasons = append(reasons, node.Error)
+		}
+		nodes[node.Error] = append(nodes[node.Error], node.Name)
+	}
+	for _, reason := range reasons {
+		gaps = append(gaps, fmt.Sprintf("%s could not be read: %s", abridge(nodes[reason]), reason))
+	}
+	return gaps
+}
+
+func abridge(names []string) string {
+	const most = 5
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}
+
+// OwnAddress returns the address from which this machine would connect to the
+// cluster's nodes. It sends nothing.
+func (b *Bundle) OwnAddress() (netip.Addr, error) {
+	if b.target == "" {
+		return netip.Addr{}, errors.New("no node's address is known")
+	}
+	route, err := net.Dial("udp", b.target)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer route.Close()
+	own, err := netip.ParseAddrPort(route.LocalAddr().String())
+	return own.Addr().Unmap(), err
+}

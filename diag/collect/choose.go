@@ -1,0 +1,174 @@
+package collect
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+)
+
+// node is one to read.
+type node struct {
+	name string
+	// object is nil if Nodes could not be listed.
+	object *corev1.Node
+	// agents are its pods in which the node's rules can be read, the best first.
+	agents []*corev1.Pod
+}
+
+// agentNames start the names of pods that manage a node's network. kube-proxy
+// is first: its tools wrote the rules, so they can read them.
+var agentNames = []string{"kube-proxy", "kube-router", "calico-node", "canal", "rke2-canal", "kube-flannel", "cilium", "anetd",
+	"weave-net", "antrea-agent", "kindnet", "aws-node"}
+
+func agentRank(pod *corev1.Pod) int {
+	if !pod.Spec.HostNetwork || pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil || len(pod.Spec.Containers) == 0 ||
+		strings.Contains(pod.Name, "-operator") || strings.Contains(pod.Name, "-envoy") || strings.Contains(pod.Name, "-termination") {
+		return -1
+	}
+	return slices.IndexFunc(agentNames, func(name string) bool { return strings.HasPrefix(pod.Name, name+"-") })
+}
+
+// agentContainer returns the container that is named like its pod, or the first.
+func agentContainer(pod *corev1.Pod) string {
+	for _, container := range pod.Spec.Containers {
+		if strings.HasPrefix(pod.Name, container.Name) {
+			return container.Name
+		}
+	}
+	return pod.Spec.Containers[0].Name
+}
+
+func (c *collection) chooseNodes() ([]*node, error) {
+	if c.APIOnly {
+		return nil, nil
+	}
+	known := map[string]*node{}
+	add := func(name string) *node {
+		if known[name] == nil {
+			known[name] = &node{name: name}
+		}
+		return known[name]
+	}
+	for _, object := range c.earlier.Nodes {
+		add(object.Name).object = object
+	}
+	listed := len(known) > 0
+	for _, pod := range c.earlier.Pods {
+		if name := pod.Spec.NodeName; name != "" && (!listed || known[name] != nil) {
+			if n := add(name); agentRank(pod) >= 0 {
+				n.agents = append(n.agents, pod)
+				slices.SortStableFunc(n.agents, func(a, b *corev1.Pod) int { return agentRank(a) - agentRank(b) })
+			}
+		}
+	}
+	for _, name := range c.Nodes {
+		if listed && known[name] == nil {
+			return nil, fmt.Errorf("the cluster has no node %q; it has %s", name, abridge(slices.Sorted(maps.Keys(known))))
+		}
+		add(name)
+	}
+	needed := c.backendNodes()
+	var nodes []*node
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		if len(c.Nodes) == 0 || slices.Contains(c.Nodes, name) || needed[name] {
+			nodes = append(nodes, known[name])
+		}
+	}
+	return nodes, checkNodeNames(slices.Collect(maps.Keys(known))...)
+}
+
+// backendNodes returns the nodes at which the connections in question end, or
+// start from a pod.
+func (c *collection) backendNodes() map[string]bool {
+	wanted := map[string]bool{}
+	for _, ingress := range c.earlier.Ingresses {
+		for _, backend := range ingressBackends(ingress) {
+			wanted[ingress.Namespace+"/"+backend] = len(c.Services) == 0
+		}
+	}
+	for _, s := range c.earlier.Services {
+		key := s.Namespace + "/" + s.Name
+		exposed := s.Spec.Type == corev1.ServiceTypeNodePort || s.Spec.Type == corev1.ServiceTypeLoadBalancer || len(s.Spec.ExternalIPs) > 0
+		wanted[key] = slices.Contains(c.Services, key) || (c.Namespace == "" || c.Namespace == s.Namespace) &&
+			(slices.Contains(c.Services, s.Name) || len(c.Services) == 0 && (exposed || wanted[key]))
+	}
+	nodes := map[string]bool{}
+	for _, slice := range c.earlier.EndpointSlices {
+		for _, e := range slice.Endpoints {
+			if e.NodeName != nil && wanted[slice.Namespace+"/"+slice.Labels[discoveryv1.LabelServiceName]] {
+				nodes[*e.NodeName] = true
+			}
+		}
+	}
+	for _, pod := range c.earlier.Pods {
+		if slices.Contains(c.Pods, pod.Namespace+"/"+pod.Name) {
+			nodes[pod.Spec.NodeName] = true
+		}
+	}
+	return nodes
+}
+
+func ingressBackends(ingress *networkingv1.Ingress) (services []string) {
+	add := func(backend *networkingv1.IngressBackend) {
+		if backend != nil && backend.Service != nil {
+			services = append(services, backend.Service.Name)
+		}
+	}
+	add(ingress.Spec.DefaultBackend)
+	for _, rule := range ingress.Spec.Rules {
+		if rule.HTTP != nil {
+			for _, path := range rule.HTTP.Paths {
+				add(&path.Backend)
+			}
+		}
+	}
+	return services
+}
+
+// addresses returns the node's addresses, those for outsiders first.
+func (n *node) addresses() (addresses []string) {
+	if n.object == nil {
+		return nil
+	}
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeExternalIP, corev1.NodeInternalIP} {
+		for _, a := range n.object.Status.Addresses {
+			if a.Type == kind && !slices.Contains(addresses, a.Address) {
+				addresses = append(addresses, a.Address)
+			}
+		}
+	}
+	return addresses
+}
+
+// hopeless says why trying a node would only cost its time limit.
+func (n *node) hopeless(via Way) error {
+	switch o := n.object; {
+	case o == nil:
+	case o.Labels[corev1.LabelOSStable] == "windows":
+		return errors.New("it runs Windows")
+	case o.Labels["type"] == "virtual-kubelet" || o.Labels["eks.amazonaws.com/compute-type"] == "fargate":
+		return errors.New("it is virtual")
+	case via != SSH && slices.ContainsFunc(o.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	}):
+		return errors.New("its kubelet does not answer; --via ssh needs none")
+	}
+	return nil
+}
+
+// someAddress returns an address, with a port, in the direction of the nodes.
+func (c *collection) someAddress() string {
+	for _, object := range c.earlier.Nodes {
+		if addresses := (&node{object: object}).addresses(); len(addresses) > 0 && (len(c.Nodes) == 0 || slices.Contains(c.Nodes, object.Name)) {
+			return net.JoinHostPort(addresses[0], "443")
+		}
+	}
+	return ""
+}

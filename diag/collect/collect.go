@@ -1,0 +1,228 @@
+// Package collect gathers a live cluster's state, or one host's, into a bundle.
+// It only reads, and analyses nothing: diag.Load takes the bundle like any other
+// saved input.
+package collect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
+)
+
+// Way is how nodes are reached.
+type Way string
+
+// The ways.
+const (
+	// Auto is Exec, and then Pod for the nodes whose rules that cannot read.
+	Auto Way = "auto"
+	// Exec runs commands in a host-network pod that is already there.
+	Exec Way = "exec"
+	// Pod runs them in a temporary privileged pod.
+	Pod Way = "pod"
+	// SSH runs them through the user's ssh client, with sudo.
+	SSH Way = "ssh"
+)
+
+// The defaults of Options.
+const (
+	DefaultImage        = "docker.io/cloudnativelabs/kube-router:v2.11.2"
+	DefaultPodNamespace = "kube-system"
+	DefaultNodeTimeout  = 90 * time.Second
+)
+
+// Options say what to collect, and how. The zero value reads every node by
+// exec, in the cluster that kubectl would use.
+type Options struct {
+	// Config is the cluster. If it is nil, Kubeconfig finds one.
+	Config     *rest.Config
+	Kubeconfig *Kubeconfig
+	Via        Way
+	// APIOnly touches no node.
+	APIOnly bool
+	// Nodes, if any, are the only ones to read, beside those that run backends
+	// of Services (NAME or NAMESPACE/NAME; by default, all that are exposed) or
+	// one of Pods (NAMESPACE/NAME).
+	Nodes, Services, Pods []string
+	// Namespace narrows those Services, and is what gets listed if the user may
+	// not list the whole cluster.
+	Namespace string
+	// NodeTimeout bounds the work on each node.
+	NodeTimeout time.Duration
+	// Image and PodNamespace are for temporary pods.
+	Image, PodNamespace string
+	// AllowPods is asked once, before any pod is created. If it is nil, none is.
+	AllowPods func(question string) bool
+	// SSH is the client with its options; by default, "ssh".
+	SSH []string
+	// Tool is the caller's name and version, for the manifest.
+	Tool string
+	// Progress and Warn, if set, are called one at a time.
+	Progress func(done, total int)
+	Warn     func(message string)
+}
+
+// collection is one run.
+type collection struct {
+	Options
+	*Bundle
+	// client is nil if the API server is down, which SSH can do without.
+	client *kube.Client
+	// earlier are the objects from before the nodes were read.
+	earlier objects.Set
+	// mu guards the callbacks and results.
+	mu      sync.Mutex
+	results map[string]host.Result
+}
+
+func start(ctx context.Context, o Options) (*collection, error) {
+	o.Via, o.NodeTimeout = cmp.Or(o.Via, Auto), cmp.Or(o.NodeTimeout, DefaultNodeTimeout)
+	o.Image, o.PodNamespace = cmp.Or(o.Image, DefaultImage), cmp.Or(o.PodNamespace, DefaultPodNamespace)
+	if len(o.SSH) == 0 {
+		o.SSH = []string{"ssh"}
+	}
+	if !slices.Contains([]Way{Auto, Exec, Pod, SSH}, o.Via) {
+		return nil, fmt.Errorf("there is no way %q to reach nodes", o.Via)
+	}
+	if err := checkNodeNames(o.Nodes...); err != nil {
+		return nil, err
+	}
+	c := &collection{Options: o, results: map[string]host.Result{}}
+	client, unreachable := connect(ctx, o)
+	if c.client = client; unreachable != nil && (o.Via != SSH || o.APIOnly || len(o.Nodes) == 0 || ctx.Err() != nil) {
+		return nil, unreachable
+	}
+	var err error
+	if c.Bundle, err = newBundle(o.Tool); err == nil && unreachable != nil {
+		c.manifest.Partial = "there are no API objects: " + host.OneLine(unreachable.Error())
+	}
+	return c, err
+}
+
+func connect(ctx context.Context, o Options) (*kube.Client, error) {
+	config := o.Config
+	if config == nil {
+		var err error
+		if config, err = cmp.Or(o.Kubeconfig, &Kubeconfig{}).config(); err != nil {
+			return nil, err
+		}
+	}
+	client, err := kube.New(config)
+	if err == nil {
+		err = client.Ping(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return client, nil
+}
+
+// ErrUnreachable is wrapped by the error for an API server that does not answer.
+var ErrUnreachable = errors.New("cannot reach the cluster")
+
+// Cluster collects a cluster. What cannot be had is a gap that the bundle
+// states. If the context ends, the bundle has what was gathered until then,
+// marked as partial. The caller must Close it.
+func Cluster(ctx context.Context, o Options) (*Bundle, error) {
+	c, err := start(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.gather(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c.Bundle, nil
+}
+
+func (c *collection) gather(ctx context.Context) error {
+	listed, err := c.listFirst(ctx)
+	if err != nil {
+		return err
+	}
+	c.target = c.someAddress()
+	nodes, err := c.chooseNodes()
+	if err != nil {
+		return err
+	}
+	if len(nodes) > 0 {
+		c.awaitProxies(ctx)
+		if err := c.readNodes(ctx, nodes); err != nil {
+			return err
+		}
+		if err := c.listAgain(ctx, listed); err != nil {
+			return err
+		}
+	}
+	return c.finish(ctx)
+}
+
+func (c *collection) warn(format string, args ...any) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Warn != nil {
+		c.Warn(fmt.Sprintf(format, args...))
+	}
+}
+
+// Local collects the host that it runs on, under the name of Options.Nodes or
+// else its own. It needs no cluster. The caller must Close the bundle.
+func Local(ctx context.Context, o Options) (*Bundle, error) {
+	switch {
+	case runtime.GOOS != "linux":
+		return nil, errors.New("only a Linux host can be collected")
+	case os.Geteuid() != 0:
+		return nil, errors.New("reading this host's rules takes root; run it with sudo")
+	case len(o.Nodes) > 1:
+		return nil, errors.New("this host can have only one node's name")
+	}
+	hostname, _ := os.Hostname() // an empty name is refused below
+	name := append(slices.Clip(o.Nodes), strings.ToLower(hostname))[0]
+	if err := checkNodeNames(name); err != nil {
+		return nil, err
+	}
+	b, err := newBundle(o.Tool)
+	if err != nil {
+		return nil, err
+	}
+	limited, cancel := withTimeLimit(ctx, cmp.Or(o.NodeTimeout, DefaultNodeTimeout))
+	defer cancel()
+	result, err := host.Read(limited, b.folder, name, host.Local())
+	result.Via = "local"
+	b.manifest.Nodes = []bundle.Node{result.Node}
+	if err := cmp.Or(err, b.finish(ctx)); err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	return b, nil
+}
+
+func withTimeLimit(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v; --node-timeout allows more", limit))
+}
+
+// checkNodeNames keeps out what cannot be a folder's name.
+func checkNodeNames(names ...string) error {
+	for _, name := range names {
+		if name == "" || strings.ContainsAny(name, `/\`) || name[0] == '.' {
+			return fmt.Errorf("%q is not a node's name", name)
+		}
+	}
+	return nil
+}
+
+// Script returns a POSIX shell script that does what Local does, and also saves
+// the API objects if it finds a kubectl.
+func Script() string { return host.Script() }

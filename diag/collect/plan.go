@@ -1,0 +1,78 @@
+package collect
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
+)
+
+// Plan says what Cluster would run and create. It lists the API objects to find
+// that out, and touches no node.
+func Plan(ctx context.Context, o Options) (string, error) {
+	c, err := start(ctx, o)
+	if err != nil {
+		return "", err
+	}
+	defer c.Close()
+	if _, err := c.listFirst(ctx); err != nil {
+		return "", err
+	}
+	nodes, err := c.chooseNodes()
+	if err != nil {
+		return "", err
+	}
+	var plan strings.Builder
+	var kinds []string
+	for _, kind := range kube.Kinds {
+		kinds = append(kinds, kind.Name)
+	}
+	fmt.Fprintf(&plan, "Would list: %s\n", strings.Join(kinds, ", "))
+	for _, gap := range c.Gaps() {
+		fmt.Fprintf(&plan, "  but %s\n", gap)
+	}
+	if len(nodes) == 0 {
+		return plan.String(), nil
+	}
+	plan.WriteString("\nWould read:\n")
+	for _, n := range nodes {
+		fmt.Fprintf(&plan, "  %s: %s\n", n.name, c.describeWay(n))
+	}
+	if c.Via == Auto || c.Via == Pod {
+		pod, err := yaml.Marshal(c.collector("NODE"))
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&plan, "\nA temporary pod, created only if you allow it, would be:\n  %s\n", strings.ReplaceAll(strings.TrimSpace(string(pod)), "\n", "\n  "))
+	}
+	return plan.String() + "\n" + LocalPlan(), nil
+}
+
+// LocalPlan says what is run on each node.
+func LocalPlan() string {
+	return "Would run on each node:\n  " + strings.Join(host.Commands(), "\n  ") + "\n"
+}
+
+func (c *collection) describeWay(n *node) string {
+	var agents []string
+	for _, pod := range n.agents {
+		agents = append(agents, pod.Namespace+"/"+pod.Name)
+	}
+	switch err := n.hopeless(c.Via); {
+	case err != nil:
+		return "not at all, as " + err.Error()
+	case c.Via == SSH:
+		return strings.Join(host.SSHCommand(c.SSH, n.name), " ")
+	case c.Via == Pod || c.Via == Auto && len(agents) == 0:
+		return "in a temporary pod"
+	case len(agents) == 0:
+		return "not at all, as " + errNoAgent.Error()
+	case c.Via == Auto:
+		return "by exec in " + strings.Join(agents, ", ") + "; if that cannot read its rules, in a temporary pod"
+	}
+	return "by exec in " + strings.Join(agents, ", ")
+}

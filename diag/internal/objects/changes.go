@@ -1,0 +1,50 @@
+package objects
+
+import (
+	"encoding/json"
+	"slices"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+)
+
+// Lists replaces the guess at which kinds the batch holds in full. The map
+// gives, by kind, the one namespace that is listed, or "" for all.
+func (b *Batch) Lists(whole map[string]string) {
+	b.whole = nil
+	for kind, namespace := range whole {
+		b.whole = append(b.whole, scope{kind, namespace})
+	}
+}
+
+// MarkChanges sets Changing, by an earlier listing of the same cluster.
+func (s *Set) MarkChanges(earlier Set) {
+	s.Changing = map[string]bool{}
+	before := earlier.programmed()
+	for service, now := range s.programmed() {
+		if !slices.Equal(before[service], now) {
+			s.Changing[service] = true
+		}
+	}
+}
+
+// programmed spells, by Service, all that kube-proxy makes its rules from. It
+// does not depend on how the endpoints are spread over slices.
+func (s *Set) programmed() map[string][]string {
+	facts := map[string][]string{}
+	add := func(service string, parts ...any) {
+		text, _ := json.Marshal(parts) // API objects always encode
+		facts[service] = append(facts[service], string(text))
+	}
+	for _, service := range s.Services {
+		add(service.Namespace+"/"+service.Name, service.Spec, service.Status.LoadBalancer)
+	}
+	for _, slice := range s.EndpointSlices {
+		for _, e := range slice.Endpoints {
+			add(slice.Namespace+"/"+slice.Labels[discoveryv1.LabelServiceName], slice.Ports, e.Addresses, e.Conditions, e.NodeName, e.Hints)
+		}
+	}
+	for _, list := range facts {
+		slices.Sort(list)
+	}
+	return facts
+}
