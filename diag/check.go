@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -92,96 +89,4 @@ func parseIgnore(specs []string) (cause.Ignorer, error) {
 	return func(id, service string) bool {
 		return slices.Contains(specs, id) || slices.Contains(specs, id+":"+service)
 	}, nil
-}
-
-// survey is how the connections fare that enter at one node.
-type survey struct {
-	connections int
-	// rows has one row for each target. Targets that fare alike share theirs.
-	rows []*row
-	// suspects are the connections that need explaining.
-	suspects     []path.Connection
-	firstSuspect int
-	assumptions  []string
-}
-
-// row is a target's results at one node.
-type row []cell
-
-type cell struct {
-	column
-	outcomes report.Outcomes
-	// suspects[from:to] of the survey are this cell's.
-	from, to int
-}
-
-func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []survey {
-	surveys := make([]survey, len(p.entries))
-	var reporting sync.Mutex
-	done := 0
-	parallel.Each(len(p.entries), func(i int) {
-		surveys[i] = p.survey(ctx, &p.entries[i])
-		if progress != nil {
-			reporting.Lock()
-			defer reporting.Unlock()
-			done++
-			progress(done, len(p.entries))
-		}
-	})
-	return surveys
-}
-
-func (p *plan) survey(ctx context.Context, e *entry) (s survey) {
-	walker := &path.Walker{Cluster: p.Cluster, TakeShortcuts: true}
-	blindSeen := map[*cluster.Node]bool{}
-	var conn path.Connection
-	var current row
-	var shared *row
-	try := func(col column) {
-		paths := walker.Walk(&conn)
-		s.connections++
-		if len(current) == 0 || current[len(current)-1].column != col {
-			current = append(current, cell{column: col, outcomes: report.Outcomes{OK: 2}})
-		}
-		last, outcomes := &current[len(current)-1], rounded(path.Tally(paths))
-		if outcomes.OK < last.outcomes.OK || outcomes.Failing() > last.outcomes.Failing() {
-			last.outcomes = outcomes
-		}
-		if p.needsExplaining(e, &conn, paths, blindSeen) {
-			if s.suspects = append(s.suspects, conn); last.to == 0 {
-				last.from = len(s.suspects) - 1
-			}
-			last.to = len(s.suspects)
-		}
-	}
-	for i := 0; i < len(p.targets) && ctx.Err() == nil; i++ {
-		current = current[:0]
-		p.connections(&p.targets[i], e, &conn, try)
-		if shared == nil || !slices.Equal(*shared, current) {
-			own := slices.Clone(current)
-			shared = &own
-		}
-		s.rows = append(s.rows, shared)
-	}
-	s.assumptions = walker.Assumptions
-	return s
-}
-
-// needsExplaining reports whether a connection is anything but plainly fine. Of
-// those that work as far as is known, one for each node with missing rules is enough.
-func (p *plan) needsExplaining(e *entry, conn *path.Connection, paths []path.Path, blindSeen map[*cluster.Node]bool) (needs bool) {
-	for i := range paths {
-		walked := &paths[i]
-		if walked.Reading != report.OK || walked.Outcome != report.OK && len(walked.Blind) == 0 || !conn.Intends(p.Cluster, walked.Target) {
-			return true
-		}
-		if conn.From.Pod != nil && e.exemplary && conn.Surprises(p.Cluster, walked) {
-			return true
-		}
-		for _, n := range walked.Blind {
-			needs = needs || !blindSeen[n]
-			blindSeen[n] = true
-		}
-	}
-	return needs
 }

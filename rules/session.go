@@ -76,7 +76,8 @@ var noAnswer refusal
 
 // Start begins a new connection on a host. It reuses the session's memory.
 func (s *Session) Start(h *Host, guide packet.Guide) {
-	s.host, s.flows, s.memory, s.orders, s.aliases = h, s.flows[:0], s.memory[:0], nil, s.aliases[:0]
+	s.flows.Reset()
+	s.host, s.memory, s.orders, s.aliases = h, s.memory[:0], nil, s.aliases[:0]
 	s.routedUnbound = packet.Flow{}
 	s.run.Host, s.run.Guide, s.run.Memory = (*ruleHost)(s), guide, &s.memory
 	s.run.Shortcut, _ = guide.(packet.Shortcut)

@@ -1,6 +1,9 @@
 package packet
 
-import "strconv"
+import (
+	"net/netip"
+	"strconv"
+)
 
 // Source is a place in the input. The zero Source marks a fact that was
 // assumed or added by a command; Line is 0 where a file has no useful lines.
@@ -173,17 +176,16 @@ type Guide interface {
 
 // Shortcut is a Guide that may know how a connection goes on after its DNAT.
 type Shortcut interface {
-	// Knows reports whether the host need go no further with this branch.
-	Knows(*Translated) bool
-	// Again is called after Knows. If the next branch differs from this one only
-	// in the last so many chances, it moves on to that branch and reports true.
-	// The host then runs just the rule again that asked for the first of them.
-	Again(chances int) bool
+	// Knows is offered a first packet, its links, and the ways in which it is
+	// about to be translated. If it reports true, the host goes no further.
+	Knows(p *Packet, in, out string, branches []Branch) bool
 }
 
-// Translated is all that a host holds of a connection right after its DNAT.
-type Translated struct {
-	Packet   Packet
-	ConnMark uint32
-	In, Out  string
+// Branch is one way to translate a destination, and the marks that it leaves.
+type Branch struct {
+	Share float64
+	Addr  netip.Addr
+	// Port is 0 if it stays as it is.
+	Port           uint16
+	Mark, ConnMark uint32
 }

@@ -11,7 +11,13 @@ import (
 
 // indexAddresses notes who has which address, and how each pod is reached.
 func (c *Cluster) indexAddresses() {
+	c.blockOwners = map[netip.Prefix]*Node{}
 	for _, n := range c.Nodes {
+		for _, block := range n.Blocks {
+			if c.blockOwners[block] = n; !slices.Contains(c.blockLengths, block.Bits()) {
+				c.blockLengths = append(c.blockLengths, block.Bits())
+			}
+		}
 		for _, l := range c.Host(n).Links() {
 			for _, a := range l.Addresses {
 				if other, taken := c.holders[a.Addr()]; taken && other.Node != n {

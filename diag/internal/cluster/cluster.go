@@ -52,6 +52,8 @@ type Model struct {
 	endpoints    map[netip.AddrPort]bool
 	podRanges    func() []netip.Prefix
 	guessesNodes bool
+	blockOwners  map[netip.Prefix]*Node
+	blockLengths []int
 }
 
 // Holder is the node and link that have an address.
@@ -252,9 +254,9 @@ func (m *Model) BlockOwner(addr netip.Addr) *Node {
 	if pod := m.podAt[addr]; pod != nil {
 		return pod.Node
 	}
-	for _, n := range m.Nodes {
-		if containing(n.Blocks, addr).IsValid() {
-			return n
+	for _, bits := range m.blockLengths {
+		if block, err := addr.Prefix(bits); err == nil && m.blockOwners[block] != nil {
+			return m.blockOwners[block]
 		}
 	}
 	return nil

@@ -83,23 +83,6 @@ func (b *brancher) open(f fork) bool {
 	return !b.exhausted
 }
 
-// hasBranchFrom reports whether a way is left at one of the forks from this one on.
-func (b *brancher) hasBranchFrom(first int) bool {
-	for i := first; i < len(b.forks); i++ {
-		if b.forks[i].taken+1 < b.forks[i].ways {
-			return true
-		}
-	}
-	return false
-}
-
-// rewind starts a run at a fork instead of at the beginning. All before it are chances.
-func (b *brancher) rewind(to int) {
-	for b.startRun(); b.next < to; {
-		b.Chance(b.forks[b.next].probability)
-	}
-}
-
 // finishRun keeps the run's path, and reports whether a branch is left.
 func (b *brancher) finishRun(p *Path) bool {
 	if p.Share = b.share; b.exhausted {

@@ -1,6 +1,7 @@
 package path
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -15,38 +16,41 @@ import (
 // Services differ. But a cluster's thousands of endpoints fall into few classes,
 // and what happens next depends only on those.
 type shortcuts struct {
+	// node is the entry node; only its tails are kept.
 	node  *cluster.Node
-	tails map[head]map[tail]*known
-	// last spares a lookup: a connection's branches have one head.
-	last         head
-	lastTails    map[tail]*known
-	dialled      netip.AddrPort
-	dialledClass rules.Class
+	heads []*tails
 
-	// The run in hand.
-	endpoint *cluster.Endpoint
-	key      tail
-	forks    int
-	found    *known
-	// unfit says that the run depends on something that the keys leave out.
+	// declined says that this walk has begun to take a chain's branches one by one.
+	declined bool
+	// unfit says that this run depends on something that the keys leave out.
 	unfit bool
+	// skipped are the branches for which this run stands.
+	skipped []skipped
+	// learning is the tail that this run is walking, if it can be kept.
+	learning learning
 }
 
 // head is all that a tail depends on of the connection so far.
 type head struct {
+	mark, connMark uint32
+	dialled        rules.Class
 	client         *cluster.Pod
 	outside        bool
+	protocol       packet.Protocol
 	source         netip.Addr
 	in, out        string
-	mark, connMark uint32
-	protocol       packet.Protocol
-	dialled        rules.Class
 }
 
-// tail is all that it depends on of the endpoint.
+// tail is all that it depends on of the endpoint: its node, and the sum of its
+// classes there and at the entry.
 type tail struct {
-	node           *cluster.Node
-	atEntry, there rules.Class
+	node    *cluster.Node
+	classes rules.Class
+}
+
+type tails struct {
+	head
+	known map[tail]*known
 }
 
 type known struct {
@@ -54,78 +58,107 @@ type known struct {
 	blind  []*cluster.Node
 }
 
-// Knows implements packet.Shortcut: is a tail like this one known to work?
-func (g *guide) Knows(t *packet.Translated) bool {
+type skipped struct {
+	share    float64
+	endpoint *cluster.Endpoint
+	*known
+}
+
+type learning struct {
+	endpoint *cluster.Endpoint
+	into     *tails
+	key      tail
+	forks    int
+}
+
+// maxHeads bounds the kinds of client and mark that are remembered at a time.
+const maxHeads = 16
+
+// Knows implements packet.Shortcut.
+func (g *guide) Knows(p *packet.Packet, in, out string, branches []packet.Branch) bool {
 	w, s := (*Walker)(g), &g.shortcuts
-	if !w.TakeShortcuts || w.recording || w.exhausted || s.unfit || s.endpoint != nil || len(w.sessions) > 1 || w.tunnel.name != "" || !w.conn.Offer.Proxied() {
-		return false
+	if w.TakeShortcuts && !w.recording && (len(branches) == 1 || !s.declined) && w.findTails(p, in, out, branches) {
+		return true
 	}
-	e := w.conn.Offer.Port.Endpoint(t.Packet.Dst)
-	if e == nil || !w.isPlainPod(e.Pod, t.Packet.Flow) {
-		return false
-	}
-	entry := w.Cluster.Host(w.at)
-	if s.dialled != w.conn.To || s.node != w.at {
-		s.dialledClass, _ = entry.ClassAfterNAT(w.conn.To)
-	}
-	atEntry, classed := entry.ClassAfterNAT(e.Addr)
-	there, classedThere := w.Cluster.ClassOf(e)
-	if !classed || !classedThere {
-		return false
-	}
-	s.dialled = w.conn.To
-	s.enter(w.at, head{w.conn.From.Pod, w.conn.From.IsOutside(), t.Packet.Src.Addr(), t.In, t.Out, t.Packet.Mark, t.ConnMark, t.Packet.Protocol, s.dialledClass})
-	s.endpoint, s.key, s.forks = e, tail{e.Node, atEntry, there}, w.next
-	s.found = s.lastTails[s.key]
-	return s.found != nil
+	s.skipped, s.declined = s.skipped[:0], s.declined || len(branches) > 1
+	return false
 }
 
-// Again implements packet.Shortcut.
-func (g *guide) Again(chances int) bool {
-	w, from := (*Walker)(g), g.next-chances
-	if w.KeepHops && w.conn.staysLocal() || !w.hasBranchFrom(from) { // such a path may need its hops
+func (w *Walker) findTails(p *packet.Packet, in, out string, branches []packet.Branch) bool {
+	s, entry := &w.shortcuts, w.Cluster.Host(w.at)
+	if w.exhausted || s.unfit || s.learning.endpoint != nil || len(w.sessions) > 1 || w.tunnel.name != "" || !w.conn.Offer.Proxied() ||
+		w.KeepHops && w.conn.staysLocal() { // such paths may need their hops
 		return false
 	}
-	start := w.path
-	w.conclude()
-	w.finishRun(&w.path)
-	w.path = start
-	w.rewind(from)
-	return true
+	dialled, classed := entry.ClassAfterNAT(w.conn.To)
+	var current *tails
+	for i := 0; classed && i < len(branches); i++ {
+		b := &branches[i]
+		e := w.conn.Offer.Port.Endpoint(netip.AddrPortFrom(b.Addr, cmp.Or(b.Port, p.Dst.Port())))
+		if e == nil || !w.isPlainPod(e, p.Protocol) {
+			return false
+		}
+		atEntry, _ := entry.ClassAfterNAT(e.Addr)
+		there, classedThere := w.Cluster.ClassOf(e)
+		if !classedThere {
+			return false
+		}
+		if current == nil || current.mark != b.Mark || current.connMark != b.ConnMark {
+			current = s.tailsOf(w.at, &head{b.Mark, b.ConnMark, dialled, w.conn.From.Pod, w.conn.From.IsOutside(), p.Protocol, p.Src.Addr(), in, out})
+		}
+		key := tail{e.Node, atEntry*0x9e3779b97f4a7c15 + there} // an odd factor keeps the two hosts' classes apart
+		found := current.known[key]
+		if found == nil {
+			if len(branches) == 1 {
+				s.learning = learning{e, current, key, w.next}
+			}
+			return false
+		}
+		s.skipped = append(s.skipped, skipped{b.Share, e, found})
+	}
+	return classed
 }
 
-// isPlainPod reports whether a pod answers like any other behind its link.
-func (w *Walker) isPlainPod(pod *cluster.Pod, flow packet.Flow) bool {
+// isPlainPod reports whether an endpoint answers like any other behind its link.
+func (w *Walker) isPlainPod(e *cluster.Endpoint, protocol packet.Protocol) bool {
+	pod := e.Pod
 	return pod != nil && pod != w.conn.From.Pod && !pod.HostNetwork && !pod.NodeGuessed && !pod.SharesAddress && pod.Relays == nil &&
-		(pod.Sockets == nil || listener(pod.Sockets, flow) != nil)
+		(pod.Sockets == nil || listener(pod.Sockets, packet.Flow{Protocol: protocol, Dst: e.Addr}) != nil)
 }
 
-// enter selects the tails of a head. Only those of one entry node are kept.
-func (s *shortcuts) enter(n *cluster.Node, h head) {
+func (s *shortcuts) tailsOf(n *cluster.Node, h *head) *tails {
 	if n != s.node {
-		s.node, s.tails, s.lastTails = n, map[head]map[tail]*known{}, nil
+		s.node, s.heads = n, nil
 	}
-	if s.lastTails == nil || h != s.last {
-		if s.last, s.lastTails = h, s.tails[h]; s.lastTails == nil {
-			s.lastTails = map[tail]*known{}
-			s.tails[h] = s.lastTails
+	for _, t := range s.heads {
+		if t.head == *h {
+			return t
 		}
 	}
+	// The first few are the node's regular clients; backends come and go after them.
+	s.heads = append(s.heads[:min(len(s.heads), maxHeads-1)], &tails{*h, map[tail]*known{}})
+	return s.heads[len(s.heads)-1]
 }
 
 // finishShortcut completes a run that was cut short, or learns from one that was not.
 func (w *Walker) finishShortcut() {
 	s, p := &w.shortcuts, &w.path
-	switch e := s.endpoint; {
-	case e == nil:
-	case s.found != nil:
-		p.Outcome, p.Target, p.Backend, p.Source, p.Blind = report.OK, e.Addr, e.Pod, s.found.source, s.found.blind
+	for i, branch := range s.skipped {
+		e := branch.endpoint
+		p.Outcome, p.Reading, p.Target, p.Backend, p.Source, p.Blind = report.OK, report.OK, e.Addr, e.Pod, branch.source, branch.blind
 		if e.Pod.Sockets == nil {
 			w.assume(podsListen)
 		}
-	case p.Outcome == report.OK && p.Target == e.Addr && p.Backend == e.Pod && w.next == s.forks && !s.unfit && !w.exhausted &&
-		!slices.ContainsFunc(w.sessions, func(other *session) bool { return other.node != s.node && other.node != e.Node }):
-		s.lastTails[s.key] = &known{p.Source, p.Blind}
+		if p.Share = w.share * branch.share; i < len(s.skipped)-1 {
+			w.paths = append(w.paths, *p)
+		} else {
+			w.share = p.Share
+		}
 	}
-	s.endpoint, s.found, s.unfit = nil, nil, false
+	if e := s.learning.endpoint; e != nil && p.Outcome == report.OK && p.Target == e.Addr && p.Backend == e.Pod &&
+		w.next == s.learning.forks && !s.unfit && !w.exhausted &&
+		!slices.ContainsFunc(w.sessions, func(other *session) bool { return other.node != s.node && other.node != e.Node }) {
+		s.learning.into.known[s.learning.key] = &known{p.Source, p.Blind}
+	}
+	s.skipped, s.learning.endpoint, s.unfit = s.skipped[:0], nil, false
 }

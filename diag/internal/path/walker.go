@@ -49,7 +49,7 @@ type session struct {
 // Walk returns all the paths of a connection. Their shares sum to 1. The slice
 // is valid until the next call.
 func (w *Walker) Walk(conn *Connection) []Path {
-	w.conn = conn
+	w.conn, w.shortcuts.declined = conn, false
 	w.reset()
 	for more := true; more; more = w.finishRun(&w.path) {
 		w.run(w.KeepHops && !w.TakeShortcuts)
@@ -70,10 +70,6 @@ func (w *Walker) run(recording bool) {
 	w.startRun()
 	w.path, w.sessions, w.at, w.recording = Path{Target: w.conn.To}, w.sessions[:0], nil, recording
 	w.connect()
-	w.conclude()
-}
-
-func (w *Walker) conclude() {
 	w.finishShortcut()
 	w.path.Guessed = w.path.Guessed || w.Cluster.NodeIsGuessed(w.path.Target.Addr())
 	if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
@@ -195,7 +191,7 @@ func (g *guide) Lifted(step packet.Step) bool {
 		return false
 	}
 	g.path.Passed = append(g.path.Passed, *stop)
-	g.shortcuts.unfit = g.shortcuts.unfit || g.shortcuts.endpoint == nil
+	g.shortcuts.unfit = g.shortcuts.unfit || g.shortcuts.learning.endpoint == nil
 	return true
 }
 

@@ -65,17 +65,34 @@ type Tracking struct {
 	IsReply bool
 }
 
-// Table is a host's confirmed entries.
-type Table []*Entry
+// Table is a host's entries.
+type Table struct {
+	confirmed []*Entry
+	// made has room for the first few, so that a connection allocates nothing.
+	made  [4]Entry
+	count int
+}
+
+// Reset empties the table.
+func (t *Table) Reset() { t.confirmed, t.count = t.confirmed[:0], 0 }
+
+func (t *Table) newEntry(flow packet.Flow) *Entry {
+	if t.count == len(t.made) {
+		return &Entry{Original: flow, Reply: flow.Reverse()}
+	}
+	t.count++
+	t.made[t.count-1] = Entry{Original: flow, Reply: flow.Reverse()}
+	return &t.made[t.count-1]
+}
 
 // Track finds or makes the packet's entry. A new entry joins the table only
 // through Confirm, so a dropped first packet leaves nothing behind.
-func (t Table) Track(p *packet.Packet) Tracking {
+func (t *Table) Track(p *packet.Packet) Tracking {
 	flow := p.Flow
 	if p.Kind.IsICMP() {
 		flow = p.About.Reverse()
 	}
-	for _, e := range t {
+	for _, e := range t.confirmed {
 		if flow == e.Original || flow == e.Reply {
 			return e.see(p, flow != e.Original)
 		}
@@ -86,7 +103,7 @@ func (t Table) Track(p *packet.Packet) Tracking {
 	if p.Kind.IsRefusal() || connected && p.Kind == packet.Reply {
 		return Tracking{State: Invalid}
 	}
-	return Tracking{Entry: &Entry{Original: flow, Reply: flow.Reverse()}, State: New}
+	return Tracking{Entry: t.newEntry(flow), State: New}
 }
 
 func (e *Entry) see(p *packet.Packet, isReply bool) Tracking {
@@ -112,14 +129,14 @@ func (t *Table) Confirm(tr Tracking, p *packet.Packet) {
 		e.Status |= Confirmed
 		e.Bound = [2]bool{true, true}
 		e.sawSYN = p.Kind == packet.Request
-		*t = append(*t, e)
+		t.confirmed = append(t.confirmed, e)
 	}
 }
 
 // AvoidClash gives a new entry another source port if its replies would be
 // taken for those of another, as when a connection crosses a host twice.
-func (t Table) AvoidClash(e *Entry) {
-	for e.Reply.Protocol.HasPorts() && slices.ContainsFunc(t, func(old *Entry) bool { return old.Reply == e.Reply || old.Original == e.Reply }) {
+func (t *Table) AvoidClash(e *Entry) {
+	for e.Reply.Protocol.HasPorts() && slices.ContainsFunc(t.confirmed, func(old *Entry) bool { return old.Reply == e.Reply || old.Original == e.Reply }) {
 		e.Bind(Source, netip.AddrPortFrom(e.Reply.Dst.Addr(), e.Reply.Dst.Port()+1))
 	}
 }

@@ -47,7 +47,7 @@ type Result struct {
 // common. Its zero value is ready, and it is safe for concurrent use.
 type Parser struct {
 	rules cache[*rule]
-	names cache[chainName]
+	names cache[struct{}]
 	// hasPinned says that one large text is kept whole. Nearly all of it would be
 	// copied otherwise, and later ones mostly repeat it.
 	hasPinned atomic.Bool

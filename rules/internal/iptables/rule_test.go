@@ -45,7 +45,7 @@ func (host) Fib(f ruleset.Fib) (ruleset.Value, bool) {
 func newRun() *ruleset.Run {
 	p := packet.Packet{Mark: 0x14, Flow: packet.Flow{Protocol: packet.TCP,
 		Src: netip.MustParseAddrPort("10.0.0.1:40000"), Dst: netip.MustParseAddrPort("10.0.0.2:30080")}}
-	return &ruleset.Run{Packet: p, Tracking: conntrack.Table{}.Track(&p), In: "eth0", Host: host{}, Guide: &guide{}, Memory: new(ruleset.Memory)}
+	return &ruleset.Run{Packet: p, Tracking: new(conntrack.Table).Track(&p), In: "eth0", Host: host{}, Guide: &guide{}, Memory: new(ruleset.Memory)}
 }
 
 func evaluate(t *testing.T, run *ruleset.Run, args ...string) ruleset.Result {

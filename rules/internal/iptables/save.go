@@ -72,6 +72,8 @@ type saveReading struct {
 	parser      *Parser
 	awaitsTable bool
 	pinned      bool
+	lastName    *cached[struct{}]
+	lastRule    *cached[*rule]
 	// chain is the last rule's, safe to keep.
 	chain string
 }
@@ -154,14 +156,16 @@ func (r *saveReading) declare(chain, policy, line string, saved bool) {
 }
 
 func (r *saveReading) intern(name string) string {
-	return string(r.parser.names.get(name, r.pinned, func(kept string) chainName { return chainName(kept) }))
+	r.lastName = r.parser.names.after(r.lastName, name, r.pinned, func(string) struct{} { return struct{}{} })
+	return r.lastName.text
 }
 
 func (r *saveReading) rule(line, afterVerb string) {
 	chain, args := cutWord(afterVerb)
-	parsed := r.parser.rules.get(line, r.pinned, func(kept string) *rule {
+	r.lastRule = r.parser.rules.after(r.lastRule, line, r.pinned, func(kept string) *rule {
 		return r.builder.fromLine(kept, kept[len(kept)-len(args):])
 	})
+	parsed := r.lastRule.value
 	if chain != r.chain {
 		r.chain = parsed.Text[len(line)-len(afterVerb):][:len(chain)]
 	}

@@ -137,7 +137,7 @@ func (n *NAT) act(r *Run) Verdict {
 		to.Addr = addr.From.Addr(now.Addr().Is6())
 	}
 	// The kernel keeps a port that is already in the range.
-	if port != nil && r.Packet.Protocol.HasPorts() && !port.Contains(Number(now.Port())) {
+	if port != nil && r.Packet.Protocol.HasPorts() && (port.Single() || !port.Contains(Number(now.Port()))) {
 		if !port.Single() && action == packet.DNAT {
 			r.unsure(packet.OpaqueRule, "the kernel picks from a range of ports")
 			return r.undecided()

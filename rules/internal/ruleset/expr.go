@@ -217,7 +217,7 @@ func (n Random) eval(r *Run) (Value, truth) {
 
 func (r *Run) pick(n int) int {
 	for i := range n - 1 {
-		if r.chance(1 / float64(n-i)) {
+		if r.Guide.Chance(1 / float64(n-i)) {
 			return i
 		}
 	}

@@ -35,7 +35,7 @@ type Compare struct {
 func (c *Compare) holds(r *Run) truth {
 	if n, ok := c.Expr.(Random); ok && n.Modulus > 0 { // one fork, not one for each number
 		first, last := max(c.Range.From.Lo, uint64(n.Offset)), min(c.Range.To.Lo, uint64(n.Offset)+uint64(n.Modulus)-1)
-		return truthOf((first <= last && r.chance(float64(last-first+1)/float64(n.Modulus))) != c.Not)
+		return truthOf((first <= last && r.Guide.Chance(float64(last-first+1)/float64(n.Modulus))) != c.Not)
 	}
 	v, known := c.Expr.eval(r)
 	if known != yes {
@@ -165,7 +165,7 @@ var dimensionFields = [...][2]Expr{
 // Chance is iptables' statistic match: it holds with this probability.
 type Chance float64
 
-func (c Chance) holds(r *Run) truth { return truthOf(r.chance(float64(c))) }
+func (c Chance) holds(r *Run) truth { return truthOf(r.Guide.Chance(float64(c))) }
 
 // Recall is the --rcheck of iptables' recent match: it holds if the key was
 // remembered at least Hits times. No dump shows these lists, so they start empty.

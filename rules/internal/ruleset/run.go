@@ -44,9 +44,7 @@ type Run struct {
 	budget int
 	doubt  packet.Doubt
 	result Result
-	// chances counts the forks so far.
-	chances    int
-	translated packet.Translated
+	single [1]packet.Branch
 }
 
 // cursor is the rule being run.
@@ -106,33 +104,20 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 		if depth == 0 {
 			r.entry = i + 1
 		}
-		before := r.checkpoint()
-		end := r.follow(cursor{c, i + 1, catchAll}, depth)
-		for end == decided && r.result.Known && r.rewind(before) {
-			end = r.follow(cursor{c, i + 1, catchAll}, depth)
+		r.at = cursor{c, i + 1, catchAll}
+		if r.budget--; r.budget < 0 {
+			r.unsure(packet.TooComplex, "the chains fan out into too many rules")
+			return r.undecided().Kind
 		}
-		if end != Continue {
-			return end
+		switch v := r.rule(c.Rules[i].Rule); v.Kind {
+		case Jump, Goto:
+			if end := r.enter(v.Chain, depth+1); end == decided || v.Kind == Goto {
+				return end
+			}
+		case Return, decided:
+			return v.Kind
 		}
 	}
-}
-
-// follow runs a rule and the chain that it leads to. It returns decided,
-// Return, or Continue for the next rule.
-func (r *Run) follow(at cursor, depth int) VerdictKind {
-	r.at = at
-	if r.budget--; r.budget < 0 {
-		r.unsure(packet.TooComplex, "the chains fan out into too many rules")
-		return r.undecided().Kind
-	}
-	v := r.rule(at.chain.Rules[at.position-1].Rule)
-	if v.Kind != Jump && v.Kind != Goto {
-		return v.Kind
-	}
-	if end := r.enter(v.Chain, depth+1); end == decided || v.Kind == Goto {
-		return end
-	}
-	return Continue
 }
 
 func (r *Run) enter(name string, depth int) VerdictKind {
@@ -142,6 +127,8 @@ func (r *Run) enter(name string, depth int) VerdictKind {
 		r.unsure(packet.MissingRules, "chain "+name+" is not in the input")
 	case depth > maxDepth:
 		r.unsure(packet.TooComplex, "chains loop, or nest too deeply, at "+name)
+	case r.mayShortcut() && r.spreadIsKnown(c):
+		return r.decide(Result{Action: packet.DNAT, Known: true}).Kind
 	default:
 		return r.chain(c, depth, r.at.catchAll)
 	}

@@ -1,57 +1,214 @@
 package ruleset
 
 import (
-	"net/netip"
+	"slices"
+	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// This file lets one evaluation run through all the endpoints of a Service,
-// instead of starting anew for each. See packet.Shortcut.
+// This file serves a packet.Shortcut. A chain that spreads connections over
+// endpoints is the same on every node, so its branches are worked out once, by
+// the evaluator itself, and offered all together.
 
-func (r *Run) chance(probability float64) bool {
+// mayShortcut reports whether a DNAT here is all there is to know: what rules
+// have remembered is not in the offer.
+func (r *Run) mayShortcut() bool {
+	base := r.base.Base
+	return r.Shortcut != nil && base.Type == NATChain && (base.Hook == packet.Prerouting || base.Hook == packet.Output) && len(*r.Memory) == 0
+}
+
+// restIsKnown offers one DNAT to the shortcut.
+func (r *Run) restIsKnown(to Translation) bool {
+	if to.Kind != DNAT || !to.Addr.IsValid() || !r.mayShortcut() {
+		return false
+	}
+	r.single[0] = r.branch(to, 1)
+	return r.Shortcut.Knows(&r.Packet, r.In, r.Out, r.single[:])
+}
+
+func (r *Run) branch(to Translation, share float64) packet.Branch {
+	return packet.Branch{Share: share, Addr: to.Addr, Port: to.Port, Mark: r.Packet.Mark, ConnMark: r.Tracking.Entry.Mark}
+}
+
+// spreadIsKnown offers all the branches of a chain to the shortcut.
+func (r *Run) spreadIsKnown(c *Chain) bool {
+	s := c.spreader.Load()
+	if s == nil {
+		s = newSpreader(r.table, c)
+		c.spreader.Store(s)
+	}
+	if s == notSpreading || slices.ContainsFunc(s.callees, func(callee *Chain) bool { return r.table.Chains[callee.Name] != callee }) {
+		return false
+	}
+	key := spreadKey{ipv6: r.Packet.Dst.Addr().Is6(), mark: r.Packet.Mark, connMark: r.Tracking.Entry.Mark}
+	for i := range s.conditions {
+		key.held += mix(uint64(i)+1) * uint64(s.conditions[i].holds(r))
+	}
+	s.mutex.Lock()
+	branches, known := s.spreads[key]
+	if !known && len(s.spreads) < maxSpreads {
+		branches = r.enumerate(c)
+		s.spreads[key] = branches
+	}
+	s.mutex.Unlock()
+	return branches != nil && r.Shortcut.Knows(&r.Packet, r.In, r.Out, branches)
+}
+
+// maxSpreads bounds what is kept for one chain: its own pods, as clients, each
+// fare differently. maxBranches bounds one spread.
+const (
+	maxSpreads  = 8
+	maxBranches = 5000
+)
+
+// spreader is a chain that forks, and that with its callees depends on nothing
+// but the marks and some plain conditions.
+type spreader struct {
+	conditions []Compare
+	callees    []*Chain
+	forks      bool
+
+	mutex sync.Mutex
+	// spreads has nil where some branch does not end in a DNAT.
+	spreads map[spreadKey][]packet.Branch
+}
+
+type spreadKey struct {
+	ipv6           bool
+	mark, connMark uint32
+	held           uint64 // a random number for each condition that holds, summed
+}
+
+var notSpreading = &spreader{}
+
+func newSpreader(t *Table, c *Chain) *spreader {
+	s := &spreader{spreads: map[spreadKey][]packet.Branch{}}
+	if !s.admits(t, c) || !s.forks {
+		return notSpreading
+	}
+	for i := 0; i < len(s.callees); i++ {
+		if len(s.callees) > maxBranches || !s.admits(t, s.callees[i]) {
+			return notSpreading
+		}
+	}
+	return s
+}
+
+// admits notes a chain's conditions and callees. It reports false if the chain
+// has a statement that might depend on anything else.
+func (s *spreader) admits(t *Table, c *Chain) bool {
+	for _, rule := range c.Rules {
+		for _, statement := range rule.Statements {
+			if !s.admitsStatement(statement) {
+				return false
+			}
+		}
+		for _, name := range t.Targets(rule.Rule) {
+			if callee := t.Chains[name]; callee == nil {
+				return false
+			} else if !slices.Contains(s.callees, callee) {
+				s.callees = append(s.callees, callee)
+			}
+		}
+		if len(s.callees) > 1 && !s.forks { // a dispatch chain, which may be very long
+			return false
+		}
+	}
+	return true
+}
+
+func (s *spreader) admitsStatement(statement Statement) bool {
+	switch st := statement.(type) {
+	case Verdict:
+		return true
+	case Chance:
+		s.forks = true
+		return true
+	case *Compare:
+		if f, plain := st.Expr.(Field); plain && f <= DstPort {
+			if !slices.Contains(s.conditions, *st) {
+				s.conditions = append(s.conditions, *st)
+			}
+			return true
+		}
+		return s.admitsExpr(st.Expr)
+	case *SetMark:
+		return s.admitsExpr(st.Value)
+	case *VerdictMap:
+		return s.admitsLookup(&st.Lookup)
+	case *NAT:
+		return st.Kind == DNAT && (st.Port == nil || st.Port.Single()) && (st.Map == nil || s.admitsLookup(st.Map))
+	}
+	return false
+}
+
+func (s *spreader) admitsLookup(l *Lookup) bool {
+	return l.Set != nil && len(l.Key) == 1 && s.admitsExpr(l.Key[0]) &&
+		!slices.ContainsFunc(l.Set.Elements, func(e Element) bool { return len(e.Data) > 1 && !e.Data[1].Single() })
+}
+
+func (s *spreader) admitsExpr(e Expr) bool {
+	switch e := e.(type) {
+	case Random:
+		s.forks = true
+		return true
+	case Constant:
+		return true
+	case *Binary:
+		return s.admitsExpr(e.Left) && s.admitsExpr(e.Right)
+	}
+	return e == Expr(Mark) || e == Expr(ConnMark)
+}
+
+// enumerate runs a chain down each of its branches, on a copy of the run.
+func (r *Run) enumerate(c *Chain) (branches []packet.Branch) {
+	for guide := (&counting{}); len(branches) < maxBranches; {
+		trial, entry := *r, *r.Tracking.Entry
+		trial.Guide, trial.Shortcut, trial.Tracking.Entry = guide, nil, &entry
+		guide.asked, guide.share = 0, 1
+		if trial.chain(c, 1, false) != decided || trial.result.Action != packet.DNAT || !trial.result.To.Addr.IsValid() {
+			return nil
+		}
+		if branches = append(branches, trial.branch(trial.result.To, guide.share)); !guide.advance() {
+			return branches
+		}
+	}
+	return nil
+}
+
+// counting is a guide that counts through all answers to chances, "yes" first.
+// A spreader's statements ask it nothing else but whether a drop is lifted.
+type counting struct {
+	packet.Guide
+	answers []bool
+	asked   int
+	share   float64
+}
+
+func (g *counting) Recording() bool         { return false }
+func (g *counting) Lifted(packet.Step) bool { return false }
+
+func (g *counting) Chance(probability float64) bool {
 	if probability <= 0 || probability >= 1 {
 		return probability >= 1
 	}
-	r.chances++
-	return r.Guide.Chance(probability)
+	if g.asked++; g.asked > len(g.answers) {
+		g.answers = append(g.answers, true)
+	}
+	if !g.answers[g.asked-1] {
+		probability = 1 - probability
+	}
+	g.share *= probability
+	return g.answers[g.asked-1]
 }
 
-// restIsKnown offers a DNAT to the shortcut. What rules have remembered is not
-// in the offer, so there must be nothing.
-func (r *Run) restIsKnown(to Translation) bool {
-	if hook := r.base.Base.Hook; r.Shortcut == nil || to.Kind != DNAT || !to.Addr.IsValid() || len(*r.Memory) > 0 ||
-		r.base.Base.Type != NATChain || hook != packet.Prerouting && hook != packet.Output {
-		return false
+func (g *counting) advance() bool {
+	for last := len(g.answers) - 1; last >= 0; last-- {
+		if g.answers[last] {
+			g.answers = append(g.answers[:last], false)
+			return true
+		}
 	}
-	t := &r.translated
-	t.Packet, t.ConnMark, t.In, t.Out = r.Packet, r.Tracking.Entry.Mark, r.In, r.Out
-	if to.Port == 0 {
-		to.Port = r.Packet.Dst.Port()
-	}
-	t.Packet.Dst = netip.AddrPortFrom(to.Addr, to.Port)
-	return r.Shortcut.Knows(t)
-}
-
-// checkpoint is all that the rules of a NAT chain can change.
-type checkpoint struct {
-	chances        int
-	mark, connMark uint32
-}
-
-func (r *Run) checkpoint() checkpoint {
-	c := checkpoint{chances: r.chances, mark: r.Packet.Mark}
-	if r.Tracking.Entry != nil {
-		c.connMark = r.Tracking.Entry.Mark
-	}
-	return c
-}
-
-// rewind goes back to a checkpoint, if the next branch parts from this one after it.
-func (r *Run) rewind(to checkpoint) bool {
-	if r.chances == to.chances || !r.Shortcut.Again(r.chances-to.chances) {
-		return false
-	}
-	r.chances, r.Packet.Mark, r.Tracking.Entry.Mark = to.chances, to.mark, to.connMark
-	return true
+	return false
 }

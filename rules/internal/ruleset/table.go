@@ -92,7 +92,8 @@ type Chain struct {
 	// Anonymous chains are the bodies of nft's "jump { … }".
 	Anonymous bool
 
-	index atomic.Pointer[index]
+	index    atomic.Pointer[index]
+	spreader atomic.Pointer[spreader]
 }
 
 // Listed is a rule at its place in one host's dump.

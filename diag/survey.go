@@ -1,0 +1,125 @@
+package diag
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+// survey is how the connections fare that enter at one node.
+type survey struct {
+	connections int
+	// rows has one row for each target. Targets that fare alike share theirs.
+	rows []*row
+	// suspects are the connections that need explaining.
+	suspects     []path.Connection
+	firstSuspect int
+	assumptions  []string
+}
+
+// row is a target's results at one node.
+type row []cell
+
+type cell struct {
+	column
+	outcomes report.Outcomes
+	// suspects[from:to] of the survey are this cell's.
+	from, to int
+}
+
+// nodesAtOnce is how many nodes one core surveys in step. They share a Service's
+// rules and endpoints, which are then fetched from memory once for them all.
+const nodesAtOnce = 5
+
+func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []survey {
+	surveys := make([]survey, len(p.entries))
+	size := min(nodesAtOnce, max(len(surveys)/parallel.Cores(), 1))
+	var reporting sync.Mutex
+	done := 0
+	parallel.Each((len(surveys)+size-1)/size, func(group int) {
+		var surveyors []*surveyor
+		for i := group * size; i < min((group+1)*size, len(surveys)); i++ {
+			surveyors = append(surveyors, &surveyor{plan: p, survey: &surveys[i], entry: &p.entries[i], blindSeen: map[*cluster.Node]bool{},
+				walker: path.Walker{Cluster: p.Cluster, TakeShortcuts: true}})
+		}
+		for t := 0; t < len(p.targets) && ctx.Err() == nil; t++ {
+			for _, s := range surveyors {
+				s.addRow(&p.targets[t])
+			}
+		}
+		if progress != nil {
+			reporting.Lock()
+			defer reporting.Unlock()
+			done += len(surveyors)
+			progress(done, len(surveys))
+		}
+	})
+	return surveys
+}
+
+// surveyor makes one node's survey.
+type surveyor struct {
+	plan *plan
+	*survey
+	entry     *entry
+	walker    path.Walker
+	blindSeen map[*cluster.Node]bool
+	conn      path.Connection
+	row       row
+}
+
+func (s *surveyor) addRow(t *target) {
+	s.row = s.row[:0]
+	s.plan.connections(t, s.entry, &s.conn, s.try)
+	if last := len(s.rows) - 1; last >= 0 && slices.Equal(*s.rows[last], s.row) {
+		s.rows = append(s.rows, s.rows[last])
+	} else {
+		s.rows = append(s.rows, new(slices.Clone(s.row)))
+	}
+	s.assumptions = s.walker.Assumptions
+}
+
+// try walks the connection in hand. Its cell keeps the client that fares worst.
+func (s *surveyor) try(col column) {
+	paths := s.walker.Walk(&s.conn)
+	s.connections++
+	outcomes := rounded(path.Tally(paths))
+	if len(s.row) == 0 || s.row[len(s.row)-1].column != col {
+		s.row = append(s.row, cell{column: col, outcomes: outcomes})
+	}
+	last := &s.row[len(s.row)-1]
+	if outcomes.OK < last.outcomes.OK || outcomes.Failing() > last.outcomes.Failing() {
+		last.outcomes = outcomes
+	}
+	if s.needsExplaining(paths) {
+		if s.suspects = append(s.suspects, s.conn); last.to == 0 {
+			last.from = len(s.suspects) - 1
+		}
+		last.to = len(s.suspects)
+	}
+}
+
+// needsExplaining reports whether a connection is anything but plainly fine. Of
+// those that work as far as is known, one for each node with missing rules is enough.
+func (s *surveyor) needsExplaining(paths []path.Path) (needs bool) {
+	conn, c := &s.conn, s.plan.Cluster
+	for i := range paths {
+		walked := &paths[i]
+		if walked.Reading != report.OK || walked.Outcome != report.OK && len(walked.Blind) == 0 || !conn.Intends(c, walked.Target) {
+			return true
+		}
+		if conn.From.Pod != nil && s.entry.exemplary && conn.Surprises(c, walked) {
+			return true
+		}
+		for _, n := range walked.Blind {
+			needs = needs || !s.blindSeen[n]
+			s.blindSeen[n] = true
+		}
+	}
+	return needs
+}
