@@ -118,8 +118,9 @@ func (h *Host) runIPSet(args []string) error {
 	return err
 }
 
+// modelledSetting admits no link name that sysctl would read as a pattern or as "..".
 var modelledSetting = regexp.MustCompile(`^net\.(ipv4\.ip_forward|ipv6\.conf\.all\.forwarding|bridge\.bridge-nf-call-ip6?tables|` +
-	`netfilter\.nf_conntrack_max|ipv4\.conf\.[^.]+\.(forwarding|rp_filter|route_localnet|accept_local|src_valid_mark))$`)
+	`netfilter\.nf_conntrack_max|ipv4\.conf\.[^./*?[][^.*?[]*\.(forwarding|rp_filter|route_localnet|accept_local|src_valid_mark))$`)
 
 func (h *Host) runSysctl(args []string) error {
 	if args = slices.DeleteFunc(slices.Clone(args), func(a string) bool { return a == "-w" }); len(args) == 0 {
