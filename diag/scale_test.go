@@ -1,0 +1,245 @@
+package diag
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/synth"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+// shapes are the kinds of large cluster, at a size for the caller to set.
+var shapes = []struct {
+	name string
+	synth.Cluster
+}{
+	{"iptables", synth.Cluster{}},
+	{"nft-text", synth.Cluster{Mode: synth.NFTText}},
+	{"nft-json", synth.Cluster{Mode: synth.NFTJSON}},
+	{"vxlan", synth.Cluster{VXLAN: true}},
+	{"local-policy", synth.Cluster{LocalEvery: 10}},
+	{"pod-chains", synth.Cluster{PodChains: true}},
+	{"counters", synth.Cluster{Counters: true}},
+	{"full-pods", synth.Cluster{FullPods: true}},
+}
+
+func sized(c synth.Cluster, nodes, services, endpoints int) synth.Cluster {
+	c.Nodes, c.Services, c.Endpoints, c.Broken = nodes, services, endpoints, synth.NodeName(nodes-2)
+	return c
+}
+
+func requireOnlyTheBrokenNode(t testing.TB, got *report.Check, broken string) {
+	t.Helper()
+	errors := slices.DeleteFunc(slices.Clone(got.Findings), func(f report.Finding) bool { return f.Severity == report.Info })
+	if len(errors) != 1 || errors[0].ID != "forward-drop" || !slices.Equal(errors[0].Nodes, []string{broken}) || errors[0].Fix == nil {
+		t.Fatalf("want a forward-drop on %s alone, with a fix; got %+v", broken, errors)
+	}
+}
+
+func TestTheOneBrokenNodeIsFoundInEveryShape(t *testing.T) {
+	for _, shape := range shapes {
+		t.Run(shape.name, func(t *testing.T) {
+			c := sized(shape.Cluster, 14, 60, 3)
+			got := check(t, load(t, Input{FS: c.Snapshot()}), CheckOptions{})
+			requireOnlyTheBrokenNode(t, got, c.Broken)
+			if want := 14 * 60 * 5; got.Connections < want {
+				t.Errorf("%d connections, want at least %d: every Service at every node", got.Connections, want)
+			}
+		})
+	}
+}
+
+func TestAReportDoesNotGrowWithNodesTimesServices(t *testing.T) {
+	size := func(nodes, services int) int {
+		got := check(t, load(t, Input{FS: sized(synth.Cluster{}, nodes, services, 2).Snapshot()}), CheckOptions{})
+		text, _ := json.Marshal(got.Reachability)
+		return len(text)
+	}
+	if small, large := size(15, 30), size(60, 120); large > 4*small {
+		t.Errorf("reachability takes %d bytes, and %d for 4 times the nodes and Services", small, large)
+	}
+}
+
+func wholeCluster(t *testing.T, in Input) *cluster.Cluster {
+	c, err := load(t, in).cluster()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+// requireSameWithShortcuts walks all of a check's connections both ways, and
+// returns how many paths failed.
+func requireSameWithShortcuts(t *testing.T, c *cluster.Cluster, context string) (failing int) {
+	p, err := newPlan(c, CheckOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	plain, quick := path.Walker{Cluster: c}, path.Walker{Cluster: c, TakeShortcuts: true}
+	var conn path.Connection
+	for e := range p.entries {
+		for target := range p.targets {
+			p.connections(&p.targets[target], &p.entries[e], &conn, func(column) {
+				want, got := plain.Walk(&conn), quick.Walk(&conn)
+				if !slices.EqualFunc(want, got, func(a, b path.Path) bool {
+					failing += len(a.Passed) + map[bool]int{true: 1}[a.Outcome.Fails()]
+					return math.Abs(a.Share-b.Share) < 1e-12 && a.Outcome == b.Outcome && a.Target == b.Target && a.Source == b.Source &&
+						a.BackendName() == b.BackendName() && slices.Equal(a.Blind, b.Blind)
+				}) {
+					t.Fatalf("%s → %s after %s:\nplain %+v\nquick %+v", conn.From, conn.To, context, want, got)
+				}
+			})
+		}
+	}
+	slices.Sort(plain.Assumptions)
+	if slices.Sort(quick.Assumptions); !slices.Equal(plain.Assumptions, quick.Assumptions) {
+		t.Errorf("assumptions %q, with shortcuts %q", plain.Assumptions, quick.Assumptions)
+	}
+	return failing
+}
+
+func TestShortcutsChangeNoRecordedAnswer(t *testing.T) {
+	for _, r := range recordings(t) {
+		if !strings.HasSuffix(r.name, ".fixed") {
+			requireSameWithShortcuts(t, wholeCluster(t, recorded(r.name)), r.name)
+		}
+	}
+}
+
+// Each round singles out some endpoints or Services in ways that a shortcut might overlook.
+func TestShortcutsChangeNoAnswer(t *testing.T) {
+	random, effective, rounds := rand.New(rand.NewPCG(1, 2)), 0, 0
+	for _, shape := range shapes[:6] {
+		shape.Nodes, shape.Services, shape.Endpoints = 3, 25, 3
+		sound := wholeCluster(t, Input{FS: shape.Snapshot()})
+		baseline := requireSameWithShortcuts(t, sound, "nothing")
+		for range 25 {
+			c, commands := sound, []string{}
+			for range 1 + random.IntN(3) {
+				n, command := c.Nodes[random.IntN(len(c.Nodes))], randomCommand(random, c)
+				if edited, err := change.Apply(c, n, command); err == nil { // some fit only one shape
+					c, commands = edited, append(commands, n.Name+": "+command)
+				}
+			}
+			if rounds++; requireSameWithShortcuts(t, c, shape.name+"\n"+strings.Join(commands, "\n")) != baseline {
+				effective++
+			}
+		}
+	}
+	if effective < rounds/2 {
+		t.Errorf("only %d of %d rounds broke anything", effective, rounds)
+	}
+}
+
+func randomCommand(random *rand.Rand, c *cluster.Cluster) string {
+	pick := func(options ...string) string { return options[random.IntN(len(options))] }
+	index := random.IntN(len(c.Services))
+	s := c.Services[index]
+	port := s.Ports[0]
+	pod := port.Endpoints[random.IntN(len(port.Endpoints))].Addr.Addr()
+	network := fmt.Sprintf("%s/%d", pod, 29+random.IntN(4))
+	match := pick("-d "+network, "-s "+network, "-d "+s.ClusterIPs[0].String(), "-s "+s.ClusterIPs[0].String(),
+		fmt.Sprint("-p tcp --sport ", port.NodePort), fmt.Sprint("-p tcp -m multiport --ports 1,", port.NodePort),
+		fmt.Sprint("-m conntrack --ctorigdstport ", port.NodePort), "-m conntrack --ctorigdst "+s.ClusterIPs[0].String(),
+		"-m conntrack --ctstate DNAT --ctreplsrc "+network, "-d 0.0.0.5/0.0.0.7", fmt.Sprintf("-m iprange --dst-range %s-%s", pod, pod.Next()),
+		"-d "+network+" -m statistic --mode random --probability 0.5", "-d "+network+" -m limit --limit 1/s")
+	endpointChain := fmt.Sprintf("KUBE-SEP-%016X", pod.AsSlice())
+	return pick(
+		"iptables -I FORWARD "+match+" -j "+pick("DROP", "REJECT"),
+		"iptables -t mangle -I "+pick("PREROUTING ", "POSTROUTING ", "OUTPUT ")+match+" -j "+pick("DROP", "MARK --set-mark 0"),
+		"iptables -t raw -I PREROUTING "+match+" -j "+pick("DROP", "NOTRACK"),
+		"iptables -t nat -I POSTROUTING "+match+" -j "+pick("ACCEPT", "SNAT --to-source 192.0.2.1"),
+		"iptables -t nat -I PREROUTING -d "+network+" -j DNAT --to-destination 192.0.2.1",
+		"iptables -t nat -I "+endpointChain+" -j "+pick("RETURN", "MARK --set-mark 1", "CONNMARK --set-mark 1")+
+			" && iptables -I FORWARD -m "+pick("mark", "connmark")+" --mark 1 -j DROP",
+		"nft insert rule ip kube-proxy nat-postrouting ip daddr { "+pod.String()+", 192.0.2.1 } drop",
+		"ip route add "+pick("blackhole ", "unreachable ")+pod.String(),
+		"ip rule add "+pick("to ", "from ")+pod.String()+" blackhole",
+	)
+}
+
+// Nodes share chains although their files have them at different lines.
+func TestEvidenceQuotesEachNodesOwnLine(t *testing.T) {
+	files := sized(synth.Cluster{LocalEvery: 3}, 6, 40, 3).Snapshot()
+	s, quotes := load(t, Input{FS: files}), 0
+	for node := range 6 {
+		for port := 30000; port < 30040; port += 7 {
+			for _, p := range trace(t, s, TraceOptions{To: fmt.Sprint(synth.NodeName(node), ":", port), From: "node:" + synth.NodeName(node)}).Paths {
+				for _, hop := range p.Hops {
+					for _, step := range hop.Steps {
+						if quotes++; strings.Split(string(files[step.File].Data), "\n")[step.Line-1] != step.Text {
+							t.Fatalf("%s:%d does not say %s", step.File, step.Line, step.Text)
+						}
+					}
+				}
+			}
+		}
+	}
+	if quotes == 0 {
+		t.Error("no steps")
+	}
+}
+
+// The dump is large enough to be compiled from both ends at once.
+func TestATraceOfOneServiceIsThatOfTheWholeCluster(t *testing.T) {
+	files := synth.Cluster{Nodes: 1, Services: 600, Endpoints: 5, LocalEvery: 2}.Snapshot()
+	delete(files, "cluster.json")
+	s := load(t, Input{FS: files})
+	defer func(usual int) { manyRules = usual }(manyRules)
+	for _, opts := range []TraceOptions{{To: "172.20.0.10:30599"}, {To: "172.20.0.10:30002"}, {To: "172.20.0.10:80"}, {To: "10.96.0.77:80", From: "node:node-0000"}} {
+		manyRules = math.MaxInt
+		want, _ := json.Marshal(trace(t, s, opts))
+		manyRules = 0
+		if got, _ := json.Marshal(trace(t, s, opts)); !bytes.Equal(got, want) {
+			t.Errorf("%s:\n got %s\nwant %s", opts.To, got, want)
+		}
+	}
+	if got := trace(t, s, TraceOptions{To: "172.20.0.10:30599"}); got.Outcomes.OK != 1 || len(got.Backends) != 5 {
+		t.Errorf("got %+v to %v, want all ok to 5 backends", got.Outcomes, got.Backends)
+	}
+}
+
+func BenchmarkCheck(b *testing.B) {
+	run := func(name string, c synth.Cluster, input func(synth.Cluster) func() Input) {
+		b.Run(name, func(b *testing.B) {
+			c := sized(c, 100, 1000, 5)
+			open := input(c)
+			for b.Loop() {
+				requireOnlyTheBrokenNode(b, check(b, load(b, open()), CheckOptions{}), c.Broken)
+			}
+		})
+	}
+	for _, shape := range shapes {
+		run(shape.name, shape.Cluster, func(c synth.Cluster) func() Input {
+			files := c.Snapshot()
+			return func() Input { return Input{FS: files} }
+		})
+	}
+	run("tar.gz", synth.Cluster{}, func(c synth.Cluster) func() Input {
+		var bundle bytes.Buffer
+		zipped := gzip.NewWriter(&bundle)
+		archive := tar.NewWriter(zipped)
+		if err := cmp.Or(archive.AddFS(c.Snapshot()), archive.Close(), zipped.Close()); err != nil {
+			b.Fatal(err)
+		}
+		return func() Input { return Input{Reader: bytes.NewReader(bundle.Bytes())} }
+	})
+}
+
+func BenchmarkDemo(b *testing.B) {
+	for b.Loop() {
+		check(b, load(b, Demo()), CheckOptions{})
+	}
+}
