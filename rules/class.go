@@ -40,20 +40,16 @@ func (h *Host) findClasses() *classes {
 		d.Addr.Salt, d.Port.Salt = uint64(2*i+1), uint64(2*i+2)
 		d.IPSet = func(name string) *ruleset.IPSet { return h.ipsets[name] }
 	}
-	everyPacket := make([]map[*ruleset.Chain]bool, len(h.tables))
-	for i, t := range h.tables {
-		everyPacket[i] = t.EveryPacketChains()
-		for chain := range everyPacket[i] {
+	for _, t := range h.tables {
+		for chain := range t.EveryPacketChains() {
 			c.always.AddChain(t, chain)
 			c.always.BridgePorts = c.always.BridgePorts || (t.Family == packet.Bridge || t.Family == packet.Netdev) && len(chain.Rules) > 0
 		}
 	}
 	c.arriving.SkipSources = !c.always.Untracks // else a reply may be the first packet that conntrack sees
-	for i, t := range h.tables {
+	for _, t := range h.tables {
 		for _, chain := range t.Chains {
-			if !everyPacket[i][chain] {
-				c.arriving.AddChain(t, chain)
-			}
+			c.arriving.AddChain(t, chain)
 		}
 	}
 	h.distinguishNetwork(&c.always, c.always.BridgePorts || c.arriving.BridgePorts)

@@ -80,7 +80,7 @@ func Diagnose(ctx context.Context, scope *Scope, connections []path.Connection, 
 // what it finds. It lifts the new obstacles, and returns the connections that met one.
 func (d *diagnosis) lookBehind(ctx context.Context, pending []int, lifted map[path.Obstacle]bool) (again []int) {
 	met := map[path.Obstacle]bool{}
-	d.judgeAll(ctx, d.Cluster, pending, lifted, func(conn int, attempts []*Attempt, verdicts []verdict) {
+	d.judgeAll(ctx, d.Cluster, pending, lifted, func(conn int, attempts []Attempt, verdicts []verdict) {
 		for _, v := range verdicts {
 			c := d.file(v, conn)
 			if stop := v.Stop; stop != nil && v.Severity != report.Info && slices.Contains(stopping, v.cause) {
@@ -91,7 +91,7 @@ func (d *diagnosis) lookBehind(ctx context.Context, pending []int, lifted map[pa
 			}
 		}
 		for _, a := range attempts {
-			d.notePassed(a)
+			d.notePassed(&a)
 		}
 	})
 	maps.Copy(lifted, met)
@@ -114,7 +114,7 @@ func (d *diagnosis) notePassed(a *Attempt) {
 }
 
 // judgeAll walks and judges connections on all cores, and visits them in order.
-func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[path.Obstacle]bool, visit func(int, []*Attempt, []verdict)) {
+func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[path.Obstacle]bool, visit func(int, []Attempt, []verdict)) {
 	walkers := make([]path.Walker, parallel.Cores())
 	for i := range walkers {
 		walkers[i] = path.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: true}
@@ -123,12 +123,16 @@ func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []in
 		if ctx.Err() != nil {
 			return
 		}
-		attempts, verdicts := make([][]*Attempt, len(batch)), make([][]verdict, len(batch))
+		attempts, verdicts := make([][]Attempt, len(batch)), make([][]verdict, len(batch))
 		parallel.Spread(len(batch), func(core, i int) {
 			conn := &d.connections[batch[i]]
-			for _, p := range walkers[core].Walk(conn) {
-				a := &Attempt{c, conn, &p}
-				attempts[i], verdicts[i] = append(attempts[i], a), append(verdicts[i], judge(a)...)
+			paths := slices.Clone(walkers[core].Walk(conn))
+			attempts[i] = make([]Attempt, len(paths))
+			for j := range paths {
+				// Only a path that plainly works has no hops; it needs no judging.
+				if attempts[i][j] = (Attempt{c, conn, &paths[j]}); paths[j].Hops != nil || paths[j].Outcome != report.OK {
+					verdicts[i] = append(verdicts[i], judge(&attempts[i][j])...)
+				}
 			}
 			// A cause that names the open question says more than "cannot tell".
 			if slices.ContainsFunc(verdicts[i], func(v verdict) bool { return v.Undecided && v.cause != &incompleteInput }) {

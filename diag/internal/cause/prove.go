@@ -69,7 +69,7 @@ func (d *diagnosis) removes(ctx context.Context, c *Case, mended *cluster.Cluste
 	gone := true
 	same := func(cause *Cause, found *Claim) bool { return cause == c.cause && found.Variant == c.Variant }
 	lifted := d.obstacles(func(other *Case) bool { return other.cause == c.cause && other.Variant == c.Variant })
-	d.judgeAll(ctx, mended, c.connections, lifted, func(_ int, _ []*Attempt, verdicts []verdict) {
+	d.judgeAll(ctx, mended, c.connections, lifted, func(_ int, _ []Attempt, verdicts []verdict) {
 		for _, v := range verdicts {
 			known := slices.ContainsFunc(d.cases, func(other *Case) bool { return other.cause == v.cause && other.Variant == v.Variant })
 			harmless := v.Severity == report.Info || v.cause == &incompleteInput && v.Reading == report.OK
@@ -89,7 +89,7 @@ func (d *diagnosis) removes(ctx context.Context, c *Case, mended *cluster.Cluste
 // keepsPolicies reports whether all that a NetworkPolicy denies stays denied.
 func (d *diagnosis) keepsPolicies(ctx context.Context, c *Case, mended *cluster.Cluster) bool {
 	working := func(in *cluster.Cluster, connections []int, lifted map[path.Obstacle]bool) (share float64) {
-		d.judgeAll(ctx, in, connections, lifted, func(_ int, attempts []*Attempt, _ []verdict) {
+		d.judgeAll(ctx, in, connections, lifted, func(_ int, attempts []Attempt, _ []verdict) {
 			for _, a := range attempts {
 				if a.Reading == report.OK {
 					share += a.Share

@@ -177,7 +177,11 @@ func (g *guide) Recording() bool          { return g.recording }
 
 func (g *guide) Record(step packet.Step) {
 	if hops := g.path.Hops; len(hops) > 0 {
-		hops[len(hops)-1].Steps = append(hops[len(hops)-1].Steps, step)
+		last := &hops[len(hops)-1]
+		if last.Steps == nil {
+			last.Steps = make([]packet.Step, 0, 8) // steps are large to copy
+		}
+		last.Steps = append(last.Steps, step)
 	}
 }
 

@@ -20,6 +20,8 @@ type Distinctions struct {
 	BridgePorts, Untracks bool
 
 	seen map[*Set]bool
+	// namedSets counts the lookups whose sets differ from host to host.
+	namedSets int
 }
 
 // EveryPacketChains returns the chains that more than a connection's first
@@ -46,8 +48,16 @@ func (t *Table) EveryPacketChains() map[*Chain]bool {
 
 // AddChain adds a chain's conditions.
 func (d *Distinctions) AddChain(t *Table, c *Chain) {
+	if d.SkipSources && c.indifferent.Load() {
+		return
+	}
+	conditions, sets := d.Addr.count+d.Port.count, d.namedSets
 	for _, r := range c.Rules {
 		d.addStatements(t, r.Statements)
+	}
+	// Most chains are like that, and shared: the next node need not read them.
+	if conditions == d.Addr.count+d.Port.count && sets == d.namedSets && !d.Unbounded && !d.BridgePorts {
+		c.indifferent.Store(true)
 	}
 }
 
@@ -118,6 +128,9 @@ func (d *Distinctions) computes(t *Table, operands ...Expr) {
 }
 
 func (d *Distinctions) addLookup(t *Table, l *Lookup, onlyMembership bool) {
+	if l.Set == nil {
+		d.namedSets++
+	}
 	parts := make([]*Partition, len(l.Key))
 	for i, e := range l.Key {
 		parts[i] = d.partitionOf(t, e)
@@ -126,6 +139,7 @@ func (d *Distinctions) addLookup(t *Table, l *Lookup, onlyMembership bool) {
 }
 
 func (d *Distinctions) addIPSet(name string, followLists bool) {
+	d.namedSets++
 	set := d.IPSet(name)
 	if set == nil || d.seen[set.Set] && set.Set != nil {
 		return

@@ -121,7 +121,7 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 }
 
 func (r *Run) enter(name string, depth int) VerdictKind {
-	c := r.table.Chains[name]
+	c := r.table.chain(name)
 	switch {
 	case c == nil:
 		r.unsure(packet.MissingRules, "chain "+name+" is not in the input")

@@ -48,20 +48,50 @@ func (s *Sharer) Share(t *Table) {
 }
 
 func (t *Table) shareWith(model *Table) {
-	t.shifts = map[*Chain]int32{}
+	t.shifts, t.own = map[*Chain]int32{}, map[string]*Chain{}
+	twins := 0
 	for name, c := range t.Chains {
 		twin := model.Chains[name]
-		if twin == nil || twin.Base != nil || c.Base != nil || len(c.Rules) == 0 || len(c.Rules) != len(twin.Rules) {
+		if twin != nil {
+			twins++
+		}
+		shift, same := c.repeats(twin)
+		if !same {
 			c.Rules = slices.Clone(c.Rules) // or it would keep all the table's rules in memory
-			continue
-		}
-		shift := c.Rules[0].Line - twin.Rules[0].Line
-		if !slices.EqualFunc(c.Rules, twin.Rules, func(a, b Listed) bool { return a.Rule == b.Rule && a.Line == b.Line+shift && a.Handle == b.Handle }) {
-			c.Rules = slices.Clone(c.Rules)
-			continue
-		}
-		if t.Chains[name] = twin; shift != 0 {
+			t.own[name] = c
+		} else if t.Chains[name] = twin; shift != 0 {
 			t.shifts[twin] = shift
 		}
 	}
+	if twins < len(model.Chains) {
+		for name := range model.Chains {
+			if t.Chains[name] == nil {
+				t.own[name] = nil
+			}
+		}
+	}
+	t.model = model
+}
+
+// repeats reports whether a chain is the same as another, and how many lines later.
+func (c *Chain) repeats(twin *Chain) (shift int32, same bool) {
+	if twin == nil || twin.Base != nil || c.Base != nil || len(c.Rules) == 0 || len(twin.Rules) == 0 {
+		return 0, false
+	}
+	shift = c.Rules[0].Line - twin.Rules[0].Line
+	return shift, slices.EqualFunc(c.Rules, twin.Rules, func(a, b Listed) bool {
+		return a.Rule == b.Rule && a.Line == b.Line+shift && a.Handle == b.Handle
+	})
+}
+
+// chain is t.Chains[name]. All nodes look shared chains up in the same map, which
+// therefore stays in the processor's cache.
+func (t *Table) chain(name string) *Chain {
+	if t.model == nil {
+		return t.Chains[name]
+	}
+	if c, differs := t.own[name]; differs {
+		return c
+	}
+	return t.model.Chains[name]
 }

@@ -38,7 +38,7 @@ func (r *Run) spreadIsKnown(c *Chain) bool {
 		s = newSpreader(r.table, c)
 		c.spreader.Store(s)
 	}
-	if s == notSpreading || slices.ContainsFunc(s.callees, func(callee *Chain) bool { return r.table.Chains[callee.Name] != callee }) {
+	if s == notSpreading || slices.ContainsFunc(s.callees, func(callee *Chain) bool { return r.table.chain(callee.Name) != callee }) {
 		return false
 	}
 	key := spreadKey{ipv6: r.Packet.Dst.Addr().Is6(), mark: r.Packet.Mark, connMark: r.Tracking.Entry.Mark}

@@ -33,6 +33,9 @@ type Table struct {
 	// shifts has, for a chain that is another table's too, how many lines later
 	// this table's file has it.
 	shifts map[*Chain]int32
+	// model is the table whose chains this one shares, but for those in own.
+	model *Table
+	own   map[string]*Chain
 }
 
 // NewTable returns an empty table.
@@ -45,6 +48,7 @@ func NewTable(backend packet.Backend, family packet.Family, name string, source 
 // the caller may change. The chain is nil if the table has none of that name.
 func (t *Table) Edit(chain string) (*Table, *Chain) {
 	edited := *t
+	edited.model = nil
 	edited.Chains, edited.Sets = maps.Clone(t.Chains), maps.Clone(t.Sets)
 	old := t.Chains[chain]
 	if old == nil {
@@ -92,8 +96,10 @@ type Chain struct {
 	// Anonymous chains are the bodies of nft's "jump { … }".
 	Anonymous bool
 
-	index    atomic.Pointer[index]
-	spreader atomic.Pointer[spreader]
+	index atomic.Pointer[index]
+	// indifferent says that the chain is known to tell no destinations apart.
+	indifferent atomic.Bool
+	spreader    atomic.Pointer[spreader]
 }
 
 // Listed is a rule at its place in one host's dump.
