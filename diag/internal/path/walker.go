@@ -179,7 +179,7 @@ func (g *guide) Record(step packet.Step) {
 	if hops := g.path.Hops; len(hops) > 0 {
 		last := &hops[len(hops)-1]
 		if last.Steps == nil {
-			last.Steps = make([]packet.Step, 0, 8) // steps are large to copy
+			last.Steps = make([]packet.Step, 0, 4) // steps are large to copy
 		}
 		last.Steps = append(last.Steps, step)
 	}

@@ -1,6 +1,10 @@
 package ruleset
 
-import "github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+import (
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
 
 // indexFrom is the length from which a chain is worth an index.
 const indexFrom = 24
@@ -9,19 +13,27 @@ const indexFrom = 24
 // dispatch chains have one rule for each Service, and each rule names one
 // destination address or port.
 type index struct {
-	byAddr, byPort map[Value][]int32
-	others         []int32
+	// byAddr, byPort and others are the heads of lists that following links up.
+	// All hold positions counted from 1, and 0 ends a list.
+	byAddr    map[uint64]int32
+	byPort    map[uint16]int32
+	others    int32
+	following []int32
 }
 
+// addrKey may be shared by IPv6 addresses; that only makes a list longer.
+func addrKey(v Value) uint64 { return mix(v.Hi) ^ v.Lo }
+
 func newIndex(rules []Listed) *index {
-	x := &index{byAddr: map[Value][]int32{}, byPort: map[Value][]int32{}}
-	for i, rule := range rules {
+	x := &index{byAddr: map[uint64]int32{}, byPort: map[uint16]int32{}, following: make([]int32, len(rules))}
+	for i, rule := range slices.Backward(rules) {
+		position := int32(i + 1)
 		if addr, ok := rule.requires(DstAddr); ok {
-			x.byAddr[addr] = append(x.byAddr[addr], int32(i))
+			x.following[i], x.byAddr[addrKey(addr)] = x.byAddr[addrKey(addr)], position
 		} else if port, ok := rule.requires(DstPort); ok {
-			x.byPort[port] = append(x.byPort[port], int32(i))
+			x.following[i], x.byPort[uint16(port.Lo)] = x.byPort[uint16(port.Lo)], position
 		} else {
-			x.others = append(x.others, int32(i))
+			x.following[i], x.others = x.others, position
 		}
 	}
 	return x
@@ -40,11 +52,12 @@ func (r *Rule) requires(f Field) (Value, bool) {
 	return Value{}, false
 }
 
-// candidates yields positions in a chain, in order: either all of from..to, or
-// the merge of three sorted lists.
+// candidates yields indexes of a chain's rules, in order: either all of from..to,
+// or the merge of three lists.
 type candidates struct {
-	from, to int
-	lists    [3][]int32
+	from, to  int
+	heads     [3]int32
+	following []int32
 }
 
 // candidates relies on the destination staying the same for the whole chain,
@@ -58,7 +71,7 @@ func (c *Chain) candidates(p *packet.Packet) candidates {
 		x = newIndex(c.Rules)
 		c.index.Store(x)
 	}
-	return candidates{lists: [3][]int32{x.byAddr[Address(p.Dst.Addr())], x.byPort[Number(p.Dst.Port())], x.others}}
+	return candidates{heads: [3]int32{x.byAddr[addrKey(Address(p.Dst.Addr()))], x.byPort[p.Dst.Port()], x.others}, following: x.following}
 }
 
 func (c *candidates) next() (int, bool) {
@@ -66,16 +79,16 @@ func (c *candidates) next() (int, bool) {
 		c.from++
 		return c.from - 1, true
 	}
-	var first *[]int32
-	for i := range c.lists {
-		if list := &c.lists[i]; len(*list) > 0 && (first == nil || (*list)[0] < (*first)[0]) {
-			first = list
+	first := &c.heads[0]
+	for i := range c.heads {
+		if head := &c.heads[i]; *head != 0 && (*first == 0 || *head < *first) {
+			first = head
 		}
 	}
-	if first == nil {
+	if *first == 0 {
 		return 0, false
 	}
-	position := (*first)[0]
-	*first = (*first)[1:]
-	return int(position), true
+	i := int(*first) - 1
+	*first = c.following[i]
+	return i, true
 }

@@ -12,6 +12,7 @@ type Partition struct {
 	Salt  uint64
 	edges []edge
 	count uint64
+	last  *Range
 }
 
 // edge is where the class changes: by delta until Finish, and to it afterwards.
@@ -23,7 +24,15 @@ type edge struct {
 // Add adds the condition "is in one of these ranges". A class is the sum of a
 // random 64-bit number for each condition that holds.
 func (p *Partition) Add(ranges ...Range) {
-	p.count++
+	if p.count++; len(ranges) == 1 {
+		if p.last != nil && ranges[0] == *p.last { // as with thousands of rules for port 80
+			return
+		}
+		if p.last == nil {
+			p.last = new(Range)
+		}
+		*p.last = ranges[0]
+	}
 	id := mix(p.Salt<<32 + p.count)
 	for _, r := range ranges {
 		p.edges = append(p.edges, edge{r.From, id})
