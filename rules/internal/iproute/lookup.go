@@ -2,6 +2,7 @@ package iproute
 
 import (
 	"cmp"
+	"encoding/binary"
 	"net/netip"
 	"slices"
 
@@ -22,7 +23,23 @@ type boundRule struct {
 
 type table struct {
 	lengths4, lengths6 []int // longest first
-	routes             map[netip.Prefix][]*Route
+	// IPv4 has a map of its own for the sake of its short keys.
+	routes4 map[uint64][]*Route
+	routes6 map[netip.Prefix][]*Route
+}
+
+func key4(addr netip.Addr, bits int) uint64 {
+	b := addr.As4()
+	return uint64(binary.BigEndian.Uint32(b[:]))>>(32-bits)<<8 | uint64(bits)
+}
+
+// exactly returns the routes to the network of that length around an address.
+func (t *table) exactly(addr netip.Addr, bits int) []*Route {
+	if addr.Is4() {
+		return t.routes4[key4(addr, bits)]
+	}
+	network, _ := addr.Prefix(bits)
+	return t.routes6[network]
 }
 
 // NewRouter indexes the routes. A family without rules gets the default ones.
@@ -30,7 +47,7 @@ func NewRouter(routes []Route, rules []Rule) *Router {
 	tables := map[string]*table{}
 	named := func(name string) *table {
 		if tables[name] == nil {
-			tables[name] = &table{routes: map[netip.Prefix][]*Route{}}
+			tables[name] = &table{routes4: map[uint64][]*Route{}, routes6: map[netip.Prefix][]*Route{}}
 		}
 		return tables[name]
 	}
@@ -65,9 +82,13 @@ func (t *table) add(r *Route) {
 	if i, found := slices.BinarySearchFunc(*lengths, r.Dst.Bits(), func(a, b int) int { return b - a }); !found {
 		*lengths = slices.Insert(*lengths, i, r.Dst.Bits())
 	}
-	dst := r.Dst.Masked()
-	t.routes[dst] = append(t.routes[dst], r)
-	slices.SortStableFunc(t.routes[dst], func(a, b *Route) int { return cmp.Compare(a.Metric, b.Metric) })
+	same := append(t.exactly(r.Dst.Addr(), r.Dst.Bits()), r)
+	slices.SortStableFunc(same, func(a, b *Route) int { return cmp.Compare(a.Metric, b.Metric) })
+	if r.Dst.Addr().Is4() {
+		t.routes4[key4(r.Dst.Addr(), r.Dst.Bits())] = same
+	} else {
+		t.routes6[r.Dst.Masked()] = same
+	}
 }
 
 func (t *table) lookup(dst netip.Addr, link string) *Route {
@@ -76,8 +97,7 @@ func (t *table) lookup(dst netip.Addr, link string) *Route {
 		lengths = t.lengths6
 	}
 	for _, bits := range lengths {
-		prefix, _ := dst.Prefix(bits)
-		for _, r := range t.routes[prefix] {
+		for _, r := range t.exactly(dst, bits) {
 			if link == "" || r.Type != Unicast || r.Uses(link) {
 				return r
 			}

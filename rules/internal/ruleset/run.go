@@ -37,14 +37,18 @@ type Run struct {
 	// UsedMark is set whenever a rule reads or writes either mark.
 	UsedMark bool
 
-	table  *Table
-	base   *Chain
-	at     cursor
-	entry  int // the position in the base chain
-	budget int
-	doubt  packet.Doubt
-	result Result
-	single [1]packet.Branch
+	table   *Table
+	base    *Chain
+	at      cursor
+	entry   int // the position in the base chain
+	budget  int
+	doubt   packet.Doubt
+	result  Result
+	single  [1]packet.Branch
+	checked struct {
+		spreader *spreader
+		table    *Table
+	}
 }
 
 // cursor is the rule being run.

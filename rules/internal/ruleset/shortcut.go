@@ -38,7 +38,7 @@ func (r *Run) spreadIsKnown(c *Chain) bool {
 		s = newSpreader(r.table, c)
 		c.spreader.Store(s)
 	}
-	if s == notSpreading || slices.ContainsFunc(s.callees, func(callee *Chain) bool { return r.table.chain(callee.Name) != callee }) {
+	if s == notSpreading || !r.hasCallees(s) {
 		return false
 	}
 	key := spreadKey{ipv6: r.Packet.Dst.Addr().Is6(), mark: r.Packet.Mark, connMark: r.Tracking.Entry.Mark}
@@ -53,6 +53,18 @@ func (r *Run) spreadIsKnown(c *Chain) bool {
 	}
 	s.mutex.Unlock()
 	return branches != nil && r.Shortcut.Knows(&r.Packet, r.In, r.Out, branches)
+}
+
+// hasCallees reports whether the spreader's callees are this table's too. The
+// answer is kept, as a Service's clients come one after another.
+func (r *Run) hasCallees(s *spreader) bool {
+	if r.checked.spreader != s || r.checked.table != r.table {
+		if slices.ContainsFunc(s.callees, func(callee *Chain) bool { return r.table.chain(callee.Name) != callee }) {
+			return false
+		}
+		r.checked.spreader, r.checked.table = s, r.table
+	}
+	return true
 }
 
 // maxSpreads bounds what is kept for one chain: its own pods, as clients, each
