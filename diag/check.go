@@ -3,6 +3,7 @@ package diag
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -24,6 +25,11 @@ type CheckOptions struct {
 	WhatIf []string
 	// Ignore are expected findings: ID or ID:NAMESPACE/SERVICE.
 	Ignore []string
+	// ExpectNodes leaves the check undecided if fewer nodes are ready.
+	ExpectNodes int
+	// Probe, if set, makes real TCP connections to the addresses checked, to be
+	// compared with the simulation. A net.Dialer's DialContext will do.
+	Probe func(ctx context.Context, network, address string) (net.Conn, error)
 	// Progress, if set, hears how many entry nodes are done, one call at a time.
 	Progress func(done, total int)
 }
@@ -45,7 +51,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	}
 	surveys := p.surveyAll(ctx, opts.Progress)
 	result := &report.Check{SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes}
-	scope := &cause.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling}
+	scope := &cause.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling, ExpectNodes: opts.ExpectNodes}
 	var suspects []path.Connection
 	var walked []string
 	for i, survey := range surveys {
@@ -61,6 +67,13 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	}
 	if scope.Empty = result.Connections == 0; !scope.Empty && (len(opts.From) == 0 || slices.Contains(opts.From, "external")) {
 		walked = append(walked, outsiderAssumption)
+	}
+	if opts.Probe != nil {
+		probed, err := p.probe(ctx, opts.Probe, scope, result)
+		if err != nil {
+			return nil, err
+		}
+		suspects = append(suspects, probed...)
 	}
 	diagnosis, err := cause.Diagnose(ctx, scope, suspects, ignore)
 	if err != nil {

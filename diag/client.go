@@ -10,6 +10,10 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 )
 
+// ErrNotInInput is wrapped by the error for a Service, node or pod that an option
+// names and the snapshot lacks. A later snapshot may have it.
+var ErrNotInInput = errors.New("the input has no")
+
 const outsiderAssumption = "An outside client has an unused address on the entry node's network."
 
 // parseClient reads a value of --from. For plain "external" the client has no
@@ -39,7 +43,7 @@ func parseClient(c *cluster.Cluster, spec string) (path.Client, error) {
 		if pod := c.Pod(name); pod != nil {
 			return path.PodClient(pod), nil
 		}
-		return path.Client{}, fmt.Errorf("--from %s: the input has no running pod %s", spec, name)
+		return path.Client{}, fmt.Errorf("--from %s: %w running pod %s", spec, ErrNotInInput, name)
 	}
 	return path.Client{}, fmt.Errorf("--from %q: expected external, external:ADDRESS, node:NAME or pod:NAMESPACE/NAME", spec)
 }
@@ -52,7 +56,7 @@ func findNode(c *cluster.Cluster, name string) (*cluster.Node, error) {
 	for _, n := range c.Nodes[:min(len(c.Nodes), 8)] {
 		names = append(names, n.Name)
 	}
-	return nil, fmt.Errorf("the input has no node %q; it has %s", name, strings.Join(names, ", "))
+	return nil, fmt.Errorf("%w node %q; it has %s", ErrNotInInput, name, strings.Join(names, ", "))
 }
 
 // speaks reports whether a client has an address in the family of addr.

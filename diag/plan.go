@@ -130,7 +130,7 @@ func (p *plan) addTargets(opts CheckOptions) error {
 	}
 	for _, spec := range opts.Services {
 		if !matched[spec] {
-			return fmt.Errorf("the input has no Service %q that kube-proxy serves", spec)
+			return fmt.Errorf("%w Service %q that kube-proxy serves", ErrNotInInput, spec)
 		}
 	}
 	return nil

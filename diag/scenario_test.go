@@ -108,11 +108,11 @@ func (f *fixture) requireQuotes(found report.Finding) {
 func TestEveryFindingIsRegisteredDocumentedAndRaised(t *testing.T) {
 	promised := strings.Fields(`address-not-served bridge-netfilter-off conntrack-full conntrack-stale firewalld-blocks forward-drop
 		forwarding-off hairpin-off health-check-blocked hostport-rules-missing hostport-stale incomplete-input load-balancer-pending
-		local-policy mtu-mismatch nested-node network-policy-blocks no-endpoints other-dataplane overlay-blocked overlay-misaddressed
+		local-policy model-wrong mtu-mismatch nested-node network-policy-blocks no-endpoints other-dataplane outside-the-nodes overlay-blocked overlay-misaddressed
 		pod-cidr-mismatch proxy-node-name proxy-rules-missing reply-bypasses-nat reverse-path-drop route-missing rule-blocks
 		source-not-allowed split-backends stale-endpoints target-port-closed traffic-diverted ufw-blocks unexplained vxlan-checksum wrong-address`)
 	raised := map[string]bool{}
-	for _, s := range slices.Concat(ruleFaults, networkFaults, serviceFaults, apiOnlyCases, stockClusters) {
+	for _, s := range slices.Concat(ruleFaults, networkFaults, serviceFaults, apiOnlyCases, stockClusters, probeCases) {
 		for _, line := range s.want {
 			raised[strings.Fields(line)[1]] = true
 		}

@@ -1,6 +1,6 @@
 // Package collect gathers a live cluster's state, or one host's, into a bundle.
-// It only reads, and analyses nothing: diag.Load takes the bundle like any other
-// saved input.
+// It analyses nothing: diag.Load takes the bundle like any other saved input. It
+// creates only what it is asked to, and removes again: temporary pods and a Canary.
 package collect
 
 import (

@@ -16,6 +16,8 @@ type Check struct {
 	Reachability []Reachability `json:"reachability"`
 	// NodesApart are not entered at, because they are not ready for traffic.
 	NodesApart []NodeApart `json:"nodesApart,omitempty"`
+	// Probes are real connections, if any were asked for.
+	Probes []Probe `json:"probes,omitempty"`
 	// Connections counts what was simulated, each with all its branches.
 	Connections int `json:"connections"`
 	// Assumptions say what was filled in for missing input.
@@ -135,6 +137,20 @@ type Result struct {
 	Outcomes Outcomes `json:"outcomes"`
 	// Findings are indexes into Check.Findings of what explains this result.
 	Findings []int `json:"findings,omitempty"`
+}
+
+// Probe sets real TCP connections to one address beside the simulated ones.
+type Probe struct {
+	Service string `json:"service"`
+	// Node is the node whose address it is, if any.
+	Node string `json:"node,omitempty"`
+	// From is the client simulated, spelled as for --from. To is the address dialled.
+	From      string   `json:"from"`
+	To        string   `json:"to"`
+	Predicted Outcomes `json:"predicted"`
+	// Observed is how the handshakes of Tries connections ended.
+	Observed Outcomes `json:"observed"`
+	Tries    int      `json:"tries"`
 }
 
 // Path is one way that a connection can go.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,9 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 			# Everything in the cluster that kubectl uses
 			PROGRAM check
 
+			# Gate the bring-up of a new cluster
+			PROGRAM check --wait 5m --expect-nodes 3 --canary --probe -o junit
+
 			# Everything in a saved snapshot
 			PROGRAM check -f snapshot/
 
@@ -41,14 +45,13 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 
 			# A page to attach to a ticket
 			PROGRAM check -f snapshot/ -o html > report.html`),
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var (
-		from          source
+		g             gate
 		options       diag.CheckOptions
 		allNamespaces bool
 	)
-	from.addFileFlag(cmd)
+	g.addFileFlag(cmd)
 	out := addCheckOutput(cmd)
 	flags := cmd.Flags()
 	flags.StringVarP(&options.Namespace, "namespace", "n", "", "check only this `namespace`")
@@ -58,10 +61,12 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 	addWhatIf(cmd, &options.WhatIf)
 	failOn := addChoice(cmd, "fail-on", "", "the `level` that gives exit status 1", []string{"error", "warning", "never"})
 	flags.StringSliceVar(&options.Ignore, "ignore", nil, "expect this `finding`, as ID or ID:NS/SERVICE; repeatable")
-	from.addClusterFlags(cmd)
-	complete(cmd, "namespace", cobra.NoFileCompletions)
-	complete(cmd, "node", cobra.NoFileCompletions)
-	complete(cmd, "from", completeClients)
+	flags.IntVar(&options.ExpectNodes, "expect-nodes", 0, "do not pass with fewer than this `number` of ready nodes")
+	g.addGateFlags(cmd)
+	cmd.ValidArgsFunction = g.completeServices
+	complete(cmd, "namespace", g.completeNames("Namespace"))
+	complete(cmd, "node", g.completeNames("Node"))
+	complete(cmd, "from", g.completeClients)
 	complete(cmd, "ignore", completeFindingIDs)
 
 	cmd.RunE = func(cmd *cobra.Command, services []string) error {
@@ -69,18 +74,14 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 		if allNamespaces {
 			options.Namespace = ""
 		}
-		from.options.Nodes, from.options.Services, from.options.Namespace = options.Nodes, services, options.Namespace
-		snapshot, err := from.load(cmd.Context(), a, options.From)
-		if snapshot == nil {
+		g.options.Nodes, g.options.Services, g.options.Namespace = options.Nodes, services, options.Namespace
+		g.failOn = failingSeverities[failOn.String()]
+		result, err := g.run(cmd.Context(), a, options)
+		if result == nil {
 			return err
 		}
-		result, err := a.check(cmd.Context(), snapshot, options)
-		if err != nil {
-			return err
-		}
-		severities := failingSeverities[failOn.String()]
-		a.status = result.Status(severities...)
-		return out.write(a, result, severities...)
+		a.status = result.Status(g.failOn...)
+		return errors.Join(err, out.write(a, result, g.failOn...))
 	}
 	return cmd
 }

@@ -50,8 +50,8 @@ Exit status: 0 saved; 2 unusable call, or no cluster; 3 saved, but with gaps.`,
 	flags.StringVarP(&c.options.Namespace, "namespace", "n", "", "the `namespace` to list, if you may not list all")
 	c.addFileFlag(cmd)
 	c.live.addFlags(cmd)
-	complete(cmd, "node", cobra.NoFileCompletions)
-	complete(cmd, "namespace", cobra.NoFileCompletions)
+	complete(cmd, "node", c.completeNames("Node"))
+	complete(cmd, "namespace", c.completeNames("Namespace"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context(), a) }
 	return cmd
 }

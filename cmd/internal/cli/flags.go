@@ -41,9 +41,6 @@ func complete(cmd *cobra.Command, flag string, values cobra.CompletionFunc) {
 
 const clientForms = "external, external:IP, node:NAME, pod:NS/NAME or me"
 
-var completeClients = cobra.FixedCompletions([]string{"external", "me", "node:", "pod:"},
-	cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveNoSpace)
-
 func addWhatIf(cmd *cobra.Command, commands *[]string) {
 	cmd.Flags().StringArrayVar(commands, "what-if", nil, "judge as if this `command` had run on every node, or NODE: COMMAND on one; repeatable")
 	complete(cmd, "what-if", cobra.NoFileCompletions)

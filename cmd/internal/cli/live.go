@@ -24,6 +24,8 @@ type live struct {
 	via         *choice
 	ssh         string
 	yes, dryRun bool
+	// asked keeps --wait from asking about pods in every round.
+	asked bool
 	// flags are those that mean nothing without a cluster.
 	flags *pflag.FlagSet
 }
@@ -98,7 +100,8 @@ func (l *live) collect(ctx context.Context, a *app) (*collect.Bundle, error) {
 	o.AllowPods = func(question string) bool {
 		progress.stop()
 		defer func() { progress = a.startProgress("Starting pods…") }()
-		return l.yes || a.confirm(ctx, question)
+		l.yes, l.asked = l.yes || !l.asked && a.confirm(ctx, question), true
+		return l.yes
 	}
 	var warnings []string
 	o.Warn = func(message string) { warnings = append(warnings, message) }
@@ -123,7 +126,13 @@ func (a *app) withAdvice(err error) error {
 	return err
 }
 
-func (a *app) warn(message string) { fmt.Fprintln(a.Err, "warning:", render.Escape(message)) }
+// warn says each thing once, however often --wait meets it.
+func (a *app) warn(message string) {
+	if !slices.Contains(a.warned, message) {
+		a.warned = append(a.warned, message)
+		fmt.Fprintln(a.Err, "warning:", render.Escape(message))
+	}
+}
 
 // confirm asks at the terminal. Without one, the answer is no.
 func (a *app) confirm(ctx context.Context, question string) bool {

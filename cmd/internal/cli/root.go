@@ -51,13 +51,14 @@ type app struct {
 	program string
 	// status is the exit status, unless the command returns an error.
 	status report.Status
+	warned []string
 }
 
 // Run runs one command, and returns its exit status.
 func Run(ctx context.Context, p Process) int {
 	a := &app{Process: p, program: programName(p)}
 	root := a.rootCommand()
-	root.SetArgs(p.Args[1:])
+	root.SetArgs(commandLine(p.Args))
 	root.SetIn(p.In)
 	root.SetOut(p.Out)
 	root.SetErr(p.Err)

@@ -56,11 +56,22 @@ func (s *source) load(ctx context.Context, a *app, clients []string) (*diag.Snap
 }
 
 func (s *source) loadCluster(ctx context.Context, a *app, clients []string) (*diag.Snapshot, error) {
-	if s.save != "" {
-		if err := collect.CheckPath(s.save, s.force); err != nil {
-			return nil, err
-		}
+	if err := s.prepare(clients); err != nil {
+		return nil, err
 	}
+	bundle, err := s.collect(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	defer bundle.Close()
+	if err := s.keep(bundle); err != nil {
+		return nil, err
+	}
+	return a.read(ctx, bundle, clients)
+}
+
+// prepare sees to it that the clients' nodes are collected, and that the result can be saved.
+func (s *source) prepare(clients []string) error {
 	for _, client := range clients {
 		if node, ok := strings.CutPrefix(client, "node:"); ok && len(s.options.Nodes) > 0 {
 			s.options.Nodes = append(slices.Clip(s.options.Nodes), node)
@@ -68,16 +79,21 @@ func (s *source) loadCluster(ctx context.Context, a *app, clients []string) (*di
 			s.options.Pods = append(s.options.Pods, pod, "default/"+pod)
 		}
 	}
-	bundle, err := s.collect(ctx, a)
-	if err != nil {
-		return nil, err
+	if s.save == "" {
+		return nil
 	}
-	defer bundle.Close()
-	if s.save != "" {
-		if err := bundle.Save(s.save, s.force); err != nil {
-			return nil, err
-		}
+	return collect.CheckPath(s.save, s.force)
+}
+
+func (s *source) keep(bundle *collect.Bundle) error {
+	if s.save == "" {
+		return nil
 	}
+	return bundle.Save(s.save, s.force)
+}
+
+// read loads a bundle. Among the clients, it replaces "me".
+func (a *app) read(ctx context.Context, bundle *collect.Bundle, clients []string) (*diag.Snapshot, error) {
 	for i, client := range clients {
 		if client == "me" {
 			own, err := bundle.OwnAddress()

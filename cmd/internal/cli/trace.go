@@ -23,8 +23,7 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 
 			# From a pod, with every rule met
 			PROGRAM trace worker-1:30080 --from pod:shop/cart-0 -v -f snapshot/`),
-		Args:              arguments(1, 1, "one ADDRESS:PORT, NODE:PORT or URL"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: arguments(1, 1, "one ADDRESS:PORT, NODE:PORT or URL"),
 	}
 	var (
 		from    source
@@ -39,9 +38,10 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 	cmd.Flags().StringSliceVar(&from.options.Nodes, "node", nil, "collect only this `node`, and those of the backends; repeatable")
 	from.addClusterFlags(cmd)
 	from.flags.AddFlag(cmd.Flags().Lookup("node"))
-	complete(cmd, "node", cobra.NoFileCompletions)
-	complete(cmd, "from", completeClients)
-	complete(cmd, "entry", cobra.NoFileCompletions)
+	cmd.ValidArgsFunction = from.completeTarget
+	complete(cmd, "node", from.completeNames("Node"))
+	complete(cmd, "from", from.completeClients)
+	complete(cmd, "entry", from.completeNames("Node"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options.To, options.Protocol = args[0], protocol.String()

@@ -36,8 +36,9 @@ func checkHTML(w io.Writer, c *report.Check, _ Options) error {
 	// A browser hashes a script with its line ends as LF, whatever the checkout had.
 	css, js := strings.ReplaceAll(pageCSS, "\r", ""), strings.ReplaceAll(pageJS, "\r", "")
 	return page.Execute(w, map[string]any{
-		"Check": c, "Verdict": verdict(c), "Matrix": newMatrix(c.Reachability), "NotChecked": notChecked,
-		"CSS": template.CSS(css), "JS": template.JS(js),
+		"Check": c, "Verdict": verdict(c), "Matrix": newMatrix(c.Reachability), "NotChecked": notChecked(c.Probes),
+		"Probes": newProbeTable(c.Probes),
+		"CSS":    template.CSS(css), "JS": template.JS(js),
 		"Policy": fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'", hashSource(css), hashSource(js)),
 	})
 }

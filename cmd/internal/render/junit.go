@@ -55,8 +55,9 @@ func checkJUnit(w io.Writer, c *report.Check, o Options) error {
 		return strings.TrimSpace(p.text.String())
 	}
 	suite := junitSuite{Name: "kubectl-nodeport", Out: text(func(p *page) {
+		p.probes(c.Probes)
 		p.basis(c.Inputs, c.Assumptions, c.Notes)
-		p.closing(verdict(c), nil)
+		p.closing(verdict(c), nil, c.Probes...)
 	})}
 	for _, r := range c.Reachability {
 		var causes []report.Finding

@@ -31,6 +31,7 @@ func checkMarkdown(w io.Writer, c *report.Check, o Options) error {
 	if len(c.NodesApart) > 0 {
 		m.add("**Not entered at:** ", list(apartNames(c.NodesApart), m.limit(10)))
 	}
+	m.probes(c.Probes)
 	for _, f := range c.Findings {
 		m.finding(f)
 	}
@@ -44,7 +45,7 @@ func checkMarkdown(w io.Writer, c *report.Check, o Options) error {
 	basis, more = cut(basis, m.limit(20))
 	m.blocks = append(m.blocks, "- "+strings.Join(mapped(basis, inline), "\n- "))
 	m.more(more, "line")
-	m.add("", notChecked)
+	m.add("", notChecked(c.Probes))
 	_, err := io.WriteString(w, strings.Join(m.blocks, "\n\n")+"\n")
 	return err
 }
@@ -53,18 +54,20 @@ func (m *markdown) reachability(r report.Reachability) {
 	names, policy := portsTitle(r.Ports, m.limit(5))
 	m.add("### ", names)
 	g := newGrid(r.Entries)
-	line := func(label string, cells []string) string {
-		cells = mapped(slices.Insert(cells, 0, label), func(s string) string { return escapeMarkup(cmp.Or(s, "–")) })
-		return "| " + strings.Join(cells, " | ") + " |"
-	}
-	table := []string{line("entry node", mapped(g.Clients, clientName)), "|" + strings.Repeat(" --- |", len(g.Clients)+1)}
 	rows, more := cut(g.Rows, m.limit(30))
-	for _, row := range rows {
-		table = append(table, line(row.Label(m.limit(5)), mapped(row.Cells, phrase.String)))
-	}
-	m.blocks = append(m.blocks, strings.Join(table, "\n"))
+	m.table(slices.Insert(mapped(g.Clients, clientName), 0, "entry node"), mapped(rows, func(row gridRow) []string {
+		return slices.Insert(mapped(row.Cells, phrase.String), 0, row.Label(m.limit(5)))
+	}))
 	m.more(more, "row")
 	m.add("", strings.TrimPrefix(strings.Join(slices.Insert(g.Legend(), 0, policy), " · "), " · "))
+}
+
+func (m *markdown) table(header []string, rows [][]string) {
+	line := func(cells []string) string {
+		return "| " + strings.Join(mapped(cells, func(s string) string { return escapeMarkup(cmp.Or(s, "–")) }), " | ") + " |"
+	}
+	lines := append([]string{line(header), "|" + strings.Repeat(" --- |", len(header))}, mapped(rows, line)...)
+	m.blocks = append(m.blocks, strings.Join(lines, "\n"))
 }
 
 func (m *markdown) finding(f report.Finding) {

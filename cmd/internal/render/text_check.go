@@ -24,9 +24,10 @@ func checkText(w io.Writer, c *report.Check, o Options) error {
 	if len(c.NodesApart) > 0 {
 		p.hanging("Not entered at: ", "  ", p.plain, list(apartNames(c.NodesApart), p.limit(3)))
 	}
+	p.probes(c.Probes)
 	p.findings(c.Findings)
 	p.basis(c.Inputs, c.Assumptions, c.Notes)
-	p.closing(verdict(c), c.Findings)
+	p.closing(verdict(c), c.Findings, c.Probes...)
 	return p.flush(w)
 }
 
@@ -133,8 +134,8 @@ func (p *page) remarks(label, noun string, remarks []string) {
 	}
 }
 
-func (p *page) closing(verdict phrase, findings []report.Finding) {
-	p.prose("", p.faint, notChecked)
+func (p *page) closing(verdict phrase, findings []report.Finding, probes ...report.Probe) {
+	p.prose("", p.faint, notChecked(probes))
 	if len(findings) > 0 {
 		p.prose("", p.faint, "For the long form: `"+p.Program+" explain "+findings[0].ID+"`")
 	}

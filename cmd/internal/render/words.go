@@ -12,8 +12,6 @@ import (
 
 // The wording that all formats share.
 
-const notChecked = "Not checked: firewalls outside the nodes, such as cloud security groups."
-
 // tone is how good a piece of news is. Its values are the HTML's class names.
 type tone string
 

@@ -52,6 +52,7 @@ var (
 	// others need no path, or speak when nothing else does.
 	others = []*Cause{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode, &unexplained, &incompleteInput,
+		&outsideTheNodes, &modelWrong,
 	}
 )
 
@@ -81,6 +82,10 @@ type Scope struct {
 	Entries []*cluster.Node
 	// Empty says that there is no connection to try.
 	Empty bool
+	// ExpectNodes is how many nodes should be ready.
+	ExpectNodes int
+	// Probes are the real connections that were made.
+	Probes []*Probe
 	// AsIfNATed says that the address dialled is unknown, and was replaced by the nodes'.
 	AsIfNATed bool
 }

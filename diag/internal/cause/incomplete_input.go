@@ -62,6 +62,7 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 			}
 		}
 		claims = append(claims, hiddenControllers(s)...)
+		claims = append(claims, missingNodes(s)...)
 		if s.AsIfNATed {
 			claims = append(claims, gap(nil, unknownAddress))
 		}
@@ -138,6 +139,19 @@ func hiddenControllers(s *Scope) (claims []*Claim) {
 		}
 	}
 	return claims
+}
+
+func missingNodes(s *Scope) []*Claim {
+	ready := 0
+	for _, n := range s.Nodes {
+		if n.Apart == "" && !n.Invented {
+			ready++
+		}
+	}
+	if ready >= s.ExpectNodes {
+		return nil
+	}
+	return []*Claim{gap(nil, fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, s.ExpectNodes))}
 }
 
 func unplacedPods() *Claim {

@@ -1,0 +1,33 @@
+package render
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+func TestProbesStandBesideTheirPrediction(t *testing.T) {
+	c := brokenCheck()
+	c.Probes = []report.Probe{
+		{Service: "shop/web", From: "external:10.0.0.9", To: "192.0.2.1:80", Predicted: allOK, Observed: allOK, Tries: 4},
+		{Service: "shop/web", Node: "cp-0", From: "external:10.0.0.9", To: "10.0.0.1:30080", Predicted: allOK, Observed: allTimeout, Tries: 4},
+	}
+	table := `Real connections from 10.0.0.9
+  service    address                 predicted   real
+  shop/web   10.0.0.1:30080 (cp-0)   ✓ works     ✗ times out
+  shop/web   192.0.2.1:80            ✓ works     ✓ works
+`
+	for name, want := range map[string]string{
+		"text": table, "junit": "✓ works     ✗ times out",
+		"markdown": "| ✓ works | ✗ times out |\n",
+		"html":     `<td class="good">✓ works</td><td class="bad">✗ times out</td>`,
+	} {
+		if out := rendered(t, format(name).Check, c, defaults); !strings.Contains(out, want) || strings.Contains(out, notChecked(nil)) {
+			t.Errorf("%s lacks %q, or calls firewalls unchecked:\n%s", name, want, out)
+		}
+	}
+	if out := rendered(t, format("text").Check, c, Options{Width: 50}); !strings.Contains(out, "shop/web at 10.0.0.1:30080 (cp-0): predicted") {
+		t.Errorf("no list on a narrow screen:\n%s", out)
+	}
+}

@@ -1,0 +1,100 @@
+package collect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
+)
+
+// DefaultCanaryImage is the default of Canary.Image.
+const DefaultCanaryImage = "docker.io/library/busybox:1.37"
+
+// maxCanaryPods keeps a canary small in a large cluster.
+const maxCanaryPods = 50
+
+// Canary is a temporary NodePort Service with a small pod on each ready node, so
+// that a new cluster has something to check. The zero value is ready.
+type Canary struct {
+	// Namespace is "default" if it is empty.
+	Namespace string
+	// Image must have BusyBox's httpd.
+	Image string
+	// Lifetime, by default an hour, is when the pods stop by themselves. After
+	// that, the next canary removes what a killed process has left.
+	Lifetime time.Duration
+
+	client  *kube.Client
+	objects *kube.Canary
+}
+
+func (c *Canary) describe() *kube.Canary {
+	if c.objects == nil {
+		c.objects = kube.NewCanary(cmp.Or(c.Namespace, "default"), cmp.Or(c.Image, DefaultCanaryImage), cmp.Or(c.Lifetime, time.Hour))
+	}
+	return c.objects
+}
+
+// Plan says what Start would create.
+func (c *Canary) Plan() (string, error) {
+	objects, err := yaml.Marshal([]any{c.describe().Service, c.describe().Pod("NODE")})
+	return fmt.Sprintf("Would create, and remove again, this Service and this pod on up to %d nodes:\n  %s\n",
+		maxCanaryPods, strings.ReplaceAll(strings.TrimSpace(string(objects)), "\n", "\n  ")), err
+}
+
+// Start creates what is missing, and waits up to Options.NodeTimeout until the pods
+// are the Service's endpoints. It returns the Service's NAMESPACE/NAME. Called
+// again, it extends the canary to nodes that have joined. Whatever it returns,
+// the caller must Remove the canary.
+func (c *Canary) Start(ctx context.Context, o Options) (service string, err error) {
+	client, err := connect(ctx, o)
+	if err != nil {
+		return "", err
+	}
+	c.client = client
+	all, err := client.Nodes(ctx)
+	if err != nil {
+		return "", err
+	}
+	var nodes []string
+	for _, n := range all {
+		if takesCanary(&n) && (len(o.Nodes) == 0 || slices.Contains(o.Nodes, n.Name)) && len(nodes) < maxCanaryPods {
+			nodes = append(nodes, n.Name)
+		}
+	}
+	if len(nodes) == 0 {
+		return "", errors.New("no node is ready to run the canary")
+	}
+	objects := c.describe()
+	if err := client.StartCanary(ctx, objects, nodes, cmp.Or(o.NodeTimeout, DefaultNodeTimeout)); err != nil {
+		return "", fmt.Errorf("the canary has not started: %w", err)
+	}
+	return objects.Service.Namespace + "/" + objects.Service.Name, nil
+}
+
+func takesCanary(n *corev1.Node) bool {
+	return n.DeletionTimestamp == nil && (&node{object: n}).hopeless(Pod) == nil &&
+		slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		})
+}
+
+// Remove deletes what Start created, even if the context is done.
+func (c *Canary) Remove(ctx context.Context) error {
+	if c.client == nil || c.objects == nil {
+		return nil
+	}
+	if err := c.client.RemoveCanary(ctx, c.objects); err != nil {
+		return fmt.Errorf("the canary may be left (%w); this removes it: kubectl delete services,pods -n %s -l %s",
+			err, c.objects.Service.Namespace, c.objects.Selector())
+	}
+	return nil
+}
