@@ -45,6 +45,8 @@ type Dump struct {
 	ipv6    bool
 	// whole says that it shows all of its subject: every table, not one.
 	whole bool
+	// wholeForTCP says that of a list of sockets only UDP's may be missing.
+	wholeForTCP bool
 	// legacyHint is where iptables-nft warns that legacy tables exist.
 	legacyHint packet.Source
 
@@ -78,6 +80,9 @@ const (
 // Sockets returns the sockets that the dump lists. It reports false unless the
 // dump is a whole list of sockets, from which an absence can be told.
 func (d *Dump) Sockets() ([]Socket, bool) { return d.sockets, d.shows == sockets && d.whole }
+
+// ListsAllTCP reports whether the dump has every TCP listener, as ss -lnt prints.
+func (d *Dump) ListsAllTCP() bool { return d.wholeForTCP }
 
 // The parts of a host's state that callers look at.
 type (

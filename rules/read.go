@@ -122,6 +122,7 @@ func readSettings(parse func(string, packet.Source) ([]Setting, []packet.Problem
 
 func readSockets(_ *Reader, l Listing, d *Dump) {
 	d.sockets, d.Problems = kernel.ParseSockets(l.Text, l.Source)
+	d.wholeForTCP = d.whole && strings.Contains(l.Command, " -") && kernel.ListsAllListeners(l.Command+" -u", l.Text)
 	d.whole = d.whole && kernel.ListsAllListeners(l.Command, l.Text)
 }
 

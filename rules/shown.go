@@ -56,7 +56,12 @@ func whatIsShown(dumps []*Dump, tables []*ruleset.Table, complete bool) (s shown
 				f.LegacyHint = cmp.Or(f.LegacyHint, d.legacyHint)
 			}
 		}
-		f.showTables(tables, family, complete || whole[packet.NFTables])
+		// A backend of which there are only fragments may have any other table too.
+		onlyFragments := slices.ContainsFunc(dumps, func(d *Dump) bool {
+			return (d.shows == nftRules || d.shows == iptablesRules && familyIndex(d.ipv6) == i) && !whole[d.backend] && d.backend != packet.IPTables
+		})
+		complete := complete && !onlyFragments
+		f.showTables(tables, family, complete || whole[packet.NFTables] && !onlyFragments)
 		if whole[packet.IPTablesLegacy] || whole[packet.IPTables] && whole[packet.IPTablesNFT] {
 			f.LegacyHint = packet.Source{}
 		}

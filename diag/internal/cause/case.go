@@ -83,9 +83,13 @@ func (c *Case) keep(found *Claim) {
 		traffic  change.Traffic
 		place    packet.Place
 		note     string
+		remedy   Command
 		telling  bool
 	}
 	like := likeness{node: found.Node, note: found.Note, telling: !found.onlyForFix()}
+	if len(found.Remedy) > 0 {
+		like.remedy = found.Remedy[0]
+	}
 	if len(found.Evidence) > 0 {
 		like.evidence = found.Evidence[0]
 	}

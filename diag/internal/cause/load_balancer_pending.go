@@ -29,7 +29,7 @@ The node port works meanwhile, and is checked. A load balancer that has only a h
 	Tell: func(c *Case) (string, []string) {
 		details := []string{"Nothing in this cluster has assigned one; outside a cloud that takes MetalLB or the like."}
 		if port := c.First().Port.NodePort; port != 0 && len(c.Services) == 1 {
-			details[0] += fmt.Sprintf(" Until then, use any node's address with port %d.", port)
+			details[0] += fmt.Sprintf(" Until then, use a node's address with port %d.", port)
 		}
 		return "no load-balancer address has been assigned to " + c.services(), details
 	},

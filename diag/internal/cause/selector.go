@@ -91,6 +91,9 @@ func unreadyReason(pod *corev1.Pod) string {
 			return ": " + status.State.Waiting.Reason
 		}
 	}
+	if pod.Status.Reason != "" {
+		return ": " + pod.Status.Reason
+	}
 	if pod.Status.Phase != corev1.PodRunning && pod.Status.Phase != "" {
 		return ": " + string(pod.Status.Phase)
 	}

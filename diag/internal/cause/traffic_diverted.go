@@ -2,6 +2,7 @@ package cause
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
@@ -33,12 +34,19 @@ Remove the rule, or move one of the two to another port.`,
 			o := owner.Of(a.Host(h.Node), *s)
 			return o != owner.KubeProxy && (o != owner.HostPorts || offer.Proxied())
 		})
+		// The kernel drops what it cannot redirect for want of an address on the link, as on Calico's.
+		if a.endedBy(packet.Dropped) && strings.Contains(strings.ToLower(a.Stop.Text), " redirect") {
+			n, rule = a.Stop.Node, &a.Stop.Step
+		}
 		if rule == nil {
 			return nil
 		}
 		found := claim(report.Error, n, path.Quote(*rule))
 		found.Certain = a.Doubt == nil || a.Doubt.Kind == packet.Outside || a.Doubt.Kind == packet.Sockets
-		found.Note = fmt.Sprintf("It sends them to %s.", rule.Packet.Dst)
+		found.ExplainsEnd, found.Note = true, fmt.Sprintf("It sends them to %s.", rule.Packet.Dst)
+		if rule.Action != packet.DNAT {
+			found.Note = "It redirects them to the node itself."
+		}
 		o := owner.OfChain(rule.Place)
 		if o != owner.Nobody {
 			found.Note += fmt.Sprintf(" The rule is written by %s: move what it publishes to another port.", o)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +32,9 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 		if n.Unnamed && len(names) == 1 && len(s.Nodes) == 1 {
 			name = names[0]
 			c.assume("The dumps are from " + name + ", the only node named.")
+		}
+		if n.Unnamed && name == n.Name {
+			c.assume("The input does not say which node " + name + " is: that name is made from a file's. -f NODE=PATH names it.")
 		}
 		saved[name] = n
 	}
@@ -69,7 +73,7 @@ func (c *Cluster) addNode(name string) *Node {
 func failedToReadRules(n *snapshot.Node) bool {
 	for file := range n.Failed {
 		if strings.HasPrefix(file, "nft") && slices.ContainsFunc(n.Dumps, func(d *rules.Dump) bool {
-			return strings.HasPrefix(string(d.Format), "nft") && len(d.Problems) == 0
+			return strings.HasPrefix(string(d.Format), "nft") && len(d.Problems) == 0 && path.Base(d.Source.File) != file
 		}) {
 			continue
 		}

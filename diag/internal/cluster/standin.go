@@ -48,11 +48,12 @@ func (c *Cluster) addStandIns() error {
 
 func (c *Cluster) blindness(n *Node, ipv6 bool) (b Blindness) {
 	shown := c.Host(n).Shows(ipv6)
-	if !shown.Filter || n.Saved != nil && failedToReadRules(n.Saved) {
+	lost := n.Saved != nil && failedToReadRules(n.Saved)
+	if !shown.Filter || lost {
 		b |= NoFilter
 	}
 	// kube-proxy may be at work in a backend that is not shown.
-	if !shown.NAT || !shown.AllBackends && !n.HasProxyRules(ipv6) {
+	if !shown.NAT || (lost || !shown.AllBackends) && !n.HasProxyRules(ipv6) {
 		b |= NoNAT
 	}
 	if shown.LegacyHint.File != "" {

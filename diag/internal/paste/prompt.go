@@ -28,12 +28,14 @@ var (
 		`(?:cat|tee|vim?|nano|less|e?grep(?: \S+)+) (?:-\w+ |<<\S+ |[|>] ?|sudo |tee )*/\S+|ssh \S+(?:$| sudo | ` + tools + `))`)
 	mention = regexp.MustCompile("[`\"']((?:sudo )?" + tools + "\\b[^`]*?)[`\"'](?:\\W|$)|\\b(ip6?tables[\\w-]*(?: -t \\w+| --?[A-Za-z-]+)*(?: ?\\| ?\\w+)?)")
 
-	harmlessFilter = regexp.MustCompile(`^\s*(?:sudo )?(?:less|more|cat|tee|column|pbcopy|xclip|wl-copy|clip|jq(?: '?\.'?)?\s*$|python3? -m json)`)
-	filterCommand  = regexp.MustCompile(`^(?:[ezf]?grep|rg|head|tail|sed|awk|diff)\b`)
-	configPath     = regexp.MustCompile(`/etc/(?:sysctl|iptables|sysconfig/|nftables|ufw/|firewalld/)|/lib/sysctl\.d/|\bsysctl\.(?:conf|d)\b|\brules\.v[46]\b`)
-	afterCall      = regexp.MustCompile(`(?:[|(#]|\s[\d&]?>).*`)
-	separator      = regexp.MustCompile(`;|&&|\|\|`)
-	sudo           = regexp.MustCompile(`^(?:(?:sudo|doas)(?: -\w+)* |chroot /host |watch(?: -\S+)* )+`)
+	harmlessFilter  = regexp.MustCompile(`^\s*(?:sudo )?(?:less|more|cat|tee|column|pbcopy|xclip|wl-copy|clip|jq(?: '?\.'?)?\s*$|python3? -m json)`)
+	filterCommand   = regexp.MustCompile(`^(?:[ezf]?grep|rg|head|tail|sed|awk|diff)\b`)
+	configPath      = regexp.MustCompile(`/etc/(?:sysctl|iptables|sysconfig/|nftables|ufw/|firewalld/)|/lib/sysctl\.d/|\bsysctl\.(?:conf|d)\b|\brules\.v[46]\b`)
+	afterCall       = regexp.MustCompile(`(?:[|(#]|\s[\d&]?>).*`)
+	remoteCall      = regexp.MustCompile(`\b(?:ssh|exec|debug) `)
+	ansibleArgument = regexp.MustCompile(` -a (?:'([^']*)'|"([^"]*)")`)
+	separator       = regexp.MustCompile(`;|&&|\|\|`)
+	sudo            = regexp.MustCompile(`^(?:(?:sudo|doas)(?: -\w+)* |chroot /host |watch(?: -\S+)* )+`)
 )
 
 // command is a command line, which the output after it belongs to.
@@ -43,6 +45,8 @@ type command struct {
 	host, pod string
 	// otherNamespace says that it ran in some other network namespace.
 	otherNamespace bool
+	// onManyHosts says that it is a loop which runs something on each of several.
+	onManyHosts bool
 }
 
 // parsePrompt reads a line with a shell prompt, or a bare command.
@@ -74,6 +78,12 @@ func newCommand(host, line string) command {
 	var target string
 	switch {
 	case len(words) < 2:
+	case words[0] == "for":
+		c.onManyHosts = remoteCall.MatchString(c.line)
+	case words[0] == "ansible":
+		if m := ansibleArgument.FindStringSubmatch(c.line); m != nil {
+			c.line = m[1] + m[2]
+		}
 	case words[0] == "ssh":
 		target, words = operand(words[1:], "-i", "-p", "-o", "-l", "-J", "-F")
 		c.host = target[strings.IndexByte(target, '@')+1:]

@@ -112,6 +112,7 @@ func Split(text string) ([]Piece, []Skip) {
 
 var (
 	grepNumbers = regexp.MustCompile(`grep (?:-\w+ )*-\w*n`)
+	ansibleHost = regexp.MustCompile(`^([\w.-]+) \| (?:CHANGED|SUCCESS|success) \| rc=0 >>$`)
 	grepNumber  = regexp.MustCompile(`^\d+[:-]`)
 	procFile    = regexp.MustCompile(`^(?:cat /proc/sys/|sysctl -n )(net[\w./-]+)$`)
 )
@@ -137,6 +138,11 @@ func (s *splitter) take(line string) {
 	}
 	defer func() { s.elided = false }()
 	inManifest := s.open != nil && s.open.shape == yamlText && indentOf(line) > s.open.indent
+	if m := ansibleHost.FindStringSubmatch(head); m != nil {
+		s.close()
+		s.command, s.outputs, s.prose = newCommand(m[1], s.command.line), 0, 0
+		return
+	}
 	if command, ok := parsePrompt(head); ok && !inManifest {
 		s.run(command, head)
 		return
@@ -234,7 +240,9 @@ func (s *splitter) run(c command, line string) {
 	if c.host == "" && c.pod == "" {
 		c.host = s.login
 	}
-	if i := strings.IndexAny(c.line, "(#"); i >= 0 {
+	if c.onManyHosts {
+		c.host, s.caption = "", ""
+	} else if i := strings.IndexAny(c.line, "(#"); i >= 0 {
 		s.setCaption(c.line[i:])
 	}
 	s.command, s.outputs, s.prose = c, 0, 0
@@ -302,6 +310,8 @@ func (s *splitter) begin(sh *shape, line string) {
 	case sh.kind != HostState:
 	case sh.instead != "":
 		d.unwanted = "this form is not read; " + sh.instead + " shows the same and more"
+	case c.onManyHosts && hostIn(s.caption) == "":
+		d.unwanted = "this is from a loop over hosts, and nothing says which printed it"
 	case c.otherNamespace:
 		d.unwanted = "this is from another network namespace than the node's"
 	case c.showsConfig(), c.line == "" && configPath.MatchString(s.caption),

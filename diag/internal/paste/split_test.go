@@ -53,6 +53,15 @@ func TestSplit(t *testing.T) {
 		{"label in capitals", "kind: Service\nselector:\nApp: web\n", []Piece{{Kind: YAML, Line: 1, Text: "kind: Service\nselector:\nApp: web\n"}}, nil},
 		{"JSON after ufw", "Status: inactive\n{\"a\": 1}\n", []Piece{{Kind: UFW, Line: 1, Text: "Status: inactive\n"}, {Kind: JSON, Line: 2, Text: "{\"a\": 1}\n"}}, nil},
 		{"ssh", "me@laptop:~$ ssh -i key core@w2 sudo ip route\n" + route, []Piece{{Kind: HostState, Line: 2, Text: route, Command: "ip route", Host: "w2"}}, nil},
+		{"ansible", "$ ansible all -a 'ip r | head'\nw1 | CHANGED | rc=0 >>\n" + route + "w2 | CHANGED | rc=0 >>\n" + route, []Piece{
+			{Kind: HostState, Line: 3, Text: route, Command: "ip r", Host: "w1", Fragment: true},
+			{Kind: HostState, Line: 5, Text: route, Command: "ip r", Host: "w2", Fragment: true},
+		}, nil},
+		{"a loop over hosts", "me@laptop:~$ for n in w1 w2; do ssh $n ip route; done\n" + route + route, nil, []int{2, 3}},
+		{"a loop that names them", "me@laptop:~$ for n in w1 w2; do echo $n; ssh $n ip route; done\nw1\n" + route + "w2\n" + route, []Piece{
+			{Kind: HostState, Line: 3, Text: route, Caption: "w1", Hint: "w1"},
+			{Kind: HostState, Line: 5, Text: route, Caption: "w2", Hint: "w2"},
+		}, nil},
 		{"in a pod", "$ kubectl -n shop exec web-0 -- ss -lnt\nLISTEN 0 128 *:80 *:*\n",
 			[]Piece{{Kind: HostState, Line: 2, Text: "LISTEN 0 128 *:80 *:*\n", Command: "ss -lnt", Pod: "shop/web-0"}}, nil},
 		{"proc file", "$ cat /proc/sys/net/ipv4/conf/flannel.1/rp_filter\n1\n",

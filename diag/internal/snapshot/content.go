@@ -139,7 +139,7 @@ func (c *content) readPaste(text string) {
 	}
 	for _, skip := range skips {
 		if skip.Lost {
-			c.problems = append(c.problems, packet.Problem{Source: c.at(skip.Line), Cause: skip.Cause})
+			c.fail(skip.Line, skip.Cause)
 		} else {
 			c.skip(skip.Line, skip.Cause)
 		}

@@ -104,10 +104,15 @@ func (s *Snapshot) addSockets(pod string, p part) bool {
 		return false
 	}
 	sockets, whole := p.dump.Sockets()
-	if whole {
+	if whole = whole || p.dump.ListsAllTCP() && !slices.ContainsFunc(s.Objects.Services, servesUDP); whole {
 		s.PodSockets[pod] = sockets
 	}
 	return whole
+}
+
+// servesUDP leaves cluster DNS aside, which every cluster has.
+func servesUDP(s *corev1.Service) bool {
+	return s.Name != "kube-dns" && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolUDP })
 }
 
 // podIndex has each pod under NAMESPACE/NAME and under /NAME.
@@ -121,6 +126,23 @@ func podsByName(pods []*corev1.Pod) podIndex {
 	return index
 }
 
+// solePodOf returns the pod that "kubectl exec deploy/NAME" ran in, if only one can be.
+func (index podIndex) solePodOf(workload string) (sole *corev1.Pod) {
+	if workload == "" {
+		return nil
+	}
+	for name, pod := range index {
+		if !strings.HasPrefix(name, workload+"-") {
+			continue
+		}
+		if sole != nil {
+			return nil
+		}
+		sole = pod
+	}
+	return sole
+}
+
 var nodeAgent = regexp.MustCompile(`/(kube-proxy|calico-node|kube-flannel|kube-router|canal|aws-node|node-debugger)-`)
 
 // ownerOf returns the pod whose own network a part shows, if any. What was run
@@ -130,10 +152,13 @@ func (index podIndex) ownerOf(p *part, names *namer) string {
 	if host := p.owner.name; name == "" && index["/"+host] != nil && names.byName(host) == "" {
 		name = "/" + host // a pod's prompt
 	}
-	pod := index[name]
+	pod := cmp.Or(index[name], index.solePodOf(name))
+	if pod != nil {
+		name = pod.Namespace + "/" + pod.Name
+	}
 	switch {
 	case name == "":
-	case name[0] != '/' && p.kind == "ss":
+	case p.pod == name && name[0] != '/' && p.kind == "ss":
 		return name
 	case pod != nil && pod.Spec.NodeName != "" && (pod.Spec.HostNetwork || nodeAgent.MatchString(name)):
 		p.owner = owner{name: pod.Spec.NodeName}
