@@ -85,7 +85,6 @@ func TestACutDumpGivesNoNewErrorAndNeverPasses(t *testing.T) {
 				whole := check(t, f.load(), CheckOptions{})
 				f.write(name, strings.Join(cuts[how](random, strings.Split(f.read(name), "\n"), tool), "\n")+"\n")
 				cut := check(t, f.load(), CheckOptions{})
-				t.Logf("%.600s\n%q", f.read(name), cut.Notes)
 				if cut.Status(report.Error) == report.Passed {
 					t.Errorf("%s is cut, and the check passes", name)
 				}

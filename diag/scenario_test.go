@@ -112,7 +112,7 @@ func TestEveryFindingIsRegisteredDocumentedAndRaised(t *testing.T) {
 		pod-cidr-mismatch proxy-node-name proxy-rules-missing reply-bypasses-nat reverse-path-drop route-missing rule-blocks
 		source-not-allowed split-backends stale-endpoints target-port-closed traffic-diverted ufw-blocks unexplained vxlan-checksum wrong-address`)
 	raised := map[string]bool{}
-	for _, s := range slices.Concat(ruleFaults, networkFaults, serviceFaults, apiOnlyCases, stockClusters, probeCases) {
+	for _, s := range slices.Concat(ruleFaults, networkFaults, serviceFaults, modeFaults, apiOnlyCases, stockClusters, probeCases) {
 		for _, line := range s.want {
 			raised[strings.Fields(line)[1]] = true
 		}

@@ -62,6 +62,9 @@ func whatIsShown(dumps []*Dump, tables []*ruleset.Table, complete bool) (s shown
 		})
 		complete := complete && !onlyFragments
 		f.showTables(tables, family, complete || whole[packet.NFTables] && !onlyFragments)
+		if slices.ContainsFunc(dumps, func(d *Dump) bool { return familyIndex(d.ipv6) == i && !whole[d.backend] && d.startsInUnknownTable() }) {
+			f.Filter = false
+		}
 		if whole[packet.IPTablesLegacy] || whole[packet.IPTables] && whole[packet.IPTablesNFT] {
 			f.LegacyHint = packet.Source{}
 		}
@@ -78,6 +81,12 @@ func whatIsShown(dumps []*Dump, tables []*ruleset.Table, complete bool) (s shown
 	return s
 }
 
+// startsInUnknownTable reports whether rules without a header were taken for a
+// table that follows whole, and so belong to some other.
+func (d *Dump) startsInUnknownTable() bool {
+	return len(d.tables) > 1 && d.tables[0].Partial && slices.ContainsFunc(d.tables[1:], func(t *ruleset.Table) bool { return sameTable(d.tables[0], t) })
+}
+
 // showTables decides on Filter and NAT. A lone iptables-save without one of
 // the two tables may have been run with -t, so it proves nothing of that table.
 func (f *Shown) showTables(tables []*ruleset.Table, family packet.Family, absentIsEmpty bool) {
@@ -89,7 +98,8 @@ func (f *Shown) showTables(tables []*ruleset.Table, family packet.Family, absent
 		}
 		nat, filter := translates(t), t.Name != "nat"
 		if hasGaps(t) {
-			natCut, filterCut = natCut || nat, filterCut || filter
+			// In nft only a chain's first line tells that it is for NAT, and that may be lost.
+			natCut, filterCut = natCut || nat || t.Partial && t.Backend == packet.NFTables, filterCut || filter
 		} else if t.Backend != packet.NFTables {
 			f.NAT, f.Filter = f.NAT || nat, f.Filter || t.Name == "filter"
 		}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -29,7 +31,18 @@ func TestSamplesAreReal(t *testing.T) {
 		t.Fatal(err)
 	}
 	enterDemo(t)
-	for _, page := range []string{"README.md", "docs/output.md"} {
+	recorded := filepath.Join(root, "testdata/recorded")
+	for _, name := range []string{"stale-and-split-drop", "healthy-loadbalancer-routed", "local-1.17-cluster-cidr", "healthy-hostnetwork",
+		"hostnetwork-forward-drop-1.17", "firewalld-restart-hostports-lost"} {
+		bundle, err := os.ReadFile(filepath.Join(recorded, name+".tar.gz"))
+		if err == nil {
+			err = os.WriteFile(name+".tar.gz", bundle, 0o644)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, page := range []string{"README.md", "docs/situations.md", "docs/output.md"} {
 		checkSamples(t, filepath.Join(root, page))
 	}
 }
@@ -47,11 +60,31 @@ func checkSamples(t *testing.T, path string) {
 		}
 		return "```console\n$ kubectl nodeport " + parts[1] + "\n" + stdout + stderr + "```"
 	})
+	requirePage(t, path, want)
+}
+
+func TestFindingsPageIsWhatExplainSays(t *testing.T) {
+	var index, sections strings.Builder
+	for _, topic := range diag.Topics() {
+		fmt.Fprintf(&index, "| [`%s`](#%[1]s) | %s |\n", topic.ID, topic.Title)
+		fmt.Fprintf(&sections, "\n## %s\n\n**%s.**\n\n%s\n", topic.ID, topic.Title, topic.Text)
+	}
+	requirePage(t, "../../../docs/findings.md", "# Findings\n\n"+
+		"`kubectl nodeport explain ID` prints the same text. This page is generated from `diag/internal/cause` by\n"+
+		"`go test ./cmd/internal/cli -run Findings -update`.\n\n| ID | Cause |\n|---|---|\n"+index.String()+sections.String())
+}
+
+func requirePage(t *testing.T, path, want string) {
 	if *update {
 		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 			t.Fatal(err)
 		}
-	} else if diff := cmp.Diff(string(doc), want); diff != "" {
+	}
+	doc, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(doc), want); diff != "" {
 		t.Errorf("%s is out of date; -update rewrites it:\n%s", path, diff)
 	}
 }

@@ -16,7 +16,10 @@ const pathsShown = 4
 
 func traceText(w io.Writer, t *report.Trace, o Options) error {
 	p := newPage(o)
-	title := fmt.Sprintf("%s → %s/%s", t.From, t.To, strings.ToUpper(t.Protocol))
+	title := t.From + " → " + t.To
+	if !strings.Contains(t.To, "://") {
+		title += "/" + strings.ToUpper(t.Protocol)
+	}
 	if t.Service != "" {
 		title += "  (" + t.Service + ")"
 	}

@@ -206,7 +206,7 @@ func simulation(fix *report.Fix) phrase {
 	if fix.Simulated {
 		return phrase{good, "In simulation, this fix removes the failure."}
 	}
-	return phrase{unsure, "This fix was not confirmed in simulation."}
+	return phrase{unsure, "Not simulated: it depends on what the cluster's controllers do next."}
 }
 
 // verdict sums a check up. An error is told as one, whatever the exit status.

@@ -127,8 +127,10 @@ func (a *Attempt) natIsShown(n *cluster.Node) bool {
 
 // lacksInput reports whether more input would say more about the path.
 func (a *Attempt) lacksInput() bool {
-	return len(a.Blind) > 0 || a.Guessed ||
-		a.Outcome == report.Unknown && a.Doubt != nil && slices.Contains([]packet.DoubtKind{packet.MissingRules, packet.LinkName, packet.Sockets}, a.Doubt.Kind)
+	if len(a.Blind) > 0 || a.Guessed {
+		return true
+	}
+	return a.Outcome == report.Unknown && a.Doubt != nil && slices.Contains([]packet.DoubtKind{packet.MissingRules, packet.LinkName, packet.Sockets}, a.Doubt.Kind)
 }
 
 // wantsLocal reports whether the Service's policy for this address is Local.

@@ -20,8 +20,11 @@ kube-proxy deletes such entries when endpoints change, but misses some. This is 
 		for _, n := range s.Entries {
 			for _, flow := range s.Host(n).TrackedFlows() {
 				offer := s.Offer(n, flow.Original.Dst, flow.Original.Protocol)
-				if flow.Original.Protocol != packet.UDP || !offer.Proxied() || !slices.Contains(s.Ports, offer.Port) || !isStale(offer.Port, flow.Reply.Src) ||
-					offer.Kind == cluster.NodePort && offer.Node != n || len(offer.Port.Endpoints) == 0 {
+				if flow.Original.Protocol != packet.UDP || !offer.Proxied() || !slices.Contains(s.Ports, offer.Port) {
+					continue
+				}
+				forAnotherNode := offer.Kind == cluster.NodePort && offer.Node != n
+				if forAnotherNode || len(offer.Port.Endpoints) == 0 || !isStale(offer.Port, flow.Reply.Src) {
 					continue
 				}
 				found := claim(report.Warning, n, quoteSource(flow.Source, flow.Text))

@@ -70,9 +70,11 @@ func gravestFirst(a, b *Case) int {
 }
 
 // mostTellingFirst prefers an outside client: that is the case people come with.
+// Next, it prefers a path that no second fault cuts short.
 func mostTellingFirst(a, b *Claim) int {
 	outside := func(c *Claim) bool { return c.Attempt != nil && c.Conn.From.IsOutside() }
-	return cmp.Or(trueFirst(!a.onlyForFix(), !b.onlyForFix()), trueFirst(outside(a), outside(b)))
+	alone := func(c *Claim) bool { return c.Attempt == nil || !c.metObstacle() }
+	return cmp.Or(trueFirst(!a.onlyForFix(), !b.onlyForFix()), trueFirst(outside(a), outside(b)), trueFirst(alone(a), alone(b)))
 }
 
 func rank(s report.Severity) int {

@@ -108,6 +108,7 @@ func (c *Case) spread(a *Attempt) []string {
 			clients["from a pod elsewhere"] = path.PodClient(pod)
 		}
 	}
+	gets := map[string]string{}
 	rows := []string{fmt.Sprintf("At %s (%s):", conn.To, n.Name)}
 	for _, kind := range []string{"from outside", "from the node", "from a pod there", "from a pod elsewhere"} {
 		var found bool
@@ -126,7 +127,11 @@ func (c *Case) spread(a *Attempt) []string {
 		for _, name := range slices.Sorted(maps.Keys(shares)) {
 			parts = append(parts, fmt.Sprintf("%.0f%% %s", 100*shares[name], name))
 		}
-		rows = append(rows, fmt.Sprintf("  %-21s %s", kind, list(parts)))
+		gets[kind] = list(parts)
+		rows = append(rows, fmt.Sprintf("  %-21s %s", kind, gets[kind]))
+	}
+	if elsewhere := gets["from a pod elsewhere"]; elsewhere == gets["from outside"] && elsewhere != gets["from the node"] {
+		rows = append(rows, "A pod elsewhere is taken for an outside client, as happens when its own node masquerades it.")
 	}
 	return rows
 }

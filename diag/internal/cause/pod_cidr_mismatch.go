@@ -18,10 +18,18 @@ var podCIDRMismatch = Cause{
 Remove the wrong file or delete the bridge, then recreate the node's pods. Calico and Cilium hand out blocks of their own, so pods outside ´podCIDR´ are reported only when connections to them fail.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if a.Stop == nil || a.Stop.Node == nil || a.metObstacle() && !a.failedReversePath() || a.endedBy(packet.PortClosed) {
+		if a.Stop == nil || a.Stop.Node == nil || a.endedBy(packet.PortClosed) {
 			return nil
 		}
-		for _, pod := range []*cluster.Pod{a.PodAt(a.Target.Addr()), a.Conn.From.Pod} {
+		if a.metObstacle() && !a.failedReversePath() {
+			return nil
+		}
+		suspects := []*cluster.Pod{a.PodAt(a.Target.Addr()), a.Conn.From.Pod}
+		// A bridge with another node's block swallows what is meant for that node.
+		if i := slices.IndexFunc(a.Stop.Node.Pods, func(p *cluster.Pod) bool { return p.Link == a.Stop.Out }); i >= 0 && a.Stop.Out != "" {
+			suspects = append(suspects, a.Stop.Node.Pods[i])
+		}
+		for _, pod := range suspects {
 			if found := a.outsideItsBlock(pod); found != nil {
 				return found
 			}
@@ -44,14 +52,24 @@ func (a *Attempt) outsideItsBlock(pod *cluster.Pod) *Claim {
 		return nil
 	}
 	addr := pod.Addr(a.Conn.To.Addr())
+	var peers []*cluster.Node
+	for _, hop := range a.Hops {
+		peers = append(peers, hop.Node)
+	}
+	if backend := a.PodAt(a.Target.Addr()); backend != nil {
+		peers = append(peers, backend.Node)
+	}
 	for _, block := range pod.Node.PodCIDRs() {
 		if block.Addr().Is4() != addr.Is4() || block.Contains(addr) {
 			continue
 		}
-		for _, hop := range a.Hops {
-			h := a.Host(hop.Node)
+		for _, peer := range peers {
+			if peer == pod.Node {
+				continue
+			}
+			h := a.Host(peer)
 			intended, taken := h.RouteTo(block.Addr().Next(), netip.Addr{}), h.RouteTo(addr, netip.Addr{})
-			if hop.Node != pod.Node && intended != nil && intended.Dst == block && (taken == nil || !slices.Equal(taken.Hops, intended.Hops)) {
+			if intended != nil && intended.Dst == block && (taken == nil || !slices.Equal(taken.Hops, intended.Hops)) {
 				found := claim(report.Error, pod.Node, quoteObject(a.Cluster, pod.Node.Object, "Node "+pod.Node.Name+": podCIDR "+block.String()))
 				found.Note = fmt.Sprintf("%s has %s, but other nodes route only %s to %s.", pod, addr, block, pod.Node.Name)
 				return found

@@ -33,8 +33,9 @@ kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin
 			return slices.ContainsFunc(a.Hops, func(h path.Hop) bool { return h.Node == n && h.Kind == kind })
 		}
 		// The reply got to the client's side, or was refused as part of no connection.
-		astray := a.endedBy(path.Stray) || a.Stop.Node == a.Conn.From.Node && a.Backend != nil && a.Backend.Node != a.Stop.Node ||
-			a.endedByRule() && strings.Contains(strings.ToUpper(a.Stop.Text), "INVALID")
+		atClientsNode := a.Stop.Node == a.Conn.From.Node && a.Backend != nil && a.Backend.Node != a.Stop.Node
+		invalid := a.endedByRule() && strings.Contains(strings.ToUpper(a.Stop.Text), "INVALID")
+		astray := a.endedBy(path.Stray) || atClientsNode || invalid
 		if snat != nil || visited(at, packet.Reply) || !astray || !a.natIsShown(at) {
 			return nil
 		}

@@ -43,6 +43,9 @@ Loose mode (2) asks only that some route back exists. The larger of the link's v
 }
 
 func (a *Attempt) failedReversePath() bool {
-	return a.endedBy(packet.ReversePath) ||
-		a.endedByRule() && (strings.Contains(a.Stop.Text, "-m rpfilter") || strings.Contains(a.Stop.Text, "fib saddr") && strings.Contains(a.Stop.Text, "iif oif"))
+	if !a.endedByRule() {
+		return a.endedBy(packet.ReversePath)
+	}
+	rule := a.Stop.Text
+	return strings.Contains(rule, "-m rpfilter") || strings.Contains(rule, "fib saddr") && strings.Contains(rule, "iif oif")
 }

@@ -41,7 +41,12 @@ The network plugin's agent writes these routes, or BGP does for Calico and kube-
 			return fmt.Sprintf("the tunnel %s on %s is down or gone, and the routes to other nodes' pods with it", c.Variant, c.nodes()),
 				[]string{"The network plugin sets it up when its pod starts."}
 		}
-		return fmt.Sprintf("%s no working route to %s", c.nodesDo("has", "have"), list(c.allNotes())), []string{sentence(c.First().Stop.String())}
+		s := c.First().Stop
+		details := []string{sentence(s.String())}
+		if l := c.Host(s.Node).Link(s.Out); s.Action == packet.NoNeighbour && l != nil && l.Kind == "bridge" && c.FacesPods(s.Node, l) {
+			details = append(details, "The network of the bridge "+l.Name+" overlaps those pods' addresses: give it another.")
+		}
+		return fmt.Sprintf("%s no working route to %s", c.nodesDo("has", "have"), list(c.allNotes())), details
 	},
 	Mend: func(c *Case) []Remedy {
 		if c.Variant != "" {

@@ -22,9 +22,10 @@ The ranges do not guard the node port or the cluster IP. To check for a client t
 			return nil
 		}
 		s, src := a.Conn.Offer.Port.Service, a.Stop.Packet.Src.Addr()
-		listed := s.Object != nil && !a.Objects.Partial[s.Object]
-		if slices.ContainsFunc(s.SourceRanges, func(r netip.Prefix) bool { return r.Contains(src) }) ||
-			len(s.SourceRanges) == 0 && (listed || !strings.Contains(a.Stop.Text, "not accepted by KUBE-FW")) {
+		admitted := slices.ContainsFunc(s.SourceRanges, func(r netip.Prefix) bool { return r.Contains(src) })
+		// Where the Service is not shown whole, kube-proxy's comment tells of ranges.
+		hidden := (s.Object == nil || a.Objects.Partial[s.Object]) && strings.Contains(a.Stop.Text, "not accepted by KUBE-FW")
+		if admitted || len(s.SourceRanges) == 0 && !hidden {
 			return nil
 		}
 		return claim(report.Info, nil, a.quoteStop()).certain().as(fmt.Sprint(s.SourceRanges))

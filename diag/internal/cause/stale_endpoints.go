@@ -90,14 +90,14 @@ func isStale(p *cluster.Port, to netip.AddrPort) bool {
 
 func staleRule(c *cluster.Cluster, n *cluster.Node, p *cluster.Port, rule packet.Step, to netip.AddrPort) *Claim {
 	found := claim(report.Error, n, path.Quote(rule)).certain()
-	found.Port, found.Note = p, fmt.Sprintf("They send %s to %s; the API lists %s.", p.Service, to, endpointList(p))
+	found.Port, found.Note = p, fmt.Sprintf("They send %s to what is no endpoint; the API lists %s.", p.Service, endpointList(p))
 	switch e, other := p.Endpoint(to), c.PodAt(to.Addr()); {
 	case e != nil && e.Gone:
 		found.Note = fmt.Sprintf("They send %s to %s, which no pod in the list has.", p.Service, to)
 	case e != nil:
 		found.Note = fmt.Sprintf("They send %s to %s, which the API lists as not ready.", p.Service, to)
 	case other != nil && other.Name != "" && !slices.ContainsFunc(p.Endpoints, func(e cluster.Endpoint) bool { return e.Pod == other }):
-		found.Note += fmt.Sprintf(" That address is now %s's.", other)
+		found.Note += fmt.Sprintf(" %s is now the address of %s.", to.Addr(), other)
 	}
 	return found
 }

@@ -29,11 +29,13 @@ Any other pair is refused or times out, in a cluster that is perfectly sound. Th
 		offer, to := a.Conn.Offer, a.Conn.To
 		outsideToClusterIP := offer.Kind == cluster.ClusterIP && a.Conn.From.IsOutside() && a.Conn.Entry == nil
 		ours := offer.Node != nil || a.ServiceAt(to.Addr()).Port != nil
-		if a.Reading == report.OK || !outsideToClusterIP && (offer.Kind != cluster.Nothing || !ours) {
+		unoffered := ours && offer.Kind == cluster.Nothing
+		if a.Reading == report.OK || !outsideToClusterIP && !unoffered {
 			return nil
 		}
 		ports := meantPorts(a)
-		if len(ports) == 0 && len(hostPortPods(a)) == 0 && (!a.Objects.Listed["Service"] || !a.endedBy(packet.PortClosed)) {
+		surelyNothing := a.Objects.Listed["Service"] && a.endedBy(packet.PortClosed)
+		if len(ports) == 0 && len(hostPortPods(a)) == 0 && !surelyNothing {
 			return nil
 		}
 		found := claim(report.Error, nil).certain()

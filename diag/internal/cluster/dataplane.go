@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
@@ -21,17 +19,22 @@ type Dataplane struct {
 	Agent   *Pod
 }
 
+// dataplanes has, for each, the link and the prefixes of pod names that give it away.
 var dataplanes = []struct {
-	name          string
-	links, agents []string
-	command       []string
+	name, link      string
+	agents, command []string
 }{
-	{"Cilium (eBPF)", []string{"cilium_host"}, []string{"cilium-", "anetd-"}, []string{"cilium-dbg", "service", "list"}},
-	{"Calico (eBPF)", []string{"bpfin.cali"}, []string{"calico-node"}, []string{"calico-node", "-bpf", "nat", "dump"}},
-	{"OVN-Kubernetes (Open vSwitch)", []string{"ovn-k8s-mp0"}, []string{"ovnkube-node"}, []string{"ovn-nbctl", "lb-list"}},
-	{"Kube-OVN (Open vSwitch)", []string{"ovn0"}, []string{"kube-ovn-cni", "ovs-ovn"}, []string{"ovs-vsctl", "show"}},
-	{"Antrea (Open vSwitch)", []string{"antrea-gw0"}, []string{"antrea-agent"}, []string{"antctl", "get", "ovsflows"}},
+	{cilium, "cilium_host", []string{"cilium-", "anetd-"}, []string{"cilium-dbg", "service", "list"}},
+	{calicoBPF, "bpfin.cali", []string{"calico-node"}, []string{"calico-node", "-bpf", "nat", "dump"}},
+	{"OVN-Kubernetes (Open vSwitch)", "ovn-k8s-mp0", []string{"ovnkube-node"}, []string{"ovn-nbctl", "lb-list"}},
+	{"Kube-OVN (Open vSwitch)", "ovn0", []string{"kube-ovn-cni", "ovs-ovn"}, []string{"ovs-vsctl", "show"}},
+	{"Antrea (Open vSwitch)", "antrea-gw0", []string{"antrea-agent"}, []string{"antctl", "get", "ovsflows"}},
 }
+
+const (
+	cilium    = "Cilium (eBPF)"
+	calicoBPF = "Calico (eBPF)"
+)
 
 func (c *Cluster) detectDataplanes() {
 	withoutKubeProxy := c.Objects.Listed["Pod"] && c.RunsPod(nil, "kube-proxy") == nil
@@ -44,12 +47,12 @@ func (c *Cluster) detectDataplanes() {
 		h := c.Host(n)
 		for _, known := range dataplanes {
 			found := &Dataplane{Name: known.name, Command: known.command, Agent: c.RunsPod(n, known.agents...)}
-			switch i := slices.IndexFunc(known.links, func(name string) bool { return h.Link(name) != nil }); {
-			case i >= 0:
-				found.Sign, found.Source = "it has the link "+known.links[i], h.Link(known.links[i]).Source
-			case found.Agent != nil && (known.agents[0] != "calico-node" || withoutKubeProxy && lacksProxyRules(n, h)):
+			switch {
+			case h.Link(known.link) != nil:
+				found.Sign, found.Source = "it has the link "+known.link, h.Link(known.link).Source
+			case found.Agent != nil && (known.name != calicoBPF || withoutKubeProxy && lacksProxyRules(n, h)):
 				found.Sign, found.Source = "it runs "+found.Agent.String(), c.Objects.Sources[found.Agent.Object]
-			case known.agents[0] == "cilium-" && len(h.Chains(isCiliumChain)) > 0:
+			case known.name == cilium && len(h.Chains(isCiliumChain)) > 0:
 				found.Sign, found.Source = "it has Cilium's chains", h.Chains(isCiliumChain)[0].Policy.Source
 			default:
 				continue

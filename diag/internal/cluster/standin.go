@@ -56,6 +56,9 @@ func (c *Cluster) blindness(n *Node, ipv6 bool) (b Blindness) {
 	if !shown.NAT || (lost || !shown.AllBackends) && !n.HasProxyRules(ipv6) {
 		b |= NoNAT
 	}
+	if lost && n.usesIPVS() { // its masquerading is in the rules
+		b |= NoNAT
+	}
 	if shown.LegacyHint.File != "" {
 		b |= NoLegacy
 	}
@@ -63,6 +66,10 @@ func (c *Cluster) blindness(n *Node, ipv6 bool) (b Blindness) {
 		b |= NoPolicyRule
 	}
 	return b
+}
+
+func (n *Node) usesIPVS() bool {
+	return slices.ContainsFunc(n.Mappings(), func(m rules.Mapping) bool { return m.Rule.Place.Table == "" })
 }
 
 // proxyStandIn writes what kube-proxy, the portmap plugin and the pod network's
@@ -75,7 +82,7 @@ func (c *Cluster) proxyStandIn(n *Node, like netip.Addr) string {
 			w.pods = p
 		}
 	}
-	usesIPVS := slices.ContainsFunc(n.Mappings(), func(m rules.Mapping) bool { return m.Rule.Place.Table == "" })
+	usesIPVS := n.usesIPVS()
 	for _, s := range c.Services {
 		for _, port := range s.Ports {
 			if s.Serves(like) {
