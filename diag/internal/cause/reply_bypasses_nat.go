@@ -3,7 +3,6 @@ package cause
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -23,7 +22,12 @@ kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin
 
 	Claim: func(a *Attempt) *Claim {
 		at, dnat := a.Translation()
-		if at == nil || a.Stop == nil || a.Stop.Kind != packet.Reply || a.Stop.Tunnel != "" {
+		if at == nil || a.Stop == nil || a.Stop.Tunnel != "" {
+			return nil
+		}
+		// Under IPVS a node calls from the Service's own address, which every other node has too.
+		ownAddress := a.endedBy(packet.Martian) && a.Stop.Node != at && a.ServiceAt(a.Source).Port != nil
+		if a.Stop.Kind != packet.Reply && !ownAddress {
 			return nil
 		}
 		_, snat := a.Find(func(h *path.Hop, s *packet.Step) bool {
@@ -35,38 +39,44 @@ kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin
 		// The reply got to the client's side, or was refused as part of no connection.
 		atClientsNode := a.Stop.Node == a.Conn.From.Node && a.Backend != nil && a.Backend.Node != a.Stop.Node
 		invalid := a.endedByRule() && strings.Contains(strings.ToUpper(a.Stop.Text), "INVALID")
-		astray := a.endedBy(path.Stray) || atClientsNode || invalid
+		astray := a.endedBy(path.Stray) || atClientsNode || invalid || ownAddress
 		if snat != nil || visited(at, packet.Reply) || !astray || !a.natIsShown(at) {
 			return nil
 		}
 		found := claim(report.Error, at, path.Quote(*dnat))
 		found.Note = fmt.Sprintf("%s sends the request on with the client's address, %s, so the backend answers straight to it.", at.Name, a.Source)
+		found.Remedy = []Command{a.masquerade(at, dnat)}
 		return found
 	},
 	Tell: func(c *Case) (string, []string) {
 		return fmt.Sprintf("replies of %s bypass %s, which translated the request", c.services(), c.nodes()), []string{c.First().Note,
 			"Check kube-proxy's clusterCIDR and the network plugin's masquerading. The fix masquerades these connections, so backends see the node's address."}
 	},
-	Mend: func(c *Case) []Remedy {
-		return c.each("Mend kube-proxy's or the network plugin's configuration; this rule only bridges the time.", func(found *Claim) []Command {
-			if found.onlyForFix() {
-				return nil
-			}
-			_, dnat := found.Translation()
-			at := packet.Place{Backend: dnat.Place.Backend, Family: dnat.Place.Family}
-			if at.Backend == packet.NFTables || at.Backend == "" {
-				at.Backend = packet.IPTablesNFT
-			}
-			from := cmp.Or(c.PodRange(found.Source), found.networkOf(found.Source))
-			if found.Conn.From.IsOutside() {
-				from = netip.Prefix{} // this client stands for all
-			}
-			rule := func(verb string) string {
-				return line(slices.Concat([]string{path.Tool(at), "-t", "nat", verb, "POSTROUTING"},
-					change.Traffic{Src: from, Protocol: found.Conn.Protocol, State: change.Translated}.IPTables(),
-					[]string{"--ctorigdstport", fmt.Sprint(found.Conn.To.Port()), "-m", "comment", "--comment", change.Tag, "-j", "MASQUERADE"})...)
-			}
-			return []Command{{Node: found.Node, Run: rule("-I"), Undo: rule("-D")}}
-		})
-	},
+	Mend: ownRemedies("Mend kube-proxy's or the network plugin's configuration; this rule only bridges the time."),
+}
+
+// masquerade returns the command that masquerades connections like this one on
+// the node that translates them.
+func (a *Attempt) masquerade(n *cluster.Node, dnat *packet.Step) Command {
+	at := packet.Place{Backend: dnat.Place.Backend, Family: dnat.Place.Family}
+	traffic := change.Traffic{Protocol: a.Conn.Protocol, State: change.Translated}
+	if !a.Conn.From.IsOutside() { // an outside client stands for all
+		traffic.Src = cmp.Or(a.PodRange(a.Source), a.networkOf(a.Source))
+	}
+	dialled := []string{"--ctorigdstport", fmt.Sprint(a.Conn.To.Port())}
+	if backend := dnat.Packet.Dst; at.Backend == "" { // IPVS, whose NAT conntrack does not call DNAT
+		traffic.State, traffic.Ports, dialled = change.AnyState, fmt.Sprint(backend.Port()), nil
+		traffic.Dst = cmp.Or(a.PodRange(backend.Addr()), a.networkOf(backend.Addr()))
+		if backend.Addr().Is6() {
+			at.Family = packet.IPv6
+		}
+	}
+	if at.Backend == packet.NFTables || at.Backend == "" {
+		at.Backend = packet.IPTablesNFT
+	}
+	rule := func(verb string) string {
+		return line(slices.Concat([]string{path.Tool(at), "-t", "nat", verb, "POSTROUTING"}, traffic.IPTables(), dialled,
+			[]string{"-m", "comment", "--comment", change.Tag, "-j", "MASQUERADE"})...)
+	}
+	return Command{Node: n, Run: rule("-I"), Undo: rule("-D")}
 }
