@@ -2,7 +2,6 @@ package cause
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -166,8 +165,7 @@ func blindSpot(c *cluster.Cluster, n *cluster.Node, family int) *Claim {
 		return unplacedPods()
 	case n.Blind[family]&(cluster.NoFilter|cluster.NoNAT) != 0:
 		found := gap(n, needRules)
-		if n.Saved != nil && len(n.Saved.Failed) > 0 {
-			file := slices.Min(slices.Collect(maps.Keys(n.Saved.Failed)))
+		if file := n.LostRules(); file != "" {
 			found.Note = fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
 		}
 		return found

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"net/netip"
 	"path"
 	"slices"
@@ -49,7 +50,7 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 	notes := make([][]string, len(c.Nodes))
 	parallel.Each(len(c.Nodes), func(i int) {
 		if n := c.Nodes[i]; n.Saved != nil {
-			c.hosts[i], notes[i] = rules.NewHost(n.Saved.Dumps, n.Saved.Whole && !failedToReadRules(n.Saved))
+			c.hosts[i], notes[i] = rules.NewHost(n.Saved.Dumps, n.Saved.Whole && n.LostRules() == "")
 			n.own, n.mappings = c.hosts[i], sync.OnceValue(c.hosts[i].Mappings)
 		}
 	})
@@ -68,20 +69,25 @@ func (c *Cluster) addNode(name string) *Node {
 	return n
 }
 
-// failedToReadRules reports whether a file that could have held rules is lost.
-// nft's text and JSON stand in for each other.
-func failedToReadRules(n *snapshot.Node) bool {
-	for file := range n.Failed {
-		if strings.HasPrefix(file, "nft") && slices.ContainsFunc(n.Dumps, func(d *rules.Dump) bool {
+// LostRules returns a file that could have held the node's rules and is lost,
+// or "". nft's text and JSON stand in for each other.
+func (n *Node) LostRules() string {
+	if n.Saved == nil {
+		return ""
+	}
+	for _, file := range slices.Sorted(maps.Keys(n.Saved.Failed)) {
+		if strings.HasPrefix(file, "nft") && slices.ContainsFunc(n.Saved.Dumps, func(d *rules.Dump) bool {
 			return strings.HasPrefix(string(d.Format), "nft") && len(d.Problems) == 0 && path.Base(d.Source.File) != file
 		}) {
 			continue
 		}
-		if strings.Contains(file, "tables") || strings.HasPrefix(file, "nft") || strings.HasPrefix(file, "ipvs") {
-			return true
+		// An image without a shell cannot show IPVS, which is idle if kube-proxy's rules are elsewhere.
+		if strings.Contains(file, "tables") || strings.HasPrefix(file, "nft") ||
+			strings.HasPrefix(file, "ipvs") && !n.HasProxyRules(false) && !n.HasProxyRules(true) {
+			return file
 		}
 	}
-	return false
+	return ""
 }
 
 func (c *Cluster) readStatus(n *Node) {

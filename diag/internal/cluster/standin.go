@@ -48,7 +48,7 @@ func (c *Cluster) addStandIns() error {
 
 func (c *Cluster) blindness(n *Node, ipv6 bool) (b Blindness) {
 	shown := c.Host(n).Shows(ipv6)
-	lost := n.Saved != nil && failedToReadRules(n.Saved)
+	lost := n.LostRules() != ""
 	if !shown.Filter || lost {
 		b |= NoFilter
 	}

@@ -54,6 +54,11 @@ func iptablesLegacy(tool, symbol, tableNames string) subject {
 	}}
 }
 
+const (
+	ipvsSymbol = "register_ip_vs_scheduler"
+	ipsetFile  = "ipset-save.txt"
+)
+
 // listeners picks the headers, and the sockets without a peer, from /proc/net/tcp and udp.
 const listeners = `-E "local_address|:0000 0[A7] "`
 
@@ -68,8 +73,8 @@ var subjects = []subject{
 		run("nft-ruleset.txt", "nft list ruleset"),
 		{file: "nft-ruleset.json", native: netlink.Ruleset},
 	}},
-	{symbol: "ip_set_type_register", sources: []source{run("ipset-save.txt", "ipset save")}},
-	{symbol: "register_ip_vs_scheduler", rules: true, sources: []source{
+	{symbol: "ip_set_type_register", sources: []source{run(ipsetFile, "ipset save")}},
+	{symbol: ipvsSymbol, sources: []source{
 		run("ipvsadm-save.txt", "ipvsadm -S -n"),
 		run("ipvsadm-save.txt", "cat /proc/net/ip_vs"),
 	}},

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -108,7 +109,7 @@ func Read(ctx context.Context, folder *bundle.Folder, node string, places ...Pla
 		}
 		if err != nil {
 			fmt.Fprintf(&failures, "%s: %s\n", s.sources[0].file, OneLine(err.Error()))
-			if s.rules && r.HasRules {
+			if r.HasRules && (s.rules || s.symbol == ipvsSymbol && r.proxyUsesIPVS()) {
 				r.HasRules, r.Error = false, s.sources[0].file+": "+OneLine(err.Error())
 			}
 		}
@@ -130,6 +131,12 @@ func Unread(folder *bundle.Folder, node string, why error) (Result, error) {
 		fmt.Fprintf(&failures, "%s: %s\n", s.sources[0].file, result.Error)
 	}
 	return result, folder.WriteText(path.Join("nodes", node, bundle.ErrorsFile), failures.String())
+}
+
+// proxyUsesIPVS goes by a set that kube-proxy makes only in that mode.
+func (r *reading) proxyUsesIPVS() bool {
+	sets, _ := fs.ReadFile(r.folder.FS(), r.path(ipsetFile)) // without it, there is no sign
+	return bytes.Contains(sets, []byte("KUBE-CLUSTER-IP"))
 }
 
 func (r *reading) path(file string) string { return path.Join("nodes", r.Name, file) }

@@ -19,30 +19,39 @@ type Stream func(ctx context.Context, argv []string, stdin io.Reader, stdout, st
 
 // Remote returns a Runner that feeds all commands to one shell, or, where there
 // is no shell, starts each by itself. It connects on first use.
-func Remote(stream Stream) Runner { return &remote{stream: stream} }
+func Remote(stream Stream) Runner { return &remote{stream: stream, missing: map[string]bool{}} }
 
 type remote struct {
 	stream  Stream
 	session *session
-	noShell bool
+	// missing are the programs that could not be started. Each try costs a connection.
+	missing map[string]bool
 }
 
 func (r *remote) Run(ctx context.Context, argv []string, stdout io.Writer) (err error) {
-	if r.session == nil && !r.noShell {
+	if r.session == nil && !r.missing["sh"] {
 		r.session, err = openSession(ctx, r.stream)
-		exit, _ := errors.AsType[*ExitError](err)
-		if r.noShell = exit != nil && exit.Status == StatusNotFound; err != nil && !r.noShell {
+		if r.missing["sh"] = notFound(err); err != nil && !notFound(err) {
 			return errors.New(err.Error()) // a shell that failed, not a command
 		}
 	}
-	if r.noShell {
-		return r.runTwice(ctx, argv, stdout)
+	if r.missing[argv[0]] {
+		return &ExitError{Status: StatusNotFound}
+	} else if r.missing["sh"] {
+		err = r.runTwice(ctx, argv, stdout)
+		r.missing[argv[0]] = notFound(err)
+		return err
 	}
 	err = r.session.run(argv, stdout)
 	if _, failed := errors.AsType[*ExitError](err); err != nil && !failed {
 		r.Close()
 	}
 	return err
+}
+
+func notFound(err error) bool {
+	exit, failed := errors.AsType[*ExitError](err)
+	return failed && exit.Status == StatusNotFound
 }
 
 // runTwice is the proof of wholeness without a shell. Exec can drop the end of

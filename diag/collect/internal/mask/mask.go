@@ -102,7 +102,7 @@ var (
 	serverName = regexp.MustCompile(`https?://[a-zA-Z][a-zA-Z0-9.-]*`)
 	jsonField  = regexp.MustCompile(`("(?:apiVersion|kind|kernelVersion|command|file)":\s*)?"(?:[^"\\]|\\.)*"(:?)`)
 	// freeText is where a dump has names: comments, and kube-proxy's nft chains.
-	freeText = regexp.MustCompile(`(comment"?:? ?|-[A-Z0-9]{8}-)("(?:[^"\\]|\\.)*"|[^\s",]+)|/\* .*? \*/`)
+	freeText = regexp.MustCompile(`(comment"?:? ?|-[A-Z0-9]{8}-)("(?:[^"\\]|\\.)*"|[^\s",-][^\s",]*)|/\* .*? \*/`)
 )
 
 // JSON masks the values of API objects, or of a manifest.
@@ -120,10 +120,13 @@ func (m *Masker) JSON(text string) string {
 func (m *Masker) Dump(text string) string {
 	var masked strings.Builder
 	for line := range strings.Lines(text) {
-		masked.WriteString(m.addressesIn(freeText.ReplaceAllStringFunc(line, func(free string) string {
-			lead := freeText.FindStringSubmatch(free)[1]
-			return lead + m.comment(free[len(lead):])
-		})))
+		if strings.Contains(line, "comment") || strings.Contains(line, "/") {
+			line = freeText.ReplaceAllStringFunc(line, func(free string) string {
+				lead := freeText.FindStringSubmatch(free)[1]
+				return lead + m.comment(free[len(lead):])
+			})
+		}
+		masked.WriteString(m.addressesIn(line))
 	}
 	return masked.String()
 }

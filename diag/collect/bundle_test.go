@@ -1,0 +1,123 @@
+package collect
+
+import (
+	"flag"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+func check(t *testing.T, input diag.Input) *report.Check {
+	t.Helper()
+	s, err := diag.Load(t.Context(), input)
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := diag.Check(t.Context(), s, diag.CheckOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+// outline is what masking must leave alone.
+func outline(result *report.Check) (lines []string) {
+	for _, f := range result.Findings {
+		lines = append(lines, fmt.Sprint(f.Severity, " ", f.ID, " ", len(f.Nodes), len(f.Services)))
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func TestBundlesOfEveryVersionOpenWhole(t *testing.T) {
+	for _, name := range []string{"v1-exec.tar.gz", "v1-pod.tar.gz"} {
+		result := check(t, diag.Input{Path: "../../testdata/bundles/" + name})
+		if got := outline(result); !slices.Equal(got, []string{"error forward-drop 1 1"}) || len(result.Notes) > 0 {
+			t.Errorf("%s: findings %q, notes %q", name, got, result.Notes)
+		}
+	}
+}
+
+func TestNewerBundleIsRefused(t *testing.T) {
+	_, err := diag.Load(t.Context(), diag.Input{FS: fstest.MapFS{
+		"manifest.json":              {Data: []byte(`{"bundleFormatVersion": 2, "nodes": "different now"}`)},
+		"nodes/w1/iptables-save.txt": {Data: []byte("*filter\n:FORWARD DROP [0:0]\nCOMMIT\n")},
+	}})
+	const want = "manifest.json: the bundle has format version 2, and this build knows up to 1: upgrade kubectl-nodeport to read it"
+	if err == nil || err.Error() != want {
+		t.Errorf("got %v", err)
+	}
+}
+
+func masked(t *testing.T, inputs ...diag.Input) *Bundle {
+	t.Helper()
+	b, err := Saved(t.Context(), Options{}, inputs...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { b.Close() })
+	if err := b.Mask(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+var everyRecording = flag.Bool("all", false, "mask every recording, not one in five")
+
+func TestMaskKeepsTheFindings(t *testing.T) {
+	paths, _ := filepath.Glob("../../testdata/*/*.tar.gz")
+	if len(paths) == 0 {
+		t.Fatal("there are no recordings")
+	}
+	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.Contains(path, ".fixed.") })
+	for i, path := range paths {
+		if i%5 != 0 && !*everyRecording {
+			continue
+		}
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			input := diag.Input{Path: path}
+			if diff := cmp.Diff(outline(check(t, input)), outline(check(t, masked(t, input).Input()))); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestMaskLeavesNothingPrivateInSavedInput(t *testing.T) {
+	const objects = `apiVersion: v1
+kind: Service
+metadata: {name: nat, namespace: acme, annotations: {key: hunter2}}
+spec: {selector: {app: payroll}, externalIPs: [93.184.216.34]}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: key}
+stringData: {key: hunter2}
+`
+	const paste = `root@alpha:~# iptables-save
+*nat
+:PREROUTING ACCEPT [0:0]
+-A PREROUTING -d 93.184.216.34/32 -m comment --comment "acme/bygone:http external IP" -j ACCEPT
+COMMIT
+`
+	all := contents(t, masked(t, diag.Input{FS: fstest.MapFS{
+		"objects.yaml": {Data: []byte(objects)}, "alpha.txt": {Data: []byte(paste)}, "notes.txt": {Data: []byte("the password is hunter2")},
+	}}))
+	for _, private := range []string{"hunter2", "acme", "payroll", "bygone", "alpha", "93.184.216"} {
+		if strings.Contains(all, private) {
+			t.Errorf("%s is still in:\n%s", private, all)
+		}
+	}
+	if !strings.Contains(all, "\n*nat\n") {
+		t.Errorf("a keyword was taken for a name:\n%s", all)
+	}
+}

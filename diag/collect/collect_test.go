@@ -1,0 +1,152 @@
+package collect
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
+)
+
+// api answers each request for a resource with the next of its answers, the
+// last of them for ever: a status, or the rest of a list after `"items": [`.
+type api map[string][]any
+
+func (a api) collect(t *testing.T, o Options) (*Bundle, *snapshot.Snapshot) {
+	t.Helper()
+	var mu sync.Mutex
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		w.Header().Set("Content-Type", "application/json")
+		key, answer := path.Base(r.URL.Path)+r.URL.Query().Get("continue"), any("]")
+		if answers := a[key]; len(answers) > 0 {
+			answer, a[key] = answers[0], answers[min(1, len(answers)-1):]
+		}
+		if status, failed := answer.(int); failed {
+			w.WriteHeader(status)
+			reason := map[int]string{403: "Forbidden", 404: "NotFound", 410: "Expired"}[status]
+			fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "reason": %q, "message": "no %s"}`, status, reason, key)
+		} else {
+			fmt.Fprintf(w, `{"items": [%s}`, answer)
+		}
+	}))
+	defer server.Close()
+	o.Config = &rest.Config{Host: server.URL}
+	b, err := Cluster(t.Context(), o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { b.Close() })
+	s, err := snapshot.Load(t.Context(), b.Input())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b, s
+}
+
+const oneNode = `{"metadata": {"name": "w1"}}]`
+
+func slice(service, address string) string {
+	return fmt.Sprintf(`{"metadata": {"name": "%s-%s", "namespace": "shop", "labels": {"kubernetes.io/service-name": %[1]q}},
+		"addressType": "IPv4", "endpoints": [{"addresses": [%[2]q]}]}`, service, address)
+}
+
+func TestRolloutIsMarkedAsChanging(t *testing.T) {
+	_, s := api{"nodes": {oneNode}, "endpointslices": {
+		slice("cart", "10.0.0.1") + "," + slice("web", "10.0.0.2") + "]",
+		slice("cart", "10.0.0.1") + "," + slice("web", "10.0.0.3") + "]",
+	}}.collect(t, Options{})
+	if diff := cmp.Diff(map[string]bool{"shop/web": true}, s.Objects.Changing); diff != "" {
+		t.Error(diff)
+	}
+	if got := s.Objects.EndpointSlices; len(got) != 2 || got[1].Endpoints[0].Addresses[0] != "10.0.0.3" {
+		t.Errorf("the slices are not those of the later listing: %v", got)
+	}
+}
+
+func TestGapsAreStated(t *testing.T) {
+	b, s := api{
+		"nodes":           {`{"metadata": {"name": "w0"}}], "metadata": {"continue": "2"}`},
+		"nodes2":          {410, oneNode},
+		"networkpolicies": {403},
+		"endpointslices":  {404},
+		"endpoints":       {`{"metadata": {"name": "web", "namespace": "shop"}, "subsets": [{"addresses": [{"ip": "10.0.0.2"}], "ports": [{"port": 80}]}]}]`},
+		"pods":            {"]", 500},
+	}.collect(t, Options{Via: Exec})
+	want := []string{
+		"the collection is partial: objects of kind Pod could not be listed after the nodes were read: no pods",
+		"objects of kind NetworkPolicy could not be listed: no networkpolicies",
+		"w0, w1 could not be read: " + errNoAgent.Error(),
+	}
+	if diff := cmp.Diff(want, b.Gaps()); diff != "" {
+		t.Error(diff)
+	}
+	if o := s.Objects; len(o.Nodes) != 2 || len(o.EndpointSlices) != 1 || o.Listed["NetworkPolicy"] || !o.Listed["Ingress"] || len(s.Problems) != 2 {
+		t.Errorf("%d nodes, %d slices, listed %v, problems %v", len(o.Nodes), len(o.EndpointSlices), o.Listed, s.Problems)
+	}
+	if n := s.Nodes[1]; n.Whole || n.Failed["iptables-nft-save.txt"] != errNoAgent.Error() {
+		t.Errorf("the unread node is %+v", n)
+	}
+}
+
+func TestOnlyAllowedFieldsAreKept(t *testing.T) {
+	const spec = `{"nodeName": "w1", "volumes": [{"name": "SECRET"}], "containers": [{"name": "web", "ports": [{"containerPort": 80}],
+		"image": "SECRET", "command": ["SECRET"], "args": ["SECRET"], "env": [{"value": "SECRET"}]}]}`
+	const metadata = `"metadata": {"name": "web", "namespace": "shop", "labels": {"app": "web"}, "annotations": {"a": "SECRET"}}`
+	b, s := api{
+		"pods":        {`{` + metadata + `, "spec": ` + spec + `, "status": {"message": "SECRET"}}]`},
+		"deployments": {`{` + metadata + `, "spec": {"replicas": 0, "template": {` + metadata + `, "spec": ` + spec + `}}}]`},
+	}.collect(t, Options{APIOnly: true})
+	if all := contents(t, b); strings.Contains(all, "SECRET") {
+		t.Errorf("the bundle has a secret:\n%s", all)
+	}
+	if w := s.Objects.Workloads[0]; *w.Spec.Replicas != 0 || w.Spec.Template.Labels["app"] != "web" || s.Objects.Pods[0].Spec.Containers[0].Ports[0].ContainerPort != 80 {
+		t.Errorf("something that is needed is lost:\n%s", contents(t, b))
+	}
+}
+
+// contents returns all of a bundle's names and texts.
+func contents(t *testing.T, b *Bundle) string {
+	var all strings.Builder
+	if err := eachFile(b.folder.FS(), func(name string) error {
+		data, err := fs.ReadFile(b.folder.FS(), name)
+		fmt.Fprintf(&all, "%s\n%s\n", name, data)
+		return err
+	}); err != nil {
+		t.Fatal(err)
+	}
+	return all.String()
+}
+
+func TestNoKubeconfig(t *testing.T) {
+	t.Setenv("KUBECONFIG", os.DevNull)
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	t.Setenv("KUBERNETES_MASTER", "")
+	if _, err := Cluster(t.Context(), Options{}); !errors.Is(err, ErrNoCluster) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDocsListEveryCommand(t *testing.T) {
+	doc, err := os.ReadFile("../../docs/collect.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := slices.Concat([]string{"```sh"}, host.Commands(), []string{"```"})
+	if block := strings.Join(want, "\n"); !strings.Contains(string(doc), block) {
+		t.Errorf("docs/collect.md should have:\n%s", block)
+	}
+}

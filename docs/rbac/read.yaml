@@ -1,0 +1,27 @@
+# What every way needs. By itself it is enough for --api-only and --via ssh.
+# Put your own user, group or service account in place of the subject.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubectl-nodeport-read
+rules:
+  - apiGroups: [""]
+    resources: [nodes, namespaces, services, pods]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, networkpolicies]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubectl-nodeport-read
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-nodeport-read}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: nodeport-read}
