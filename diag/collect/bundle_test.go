@@ -46,6 +46,28 @@ func TestBundlesOfEveryVersionOpenWhole(t *testing.T) {
 	}
 }
 
+// Masquerading to the tunnel's address is what sends the reply through the tunnel.
+func TestTunnelsAddressIsKnownWithoutIP(t *testing.T) {
+	const routes = "10.244.2.0/24 via 10.244.2.0 dev flannel.1 onlink\n192.168.77.0/24 dev eth0 src 192.168.77.11\n" +
+		"10.244.1.0/24 dev cni0 src 10.244.1.1\nlocal 10.244.1.0 dev flannel.1 table local\nlocal 192.168.77.11 dev eth0 table local\n"
+	saved := diag.Input{Path: "../../testdata/bundles/v1-exec.tar.gz"}
+	for name, inputs := range map[string][]diag.Input{
+		"/proc/net":   {saved},
+		"local table": {saved, {Node: "node-1", Reader: strings.NewReader(routes)}},
+	} {
+		s, err := diag.Load(t.Context(), inputs...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		result, err := diag.Trace(t.Context(), s, diag.TraceOptions{To: "node-1:30080", WhatIf: []string{
+			"node-2: iptables-nft -P FORWARD ACCEPT", "node-1: iptables-nft -I INPUT -p udp --dport 8472 -j DROP",
+		}})
+		if want := (report.Outcomes{OK: 0.5, Timeout: 0.5}); err != nil || result.Outcomes != want {
+			t.Errorf("%s: got %+v, %v; want %+v", name, result.Outcomes, err, want)
+		}
+	}
+}
+
 func TestNewerBundleIsRefused(t *testing.T) {
 	_, err := diag.Load(t.Context(), diag.Input{FS: fstest.MapFS{
 		"manifest.json":              {Data: []byte(`{"bundleFormatVersion": 2, "nodes": "different now"}`)},

@@ -110,7 +110,11 @@ func (d *networkDraft) link(name, kind string) *rules.Link {
 }
 
 func (d *networkDraft) hold(name, kind string, address netip.Prefix) {
-	if !d.host.Holds(address.Addr()) {
+	// /proc/net shows that an address is the host's own, but not on which link.
+	unplaced := !d.host.Shows(false).Addresses && !slices.ContainsFunc(d.host.Links(), func(l *rules.Link) bool {
+		return slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Addr() == address.Addr() })
+	})
+	if unplaced || !d.host.Holds(address.Addr()) {
 		l := d.link(name, kind)
 		l.Addresses = append(slices.Clone(l.Addresses), rules.Address{Prefix: address, Global: true})
 	}

@@ -77,4 +77,10 @@ func (n *Network) addLinksOfRoutes() {
 			}
 		}
 	}
+	// An address with no network, such as a tunnel's, shows only in the local table.
+	for _, r := range n.Routes {
+		if r.Type == Local && r.Dst.IsSingleIP() && len(r.Hops) == 1 && r.Hops[0].Link != Loopback {
+			hold(link(r.Hops[0].Link), r.Dst, !r.Dst.Addr().IsLinkLocalUnicast())
+		}
+	}
 }

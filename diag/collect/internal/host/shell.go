@@ -191,5 +191,6 @@ func Chrooted(pod Runner) Runner { return chrooted{pod} }
 type chrooted struct{ Runner }
 
 func (c chrooted) Run(ctx context.Context, argv []string, stdout io.Writer) error {
-	return c.Runner.Run(ctx, append([]string{"chroot", "/proc/1/root"}, argv...), stdout)
+	// Given a bare name, BusyBox's chroot would run its own ip, not the host's.
+	return c.Runner.Run(ctx, append([]string{"chroot", "/proc/1/root", "/usr/bin/env"}, argv...), stdout)
 }

@@ -12,18 +12,25 @@ func (t *translation) nat(a attributes) bool {
 	if a.number(unix.NFTA_NAT_FAMILY) == unix.NFPROTO_IPV6 {
 		nat["family"], typ = "ip6", ipv6Address
 	}
-	target := func(name string, first, last uint16, typ *datatype) bool {
-		if !a.has(first) {
-			return true
-		}
-		nat[name] = t.registers[index(a.number(first))].spell(typ)
-		return nat[name] != nil && (!a.has(last) || a.number(last) == a.number(first))
-	}
-	ok := target("addr", unix.NFTA_NAT_REG_ADDR_MIN, unix.NFTA_NAT_REG_ADDR_MAX, typ)
+	ok := t.target(nat, "addr", a, unix.NFTA_NAT_REG_ADDR_MIN, unix.NFTA_NAT_REG_ADDR_MAX, typ)
 	if withPort := len(t.registers[index(a.number(unix.NFTA_NAT_REG_ADDR_MIN))].types) == 2; !withPort { // else one map gives both
-		ok = ok && target("port", unix.NFTA_NAT_REG_PROTO_MIN, unix.NFTA_NAT_REG_PROTO_MAX, port)
+		ok = ok && t.target(nat, "port", a, unix.NFTA_NAT_REG_PROTO_MIN, unix.NFTA_NAT_REG_PROTO_MAX, port)
 	}
 	return ok && t.add(nameOf([]string{"snat", "dnat"}, a.number(unix.NFTA_NAT_TYPE)), nat)
+}
+
+// target sets the address or the port of a translation, unless it is a range.
+func (t *translation) target(nat object, name string, a attributes, first, last uint16, typ *datatype) bool {
+	if !a.has(first) {
+		return true
+	}
+	nat[name] = t.registers[index(a.number(first))].spell(typ)
+	return nat[name] != nil && (!a.has(last) || a.number(last) == a.number(first))
+}
+
+func (t *translation) redirect(a attributes) bool {
+	nat := compact(object{"flags": natFlags(a.number(unix.NFTA_REDIR_FLAGS))})
+	return t.target(nat, "port", a, unix.NFTA_REDIR_REG_PROTO_MIN, unix.NFTA_REDIR_REG_PROTO_MAX, port) && t.add("redirect", nat)
 }
 
 func (t *translation) masquerade(a attributes) bool {

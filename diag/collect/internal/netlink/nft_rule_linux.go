@@ -57,6 +57,7 @@ var expressions = map[string]struct {
 	"dynset":    {unix.NFTA_DYNSET_FLAGS, (*translation).addToSet},
 	"nat":       {unix.NFTA_NAT_FLAGS, (*translation).nat},
 	"masq":      {unix.NFTA_MASQ_FLAGS, (*translation).masquerade},
+	"redir":     {unix.NFTA_REDIR_FLAGS, (*translation).redirect},
 	"reject":    {unix.NFTA_REJECT_ICMP_CODE, (*translation).reject},
 	"limit":     {unix.NFTA_LIMIT_PAD, (*translation).limit},
 	"counter":   {unix.NFTA_COUNTER_PAD, func(t *translation, _ attributes) bool { return t.add("counter", nil) }},

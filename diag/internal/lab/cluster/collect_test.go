@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
 var record = flag.Bool("record", false, "rewrite the sample bundle of the current format version")
@@ -110,6 +112,23 @@ func TestEveryWayFindsAForwardDrop(t *testing.T) {
 		for _, way := range []string{"exec", "pod"} {
 			must(t, "", fmt.Sprintf(`install -D -m 644 %s/%s.tar.gz "$REPOSITORY/testdata/bundles/v%d-%[2]s.tar.gz"`, dir, way, bundle.Version))
 		}
+	}
+}
+
+// Without ip, exec has less to go by than the other ways. A reply takes the
+// tunnel only if the tunnel's own address is known.
+func TestExecFollowsRepliesThroughTheTunnel(t *testing.T) {
+	const rule = " INPUT -p udp --dport 8472 -j DROP"
+	plant(t, "node-1", "iptables-nft -I"+rule, "iptables-nft -D"+rule)
+	reachability := func(way []string) []report.Reachability {
+		var parsed report.Check
+		if err := json.Unmarshal([]byte(check(t, way...).expect(t, 1, "overlay-blocked").stdout), &parsed); err != nil {
+			t.Fatal(err)
+		}
+		return parsed.Reachability
+	}
+	if diff := cmp.Diff(reachability(bySSH), reachability(byExec)); diff != "" {
+		t.Errorf("-ssh +exec:\n%s", diff)
 	}
 }
 

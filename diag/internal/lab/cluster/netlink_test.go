@@ -117,6 +117,6 @@ func TestNetlinkAgreesWithNFT(t *testing.T) {
 		plant(t, "node-3", ". "+script("firewalld.sh"), "kill -KILL $(cat /run/firewalld.pid /run/dbus.pid); nft delete table inet firewalld")
 		eventually(t, "node-3", "firewall-cmd --state")
 		compareReadings(t)
-		check(t, byPod...).expect(t, 1, "firewalld-blocks", "nodes/node-3/firewalld.txt")
+		check(t, byPod...).expect(t, 1, "firewalld-blocks", "nodes/node-3/firewalld.txt", "nodes/node-3/ip-addr.json")
 	})
 }
