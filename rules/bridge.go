@@ -3,6 +3,7 @@ package rules
 import (
 	"net/netip"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/conntrack"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -24,10 +25,14 @@ func (s *Session) receiveFrame() {
 	port := s.portName(bridge, sender)
 	// A sender on the bridge reaches its own network directly.
 	direct := bridge.onLink(dst) && !s.host.Holds(dst)
-	if !s.passDevice(packet.Ingress, port) || !s.passFrame(packet.Prerouting, port, "") {
+	early, late := s.host.hooks.bridge[packet.Prerouting].split(0)
+	if !s.passDevice(packet.Ingress, port) || !s.followFrame(early, packet.Prerouting, port, "") {
 		return
 	}
 	if !s.filtersFrames(bridge) {
+		if !s.followFrame(late, packet.Prerouting, port, "") {
+			return
+		}
 		if direct {
 			s.bridgeFrame(sender, port, false)
 		} else if s.passFrame(packet.Input, port, "") && s.passDevice(packet.Ingress, bridge.Name) && s.pass(packet.Prerouting, bridge, nil) {
@@ -35,7 +40,7 @@ func (s *Session) receiveFrame() {
 		}
 		return
 	}
-	s.run.InPort = port
+	s.run.InPort, s.arrival = port, nil
 	if !s.pass(packet.Prerouting, bridge, nil) {
 		return
 	}
@@ -50,9 +55,15 @@ func (s *Session) receiveFrame() {
 		}
 		direct = s.out == bridge
 	}
+	if !s.followFrame(late, packet.Prerouting, port, "") {
+		return
+	}
 	if direct {
 		s.bridgeFrame(sender, port, true)
 	} else if s.passFrame(packet.Input, port, "") && s.passDevice(packet.Ingress, bridge.Name) {
+		if s.arrival = bridge; routed {
+			s.arrival = s.out // IPv6 takes it from the route that the frame already has
+		}
 		if routed || s.findInputRoute() {
 			s.followRoute()
 		}
@@ -78,10 +89,11 @@ func (s *Session) bridgeFrame(sender netip.Addr, inPort string, filtered bool) {
 			return
 		}
 	}
-	if !s.passFrame(packet.Forward, inPort, outPort) {
+	early, late := s.host.hooks.bridge[packet.Forward].split(-1)
+	if !s.followFrame(early, packet.Forward, inPort, outPort) {
 		return
 	}
-	if s.run.OutPort = outPort; filtered && !s.pass(packet.Forward, bridge, bridge) {
+	if s.run.OutPort = outPort; filtered && !s.pass(packet.Forward, bridge, bridge) || !s.followFrame(late, packet.Forward, inPort, outPort) {
 		return
 	}
 	if !s.passFrame(packet.Postrouting, "", outPort) || filtered && !s.pass(packet.Postrouting, nil, bridge) {
@@ -92,6 +104,17 @@ func (s *Session) bridgeFrame(sender netip.Addr, inPort string, filtered bool) {
 		s.finish(Left)
 		s.fate.Link, s.fate.NextHop, s.fate.Route = &bridge.Link, s.nextHop, nil
 	}
+}
+
+// resetFrame answers a frame that met the IP hooks. The kernel puts the reset
+// straight on the port, so no chain sees it and no NAT is undone.
+func (s *Session) resetFrame(reset packet.Packet) *Fate {
+	bridge, port := s.in, s.run.InPort
+	if s.begin(reset, conntrack.Tracking{}); s.passDevice(packet.Egress, port) {
+		s.finish(Left)
+		s.fate.Link, s.fate.NextHop, s.fate.Route = &bridge.Link, reset.Dst.Addr(), nil
+	}
+	return &s.fate
 }
 
 // sendFrame hands a routed packet to the bridge s.out.
@@ -105,6 +128,20 @@ func (s *Session) sendFrame() bool {
 
 // passFrame runs the chains of the bridge family, whose links are the ports.
 func (s *Session) passFrame(hook packet.Hook, inPort, outPort string) bool {
+	return s.followFrame(s.host.hooks.bridge[hook], hook, inPort, outPort)
+}
+
+func (s *Session) followFrame(stages schedule, hook packet.Hook, inPort, outPort string) bool {
 	s.enter(hook, inPort, outPort)
-	return s.follow(s.host.hooks.bridge[hook])
+	return s.follow(stages)
+}
+
+// split divides a bridge hook's chains at the priority where bridge netfilter
+// runs the IP hook.
+func (s schedule) split(priority int) (early, late schedule) {
+	i := 0
+	for i < len(s) && s[i][0].priority <= priority {
+		i++
+	}
+	return s[:i], s[i:]
 }

@@ -17,14 +17,15 @@ func (s *Session) track() bool {
 	return true
 }
 
-// translate is NAT's stage. Only a connection's first packet meets the chains.
+// translate is NAT's stage. Only a connection's first packet meets the chains,
+// or the reset that a rule answers it with.
 func (s *Session) translate(side conntrack.Side) bool {
 	t, p := s.run.Tracking, &s.run.Packet
 	if t.Entry == nil {
 		return true
 	}
 	dst := p.Dst.Addr()
-	if !t.Entry.Bound[side] && t.State == conntrack.New {
+	if !t.Entry.Bound[side] && !p.Kind.IsICMP() {
 		if !s.bind(side) {
 			return false
 		}
@@ -82,6 +83,10 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 	if to.Port == 0 {
 		to.Port = now.Port()
 	}
+	// A random port shows only where nothing else changes: it makes that NAT all the same.
+	if to.Random && side == conntrack.Source && p.Protocol.HasPorts() && to.Addr == now.Addr() && to.Port == now.Port() {
+		to.Port ^= 0x100
+	}
 	s.run.Tracking.Entry.Bind(side, netip.AddrPortFrom(to.Addr, to.Port))
 	s.run.Tracking.Translate(p, side)
 	if s.run.Guide.Recording() {
@@ -99,7 +104,7 @@ func (s *Session) redirectAddress() netip.Addr {
 		return netip.IPv6Loopback()
 	}
 	for _, a := range s.in.Addresses {
-		if a.Addr().Is4() == ipv4 && (ipv4 || a.Global) {
+		if a.Addr().Is4() == ipv4 { // the kernel lists link-local addresses last
 			return a.Addr()
 		}
 	}

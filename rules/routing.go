@@ -35,6 +35,9 @@ func (s *Session) followRoute() {
 func (s *Session) findInputRoute() bool {
 	p := &s.run.Packet
 	ipv4 := p.Dst.Addr().Is4()
+	if p.Dst.Addr() == netip.IPv6Loopback() && p.Kind == packet.Request {
+		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: s.step(packet.Undecided), Why: "where the kernel sends a packet after DNAT to ::1 is not modelled"})
+	}
 	if (p.Dst.Addr().IsLoopback() || p.Src.Addr().IsLoopback()) && (!ipv4 || !s.in.routesLocalnet) {
 		return s.obstacle(packet.Martian, LinkSetting("all", "route_localnet"))
 	}

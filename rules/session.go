@@ -24,6 +24,7 @@ type Session struct {
 	run      ruleset.Run
 	hook     packet.Hook
 	in, out  *link
+	arrival  *link // the link that IPv6 takes it to have come by
 	nextHop  netip.Addr
 	route    *Route
 	bound    string // the link that the sender insists on
@@ -85,7 +86,7 @@ func (s *Session) Start(h *Host, guide packet.Guide) {
 
 func (s *Session) begin(p packet.Packet, t conntrack.Tracking) {
 	s.run.Packet, s.run.Tracking, s.run.InPort, s.run.OutPort = p, t, "", ""
-	s.in, s.out, s.route, s.bound, s.balanced = nil, nil, nil, "", false
+	s.in, s.out, s.arrival, s.route, s.bound, s.balanced = nil, nil, nil, nil, "", false
 	s.fate.Refuses, s.fate.SendFails, s.fate.answer = false, false, noAnswer
 }
 
@@ -94,7 +95,8 @@ func (s *Session) begin(p packet.Packet, t conntrack.Tracking) {
 // session's next call.
 func (s *Session) Receive(p packet.Packet, link string) *Fate {
 	s.begin(p, conntrack.Tracking{})
-	switch s.in = s.host.byName[link]; {
+	s.in = s.host.byName[link]
+	switch s.arrival = s.in; {
 	case s.in == nil:
 		s.undecided(packet.Doubt{Kind: packet.LinkName, Why: "link " + link + " is not in the input"})
 	case s.in.Kind == "bridge":
@@ -144,15 +146,31 @@ func (s *Session) Refuse() *Fate {
 	if answer.kind.IsICMP() {
 		unrouted := s.hook == packet.Prerouting && s.family() == 0 && s.in.Name != iproute.Loopback
 		if reply = packet.ErrorAbout(p.Flow, answer.kind, answer.code); unrouted || !s.host.Holds(p.Dst.Addr()) {
-			reply.Src = netip.AddrPort{} // a router answers from an address of its own
+			reply.Src = netip.AddrPortFrom(s.errorSource(), 0)
 		}
 	}
-	tracking := s.run.Tracking.Answer(answer.kind)
+	if answer.kind == packet.Reset && s.fate.End == Stopped && s.run.InPort != "" {
+		return s.resetFrame(reply)
+	}
+	tracking := s.run.Tracking.Answer()
 	if s.fate.End == Delivered { // TCP and UDP answer afresh, so raw chains see no entry
 		tracking = conntrack.Tracking{}
 	}
 	s.begin(reply, tracking)
 	return s.send()
+}
+
+// errorSource is the address from which a router answers the packet in hand. It
+// is zero where the answer's route decides, as it always does in IPv4.
+func (s *Session) errorSource() netip.Addr {
+	sender := s.run.Packet.Src.Addr()
+	if sender.Is4() || s.arrival == nil {
+		return netip.Addr{}
+	}
+	if back := s.host.RouteTo(sender, netip.Addr{}); back != nil && back.Src.IsValid() {
+		return netip.Addr{}
+	}
+	return s.host.selectAddress6(s.arrival, sender)
 }
 
 func (s *Session) hostUnreachable() refusal {
@@ -177,7 +195,7 @@ func (s *Session) transmit() {
 	switch {
 	case s.out.Name == iproute.Loopback: // keeps its route, mark and tracking
 		s.in, s.out = s.out, nil
-		if s.pass(packet.Prerouting, s.in, nil) {
+		if s.passDevice(packet.Egress, s.in.Name) && s.passDevice(packet.Ingress, s.in.Name) && s.pass(packet.Prerouting, s.in, nil) {
 			s.deliver()
 		}
 	case s.run.Packet.Src.Addr() == netip.IPv6Loopback(): // it leaves, but no host takes it in

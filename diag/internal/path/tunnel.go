@@ -60,6 +60,9 @@ func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
 	}
 	if link.Kind == "vxlan" {
 		outer.Protocol, srcPort = packet.UDP, tunnelPort
+		if fate.Packet.Kind.IsRefusal() { // another flow, so another port
+			srcPort++
+		}
 	}
 	outer.Src, outer.Dst = netip.AddrPortFrom(link.Tunnel.Local, srcPort), netip.AddrPortFrom(remote, link.Tunnel.Port)
 	w.tunnel = tunnel{tunnelNames[link.Kind], fate.Packet, link.Tunnel.VNI, mac}

@@ -63,6 +63,8 @@ type Tracking struct {
 	Entry   *Entry
 	State   State
 	IsReply bool
+	// Templated says that a CT target has prepared the packet for conntrack.
+	Templated bool
 }
 
 // Table is a host's entries.
@@ -109,7 +111,7 @@ func (t *Table) Track(p *packet.Packet) Tracking {
 func (e *Entry) see(p *packet.Packet, isReply bool) Tracking {
 	switch {
 	case p.Kind.IsICMP():
-		return Tracking{e, Related, isReply}
+		return Tracking{Entry: e, State: Related, IsReply: isReply}
 	case isReply:
 		e.Status |= SeenReply
 	case e.Status&SeenReply != 0:
@@ -118,9 +120,9 @@ func (e *Entry) see(p *packet.Packet, isReply bool) Tracking {
 		// The SYN-ACK took another way, so this ACK fits no handshake.
 		return Tracking{State: Invalid}
 	default:
-		return Tracking{e, New, false}
+		return Tracking{Entry: e, State: New, IsReply: false}
 	}
-	return Tracking{e, Established, isReply}
+	return Tracking{Entry: e, State: Established, IsReply: isReply}
 }
 
 // Confirm keeps the entry of a packet that got through the host.
@@ -143,14 +145,11 @@ func (t *Table) AvoidClash(e *Entry) {
 
 // Answer gives the tracking of a refusal that the host itself sends in answer
 // to the tracked packet. It works for an entry that is never confirmed.
-func (tr Tracking) Answer(kind packet.Kind) Tracking {
-	switch {
-	case tr.Entry == nil:
+func (tr Tracking) Answer() Tracking {
+	if tr.Entry == nil {
 		return Tracking{}
-	case kind.IsICMP():
-		return Tracking{tr.Entry, Related, !tr.IsReply}
 	}
-	return Tracking{tr.Entry, Established, !tr.IsReply}
+	return Tracking{Entry: tr.Entry, State: Related, IsReply: !tr.IsReply}
 }
 
 // Bind decides the translation of one side.

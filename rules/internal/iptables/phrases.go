@@ -64,7 +64,7 @@ var matchPhrases = phrases(
 const (
 	recentWords = `(?: seconds: (\d+))?(?: reap)?(?: hit_count: (\d+))?(?: TTL-Match)?(?: name: (\S+))?(?: side: (source|dest))?(?: mask: (\S+))?`
 	recentArgs  = " --seconds $2 --hitcount $3 --name $4 --r$5 --mask $6"
-	natWords    = `(?: ?(?:random-fully|random|persistent))*`
+	natWords    = `(?: ?(random-fully|random)| ?persistent)*`
 )
 
 var markPhrases = phrases(
@@ -78,8 +78,8 @@ var markPhrases = phrases(
 var targetPhrases = map[string][]phrase{
 	"REJECT":     phrases(`reject-with (\S+)`, "--reject-with $1"),
 	"DNAT":       phrases(`to:(\S+)`+natWords, "--to-destination $1"),
-	"SNAT":       phrases(`to:(\S+)`+natWords, "--to-source $1"),
-	"MASQUERADE": phrases(`(?:masq ports: (\S+))?`+natWords, "--to-ports $1"),
+	"SNAT":       phrases(`to:(\S+)`+natWords, "--to-source $1 --$2"),
+	"MASQUERADE": phrases(`(?:masq ports: (\S+))?`+natWords, "--to-ports $1 --$2"),
 	"REDIRECT":   phrases(`(?:redir ports (\S+))?`+natWords, "--to-ports $1"),
 	"MARK":       markPhrases,
 	"CONNMARK":   markPhrases,

@@ -96,6 +96,8 @@ func targetCT(b *builder, list options) {
 	b.table = "raw"
 	if list.has("--notrack") {
 		b.add(ruleset.NoTrack{})
+	} else {
+		b.add(ruleset.Template{})
 	}
 }
 
@@ -149,7 +151,7 @@ func targetNAT(kind ruleset.NATKind, name string) func(*builder, options) {
 			b.add(ruleset.UnknownAction{Why: "shifted port ranges are not modelled"})
 			return
 		}
-		nat := &ruleset.NAT{Kind: kind}
+		nat := &ruleset.NAT{Kind: kind, Random: isRandom(list)}
 		if addrs != "" {
 			nat.Addr = new(b.addrRange(addrs))
 		}
@@ -159,6 +161,8 @@ func targetNAT(kind ruleset.NATKind, name string) func(*builder, options) {
 		b.add(nat)
 	}
 }
+
+func isRandom(list options) bool { return list.has("--random") || list.has("--random-fully") }
 
 // splitNATTarget splits ADDRESSES[:PORTS], where IPv6 needs brackets for a port.
 func splitNATTarget(text string) (addrs, ports string) {
@@ -176,7 +180,7 @@ func splitNATTarget(text string) (addrs, ports string) {
 func targetPortNAT(kind ruleset.NATKind) func(*builder, options) {
 	return func(b *builder, list options) {
 		b.table = "nat"
-		nat := &ruleset.NAT{Kind: kind}
+		nat := &ruleset.NAT{Kind: kind, Random: isRandom(list)}
 		if o, given := list.find("--to-ports"); given {
 			nat.Port = new(b.portRange(o.arg, "-"))
 		}

@@ -33,7 +33,8 @@ func (c *compiler) nat(kind string) (*ruleset.NAT, error) {
 		addr, port = c.natTarget()
 	}
 	for c.at(natFlags...) || c.at("netmap") {
-		netmap = c.next().text == "netmap" || netmap
+		flag := c.next().text
+		netmap, n.Random = netmap || flag == "netmap", n.Random || strings.HasSuffix(flag, "random")
 	}
 	hasAddress := n.Kind == ruleset.DNAT || n.Kind == ruleset.SNAT
 	if !hasAddress && port == nil { // "redirect to 80"

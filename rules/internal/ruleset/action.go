@@ -19,6 +19,7 @@ func (Reject) statement()        {}
 func (*NAT) statement()          {}
 func (*SetMark) statement()      {}
 func (NoTrack) statement()       {}
+func (Template) statement()      {}
 func (*Remember) statement()     {}
 func (Queue) statement()         {}
 func (UnknownAction) statement() {}
@@ -103,14 +104,17 @@ type NAT struct {
 	// Its data is an address, or an address and a port; for Redirect and
 	// Masquerade, a port.
 	Map *Lookup
+	// Random picks a new source port even if the old one is free.
+	Random bool
 }
 
 // Translation is a NAT statement's choice. A zero Addr or Port leaves that
 // part to the host.
 type Translation struct {
-	Kind NATKind
-	Addr netip.Addr
-	Port uint16
+	Kind   NATKind
+	Addr   netip.Addr
+	Port   uint16
+	Random bool
 }
 
 func (n *NAT) act(r *Run) Verdict {
@@ -125,7 +129,7 @@ func (n *NAT) act(r *Run) Verdict {
 		}
 		addr, port = n.fromData(e.Data, addr, port)
 	}
-	to, now, action := Translation{Kind: n.Kind}, r.Packet.Dst, packet.DNAT
+	to, now, action := Translation{Kind: n.Kind, Random: n.Random}, r.Packet.Dst, packet.DNAT
 	if n.Kind >= SNAT {
 		now, action = r.Packet.Src, packet.SNAT
 	}
@@ -186,10 +190,18 @@ func (s *SetMark) act(r *Run) Verdict {
 type NoTrack struct{}
 
 func (NoTrack) act(r *Run) Verdict {
-	if r.Tracking.Entry == nil {
+	if r.Tracking.Entry == nil && !r.Tracking.Templated {
 		r.Tracking.State = conntrack.Untracked
 		r.record(packet.Untracked)
 	}
+	return Verdict{Kind: nextStatement}
+}
+
+// Template is any other use of the CT target. A later NoTrack then does nothing.
+type Template struct{}
+
+func (Template) act(r *Run) Verdict {
+	r.Tracking.Templated = r.Tracking.Entry == nil && r.Tracking.State != conntrack.Untracked
 	return Verdict{Kind: nextStatement}
 }
 

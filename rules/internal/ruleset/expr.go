@@ -116,6 +116,9 @@ func (f Field) eval(r *Run) (Value, truth) {
 	if r.table.Family == packet.Bridge {
 		return Value{}, r.unsure(packet.OpaqueRule, "conntrack in a bridge table is not modelled")
 	}
+	if r.Tracking.Templated {
+		return Value{}, r.unsure(packet.OpaqueRule, "kernels differ in what they show of a connection between a CT target and conntrack")
+	}
 	return f.ofConnection(r.Tracking)
 }
 
