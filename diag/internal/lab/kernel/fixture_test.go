@@ -21,7 +21,7 @@ func TestFixtures(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			s, err := NewSimulator(f.Dumps)
+			s, err := new(Reader).Read(f.Dumps)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -21,9 +21,9 @@ func Generate(seed uint64, n int) Case {
 	block := n / casesPerSetup
 	c := Case{Setup: newGenerator(Setup{}, seed, "setup", block).setup(block)}
 	for _, i := range []int{n - 1, n} {
-		g := newGenerator(c.Setup, seed, "rules", i)
-		g.self = i & 1
-		c.Nodes[g.self] = g.rules()
+		g, lasting := newGenerator(c.Setup, seed, "rules", i), newGenerator(c.Setup, seed, "lasting", i>>3<<1|i&1)
+		g.self, lasting.self = i&1, i&1
+		c.Nodes[g.self] = g.rules(lasting)
 	}
 	c.Connections = newGenerator(c.Setup, seed, "connections", n).connections()
 	return c
@@ -101,7 +101,7 @@ func (g *generator) port() string { return g.word("80 80 8080 8080 81 30080 3008
 
 // ports never tells one ephemeral port from another, as the simulator has only one.
 func (g *generator) ports(separator string) string {
-	return strings.ReplaceAll(g.one(g.port(), g.port(), g.word("80-81 81-8080 30080-30081 1-1023 1024-65535")), "-", separator)
+	return strings.ReplaceAll(g.one(g.port(), g.port(), g.word("80-81 81-443 8080-8081 30080-30081 1-1023 1024-65535")), "-", separator)
 }
 
 func (g *generator) link() string {
@@ -157,12 +157,14 @@ func (g *generator) ipsets() string {
 	return s.String()
 }
 
-func (g *generator) rules() Rules {
+// rules takes from lasting, which is the same for four of a node's rulesets in
+// a row, the choices that cost extra commands to change.
+func (g *generator) rules(lasting *generator) Rules {
 	r := Rules{IPTablesForm: g.one(iptablesForms[:2]...), NFTForm: g.one(nftForms...)}
-	if g.percent(20) { // these take a call for each table
+	if g.percent(12) { // these take a call for each table
 		r.IPTablesForm = g.one(iptablesForms[2:]...)
 	}
-	backends := g.word("L L L C C C N N N N N LC LN CN CN LCN")
+	backends := lasting.word("L L L C C C N N N N N LC LN CN CN LCN")
 	proxy := backends[g.IntN(len(backends))]
 	if strings.Contains(backends, "L") {
 		r.Legacy = g.iptables(proxy == 'L', true)
@@ -177,11 +179,11 @@ func (g *generator) rules() Rules {
 		// nft 1.0.6 leaves a chain's links and a table's flags out of its JSON.
 		r.NFTForm = nftForms[0]
 	}
-	if g.percent(25) {
-		r.Routing = g.routing()
+	if lasting.percent(25) {
+		r.Routing = lasting.routing()
 	}
-	if g.percent(35) {
-		r.Settings = g.settings()
+	if lasting.percent(40) {
+		r.Settings = lasting.settings()
 	}
 	return r
 }

@@ -37,7 +37,7 @@ func (g *generator) nftables(proxy bool) Script {
 	if g.Bridged && g.percent(25) {
 		w.newTable("bridge")
 		w.hook = g.word("prerouting input forward output postrouting")
-		w.baseChain("", []int{-300, -200, -200, 100}[g.IntN(4)])
+		w.baseChain("", []int{-300, -200, 10, 100}[g.IntN(4)])
 	}
 	if proxy {
 		w.proxy()

@@ -73,6 +73,7 @@ func tryCases(t *testing.T, total *tally, from, end int) {
 
 func tryCase(t *testing.T, total *tally, l *lab, c Case, n int) (agrees bool) {
 	trial := l.start(&c)
+	defer trial.end()
 	total.add("rulesets")
 	for _, conn := range c.Connections {
 		v := trial.judge(conn)
@@ -88,7 +89,7 @@ func tryCase(t *testing.T, total *tally, l *lab, c Case, n int) (agrees bool) {
 		}
 		file := filepath.Join(folder, fmt.Sprintf("seed%d-%d.txtar", *seed, n))
 		check(os.WriteFile(file, f.Format(), 0o644))
-		t.Errorf("%s\n%s => %s\n%ssimulated: %s", file, conn, f.Real, f.Rules, must(NewSimulator(f.Dumps)).Explain(conn))
+		t.Errorf("%s\n%s => %s\n%ssimulated: %s", file, conn, f.Real, f.Rules, must(new(Reader).Read(f.Dumps)).Explain(conn))
 		return false
 	}
 	return true

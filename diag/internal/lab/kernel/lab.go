@@ -16,6 +16,7 @@ type lab struct {
 	*prober
 	loaded [2]Rules
 	dumps  Dumps
+	reader Reader
 }
 
 func newLab(s Setup) *lab {

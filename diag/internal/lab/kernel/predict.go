@@ -3,6 +3,7 @@ package kernel
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -34,21 +36,60 @@ func (e Ending) String() string {
 // Simulator answers from dumps alone, by the code behind check and trace.
 type Simulator struct{ walker path.Walker }
 
-// NewSimulator reads the dumps. Any part that it cannot read is an error.
-func NewSimulator(dumps Dumps) (*Simulator, error) {
-	folder := fstest.MapFS{}
-	for name, text := range dumps {
-		folder[name] = &fstest.MapFile{Data: []byte(text)}
+// Reader reads dumps. It reads a listing of a node's network again only if it
+// has changed, as those would take most of the time.
+type Reader struct{ listings map[string]listing }
+
+type listing struct {
+	text  string
+	dumps []*rules.Dump
+}
+
+// Read returns an error if any part of the dumps cannot be read.
+func (r *Reader) Read(dumps Dumps) (*Simulator, error) {
+	if r.listings == nil {
+		r.listings = map[string]listing{}
 	}
-	saved, err := snapshot.Load(context.Background(), snapshot.Input{Path: "dumps", FS: folder})
+	var listings []string
+	folder := fstest.MapFS{}
+	for _, name := range slices.Sorted(maps.Keys(dumps)) {
+		file := &fstest.MapFile{Data: []byte(dumps[name])}
+		if !strings.HasPrefix(name, "nodes/") || strings.Contains(name, "tables") || strings.Contains(name, "nft") {
+			folder[name] = file
+			continue
+		}
+		if listings = append(listings, name); r.listings[name].text != dumps[name] {
+			alone, err := load(fstest.MapFS{name: file, "cluster.json": {Data: []byte(dumps["cluster.json"])}})
+			if err != nil {
+				return nil, err
+			}
+			r.listings[name] = listing{text: dumps[name]}
+			for _, node := range alone.Nodes {
+				r.listings[name] = listing{dumps[name], node.Dumps}
+			}
+		}
+	}
+	saved, err := load(folder)
 	if err != nil {
 		return nil, err
 	}
-	if len(saved.Problems) > 0 {
-		return nil, fmt.Errorf("unreadable dumps: %v", saved.Problems)
+	for _, node := range saved.Nodes {
+		for _, name := range listings {
+			if strings.HasPrefix(name, "nodes/"+node.Name+"/") {
+				node.Dumps = append(node.Dumps, r.listings[name].dumps...)
+			}
+		}
 	}
 	c, err := cluster.New(saved, 0)
 	return &Simulator{path.Walker{Cluster: c}}, err
+}
+
+func load(folder fstest.MapFS) (*snapshot.Snapshot, error) {
+	saved, err := snapshot.Load(context.Background(), snapshot.Input{Path: "dumps", FS: folder})
+	if err == nil && len(saved.Problems) > 0 {
+		err = fmt.Errorf("unreadable dumps: %v", saved.Problems)
+	}
+	return saved, err
 }
 
 func (s *Simulator) connection(conn Connection) *path.Connection {

@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -128,16 +129,17 @@ func (p *prober) forget() {
 	}
 }
 
-// forgetRecent empties the lists of the recent match.
-func (p *prober) forgetRecent(node int) {
-	p.net.hosts[nodeNames[node]].enter()
-	for _, list := range recentLists {
-		if fd, err := unix.Open("/proc/thread-self/net/xt_recent/"+list, unix.O_WRONLY|unix.O_CLOEXEC, 0); !errors.Is(err, os.ErrNotExist) {
-			check(err)
-			must(unix.Write(fd, []byte("/")))
-			check(unix.Close(fd))
+// openRecent returns the files that control the nodes' lists of the recent match.
+func (p *prober) openRecent() (files []int) {
+	for _, name := range nodeNames {
+		p.net.hosts[name].enter()
+		for _, list := range recentLists {
+			if fd, err := unix.Open("/proc/thread-self/net/xt_recent/"+list, unix.O_WRONLY|unix.O_CLOEXEC, 0); !errors.Is(err, os.ErrNotExist) {
+				files = append(files, must(fd, err))
+			}
 		}
 	}
+	return files
 }
 
 // probe makes a connection. It calls silence a timeout once patience runs out.
@@ -230,7 +232,8 @@ func (p *prober) answer(token string, answered *Ending) bool {
 		if s.tcp && err == nil {
 			peer, err = unix.Getpeername(fd)
 		}
-		if err != nil || string(buffer[:n]) != token {
+		// NAT can turn an answer into a request, which two servers would echo for ever.
+		if err != nil || string(buffer[:n]) != token || answered.Outcome != "" {
 			if s.tcp {
 				p.hangUp(fd)
 			}
@@ -255,7 +258,11 @@ func (p *prober) answer(token string, answered *Ending) bool {
 func answerFrom(info []byte, ipv6 bool) (netip.Addr, []byte) {
 	if ipv6 {
 		addr := [16]byte(info)
-		return netip.AddrFrom16(addr), unix.PktInfo6(&unix.Inet6Pktinfo{Addr: addr})
+		from := unix.Inet6Pktinfo{Addr: addr}
+		if netip.AddrFrom16(addr).IsLinkLocalUnicast() {
+			from.Ifindex = binary.NativeEndian.Uint32(info[16:])
+		}
+		return netip.AddrFrom16(addr), unix.PktInfo6(&from)
 	}
 	addr := [4]byte(info[8:])
 	return netip.AddrFrom4(addr), unix.PktInfo4(&unix.Inet4Pktinfo{Spec_dst: addr})

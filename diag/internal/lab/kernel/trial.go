@@ -4,8 +4,9 @@ package kernel
 
 import (
 	"slices"
-	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -14,26 +15,28 @@ import (
 type trial struct {
 	*lab
 	*Simulator
-	dumps Dumps
-	// remembers says which nodes use the recent match.
-	remembers [2]bool
+	dumps  Dumps
+	recent []int
 }
 
 func (l *lab) start(c *Case) *trial {
 	t := &trial{lab: l, dumps: l.load(c.Nodes)}
-	t.Simulator = must(NewSimulator(t.dumps))
-	for i, r := range c.Nodes {
-		t.remembers[i] = strings.Contains(r.Legacy.String()+r.Compat.String(), "-m recent")
-	}
+	t.Simulator = must(l.reader.Read(t.dumps))
+	t.recent = l.openRecent()
 	l.forget()
 	return t
 }
 
+func (t *trial) end() {
+	for _, fd := range t.recent {
+		check(unix.Close(fd))
+	}
+}
+
+// connect probes as a client that no "recent" list knows, which is the one simulated.
 func (t *trial) connect(conn Connection, patience time.Duration) Ending {
-	for node, remembers := range t.remembers {
-		if remembers {
-			t.forgetRecent(node)
-		}
+	for _, fd := range t.recent {
+		must(unix.Write(fd, []byte("/")))
 	}
 	return t.probe(conn, patience)
 }
@@ -88,6 +91,7 @@ func (l *lab) shrink(c Case, conn Connection, real Ending) *Fixture {
 		*script = changed
 		_ = attempt(func() { // what is left may not load
 			t := l.start(&c)
+			defer t.end()
 			if v := t.judge(conn); !v.agrees() {
 				best, survives = &Fixture{Connection: conn, Real: v.real, Rules: c.describe(), Dumps: t.dumps}, true
 			}
