@@ -161,7 +161,7 @@ func TestTargets(t *testing.T) {
 		"DNAT --to :80 --persistent":                nat(packet.DNAT, ruleset.DNAT, "", 80),
 		"REDIRECT --to-ports 15001":                 nat(packet.DNAT, ruleset.Redirect, "", 15001),
 		"SNAT --to-source 10.1.0.1":                 nat(packet.SNAT, ruleset.SNAT, "10.1.0.1", 0),
-		"MASQUERADE --random-fully":                 nat(packet.SNAT, ruleset.Masquerade, "", 0),
+		"MASQUERADE --random-fully":                 {Action: packet.SNAT, To: ruleset.Translation{Kind: ruleset.Masquerade, Random: true}},
 		"REJECT":                                    {Action: packet.Rejected, Reject: ruleset.Reject{With: packet.PortUnreachable}},
 		"REJECT --reject-with tcp-reset":            {Action: packet.Rejected, Reject: ruleset.Reject{With: packet.Reset}},
 		"REJECT --reject-with icmp-host-prohibited": {Action: packet.Rejected, Reject: unreachable(10, 0)},

@@ -137,7 +137,11 @@ func (w *nftWriter) rule(chain string, drawAction func() string) {
 	for conditions > 0 {
 		// nft would join two tests of one header into a raw payload expression.
 		header := func(clause string) string { return strings.Fields(clause)[0] }
-		if match := w.match(); match != "" && (header(match) == "ct" || header(match) == "meta" || header(match) != header(line[len(line)-1])) {
+		match := w.match()
+		if strings.Contains(match, " > ") && strings.Contains(line[len(line)-1], " < ") {
+			continue // nft 1.0.6 lists "x < a x > b" wrongly, as "x != a-b"
+		}
+		if match != "" && (header(match) == "ct" || header(match) == "meta" || header(match) != header(line[len(line)-1])) {
 			line, conditions = append(line, match), conditions-1
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,8 +24,10 @@ var (
 	seed     = flag.Uint64("seed", 1, "seed of the random rulesets")
 	first    = flag.Int("first", 0, "number of the first ruleset")
 	rulesets = flag.Int("rulesets", 960, "how many rulesets to try")
+	duration = flag.Duration("for", 0, "start no more rulesets after this long (default: no limit)")
 	labs     = flag.Int("labs", 2, "how many labs work at once; each waits for the kernel much of the time")
 	failures = flag.Int("failures", 1, "stop after this many disagreements")
+	shrink   = flag.Bool("shrink", true, "shrink each disagreement")
 	fixtures = flag.String("fixtures", "", "folder for shrunk disagreements (default: a new temporary one)")
 )
 
@@ -34,7 +37,9 @@ func TestAgainstKernel(t *testing.T) {
 	var group errgroup.Group
 	group.SetLimit(*labs)
 	total := &tally{counts: map[string]int{}}
-	for from, end := *first, *first+*rulesets; from < end; from += casesPerSetup - from%casesPerSetup {
+	started := time.Now()
+	inTime := func() bool { return *duration == 0 || time.Since(started) < *duration }
+	for from, end := *first, *first+*rulesets; from < end && inTime(); from += casesPerSetup - from%casesPerSetup {
 		group.Go(func() error {
 			return sealed(func() { tryCases(t, total, from, min(end, from+casesPerSetup-from%casesPerSetup)) })
 		})
@@ -66,8 +71,8 @@ func tryCases(t *testing.T, total *tally, from, end int) {
 			n++ // the next case has one of the same rulesets
 		}
 	}
-	if done := total.count("rulesets"); done/1000 != (done-end+from)/1000 {
-		t.Logf("%d rulesets", done)
+	if end%1000 == 0 {
+		t.Logf("%d rulesets, %d connections", total.count("rulesets"), total.count("connections"))
 	}
 }
 
@@ -82,7 +87,11 @@ func tryCase(t *testing.T, total *tally, l *lab, c Case, n int) (agrees bool) {
 			continue
 		}
 		total.add("disagreements")
-		f := l.shrink(c, conn, v.real)
+		f := &Fixture{Connection: conn, Real: v.real, Rules: c.describe(), Dumps: trial.dumps}
+		if *shrink {
+			trial.end()
+			f = l.shrink(c, f)
+		}
 		folder := *fixtures
 		if folder == "" {
 			folder = must(os.MkdirTemp("", "kernel"))

@@ -31,6 +31,7 @@ func (t *trial) end() {
 	for _, fd := range t.recent {
 		check(unix.Close(fd))
 	}
+	t.recent = nil
 }
 
 // connect probes as a client that no "recent" list knows, which is the one simulated.
@@ -82,9 +83,9 @@ func (t *trial) recurs(conn Connection, real Ending) bool {
 	return false
 }
 
-// shrink leaves out of a case all that the disagreement over a connection does not need.
-func (l *lab) shrink(c Case, conn Connection, real Ending) *Fixture {
-	best := &Fixture{Connection: conn, Real: real, Rules: c.describe(), Dumps: l.load(c.Nodes)}
+// shrink leaves out of a case all that a disagreement does not need.
+func (l *lab) shrink(c Case, best *Fixture) *Fixture {
+	conn := best.Connection
 	// try reports whether the disagreement survives a change to a script, and if so keeps it.
 	try := func(script *Script, changed Script) (survives bool) {
 		before := *script
