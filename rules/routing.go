@@ -139,7 +139,9 @@ func (s *Session) routeOutput() bool {
 	p := &s.run.Packet
 	dst := p.Dst.Addr()
 	query := iproute.Query{Flow: p.Flow, Mark: p.Mark, In: iproute.Loopback, Out: s.bound}
-	if p.Flow == s.routedUnbound && s.out == nil {
+	if s.out != nil {
+		query.Flow = s.host.router.Rerouted(p.Flow)
+	} else if p.Flow == s.routedUnbound {
 		query.Src = netip.AddrPortFrom(netip.Addr{}, p.Src.Port())
 	}
 	route := s.host.router.Lookup(&query)
@@ -167,6 +169,7 @@ func (s *Session) routeOutput() bool {
 		// With its source known, the packet may fall under another policy rule.
 		// Only IPv4's connect looks again; an IPv6 socket keeps its route.
 		if p.Src = netip.AddrPortFrom(src, p.Src.Port()); dst.Is4() && !p.Kind.IsICMP() {
+			s.out = nil
 			return s.routeOutput()
 		}
 		if !p.Kind.IsICMP() {

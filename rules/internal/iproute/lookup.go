@@ -111,6 +111,21 @@ func (r *Route) Uses(link string) bool {
 	return slices.ContainsFunc(r.Hops, func(h Hop) bool { return h.Link == link })
 }
 
+// Rerouted returns a flow as netfilter routes it anew: without its protocol and
+// ports, unless some rule asks for those of packets that come from outside.
+func (r *Router) Rerouted(f packet.Flow) packet.Flow {
+	rules := r.rules4
+	if f.Dst.Addr().Is6() {
+		rules = r.rules6
+	}
+	for i := range rules {
+		if rule := &rules[i]; rule.In != Loopback && (rule.Protocol != 0 || rule.SrcPort[1] != 0 || rule.DstPort[1] != 0) {
+			return f
+		}
+	}
+	return packet.Flow{Src: netip.AddrPortFrom(f.Src.Addr(), 0), Dst: netip.AddrPortFrom(f.Dst.Addr(), 0)}
+}
+
 // Query is a question to the routing tables.
 type Query struct {
 	packet.Flow
