@@ -60,6 +60,7 @@ func tryCases(t *testing.T, total *tally, from, end int) {
 	}
 	l := newLab(Generate(*seed, from).Setup)
 	defer l.close()
+	defer l.awaitQuiet()
 	for n := from; n < end && total.count("disagreements") < *failures; n++ {
 		c := Generate(*seed, n)
 		agrees := false

@@ -3,8 +3,11 @@
 package kernel
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"strings"
+	"time"
 )
 
 // network is a Setup made real. The far client's namespace is also the gateway,
@@ -78,6 +81,41 @@ func (n *network) joinLAN(link string, addrs ...string) (s Script) {
 	return s
 }
 
+// fuse ends the loops that no TTL does, which would take all the machine's CPUs:
+// NAT or a refusal of a tunnel's outer packet can send it back into the tunnel.
+const fuse = `table bridge fuse {
+	chain frames {
+		type filter hook prerouting priority 0
+		meta length > 700 drop
+		limit rate over 5000/second burst 10000 packets drop
+	}
+}
+`
+
+// awaitQuiet waits until no packet moves on the nodes. If some go on for ever,
+// it cuts the links and fails.
+func (n *network) awaitQuiet() {
+	counters := func() (all string) {
+		for _, name := range nodeNames {
+			n.hosts[name].enter()
+			all += string(must(os.ReadFile("/proc/thread-self/net/dev")))
+		}
+		return all
+	}
+	for range 50 {
+		if before := counters(); counters() == before {
+			return
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	for i, name := range nodeNames {
+		for _, link := range n.links(i) {
+			n.hosts[name].run("ip link set "+link+" down", "")
+		}
+	}
+	check(errors.New("the rules keep packets going round for ever"))
+}
+
 func (n *network) addOutside() {
 	n.hosts[farClient].set("net/bridge/bridge-nf-call-iptables", "0", "net/bridge/bridge-nf-call-ip6tables", "0", n.forwarding(), "1")
 	s := Script{{"link add switch address", mac(gatewayMAC), "type bridge mcast_snooping 0"}}
@@ -95,6 +133,7 @@ func (n *network) addOutside() {
 	}
 	services.add("rule add iif lo lookup 7")
 	n.ip(farClient, append(s, services...))
+	n.hosts[farClient].run("nft -f -", fuse)
 	s = n.joinLAN("eth0", n.near())
 	s.add("route add default via", n.gateway())
 	n.ip(nearClient, append(s, services...))

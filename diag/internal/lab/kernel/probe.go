@@ -124,6 +124,7 @@ func (p *prober) hangUp(fd int) {
 
 // forget empties the nodes' conntrack tables.
 func (p *prober) forget() {
+	p.net.awaitQuiet() // a flush makes no headway in a storm
 	for _, name := range nodeNames {
 		p.net.hosts[name].flushConntrack()
 	}

@@ -20,6 +20,7 @@ type trial struct {
 }
 
 func (l *lab) start(c *Case) *trial {
+	l.awaitQuiet()
 	t := &trial{lab: l, dumps: l.load(c.Nodes)}
 	t.Simulator = must(l.reader.Read(t.dumps))
 	t.recent = l.openRecent()
