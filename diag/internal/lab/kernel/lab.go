@@ -132,17 +132,23 @@ func (l *lab) loadIPTables(node int, backend string, script Script, form string)
 	}
 	tool := l.iptables(backend)
 	l.host(node).run(tool+"-restore", input.String())
-	file := nodeFile(node, tool+"-save.txt")
-	switch l.dumps[file] = ""; {
+	switch l.clearIPTablesDump(node, backend); {
 	case len(script) == 0:
 	case strings.HasPrefix(form, "save"):
-		l.dumps[file] = l.host(node).run(tool+"-"+form, "")
+		l.dump(node, tool+"-save.txt", tool+"-"+form)
 	default:
 		for _, table := range tables {
 			command := tool + " -t " + table + " " + form
-			l.dumps[file] += "root@" + nodeNames[node] + ":~# " + command + "\n" + l.host(node).run(command, "")
+			l.dumps[nodeFile(node, tool+"-tables.txt")] += "root@" + nodeNames[node] + ":~# " + command + "\n" + l.host(node).run(command, "")
 		}
 	}
+}
+
+// clearIPTablesDump leaves an empty "save" file, which says that the backend has
+// no rules beyond those that are listed table by table.
+func (l *lab) clearIPTablesDump(node int, backend string) {
+	l.dumps[nodeFile(node, l.iptables(backend)+"-save.txt")] = ""
+	delete(l.dumps, nodeFile(node, l.iptables(backend)+"-tables.txt"))
 }
 
 // loadNFTables loads both kinds of rules that live in nf_tables.
@@ -150,7 +156,7 @@ func (l *lab) loadNFTables(node int, r Rules, flush bool) {
 	if flush || len(r.Native) > 0 {
 		l.host(node).run("nft -f -", "flush ruleset\n"+r.Native.String())
 	}
-	l.dumps[nodeFile(node, l.iptables("nft")+"-save.txt")] = ""
+	l.clearIPTablesDump(node, "nft")
 	if len(r.Compat) > 0 {
 		l.loadIPTables(node, "nft", r.Compat, r.IPTablesForm)
 	}
