@@ -95,7 +95,7 @@ func (c *Case) openings() (openings []opening) {
 			openings[i] = o
 		}
 	}
-	slices.SortStableFunc(openings, func(a, b opening) int { return strings.Compare(a.Traffic.String(), b.Traffic.String()) })
+	slices.SortStableFunc(openings, func(a, b opening) int { return strings.Compare(a.String(), b.String()) })
 	return openings
 }
 
@@ -123,8 +123,8 @@ func bothWays(openings []opening) []opening {
 func describe(openings []opening) string {
 	var kinds []string
 	for _, o := range openings {
-		if !slices.Contains(kinds, o.Traffic.String()) {
-			kinds = append(kinds, o.Traffic.String())
+		if !slices.Contains(kinds, o.String()) {
+			kinds = append(kinds, o.String())
 		}
 	}
 	return list(kinds)

@@ -85,11 +85,11 @@ func mendFirewalld(c *Case) (remedies []Remedy) {
 			family := [2]string{"ipv4", "ipv6"}[cluster.Family(src)]
 			switch {
 			case o.Stop.Hook == packet.Input:
-				add(n, o.Traffic.String(), "--zone="+o.firewalldZone(), firewalldEntry(o.Traffic, family))
+				add(n, o.String(), "--zone="+o.firewalldZone(), firewalldEntry(o.Traffic, family))
 			case c.PodRange(src).IsValid():
 				trust(n, c.PodRange(src))
 			case o.Stop.Place.Backend != packet.NFTables:
-				add(n, o.Traffic.String(), slices.Concat([]string{"--direct", "--add-rule", family, "filter", o.Stop.Entered.Chain, "0"},
+				add(n, o.String(), slices.Concat([]string{"--direct", "--add-rule", family, "filter", o.Stop.Entered.Chain, "0"},
 					o.IPTables(), []string{"-j", "ACCEPT"})...)
 			case trustNodes:
 				trust(n, o.networkOf(src))

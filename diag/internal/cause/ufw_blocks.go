@@ -46,9 +46,10 @@ func mendUFW(c *Case) (remedies []Remedy) {
 		for i := range openings {
 			o := &openings[i]
 			ufw, rule := []string{"ufw"}, []string{"allow"}
-			if o.Stop.Hook == packet.Forward {
+			switch o.Stop.Hook {
+			case packet.Forward:
 				ufw = append(ufw, "route")
-			} else if o.Stop.Hook == packet.Output {
+			case packet.Output:
 				rule = append(rule, "out")
 			}
 			// ufw has no word for a connection's state, nor for IP-in-IP.
