@@ -67,7 +67,7 @@ func (c *collection) list(ctx context.Context, kind kube.Kind) ([]json.RawMessag
 // If that fails, the first stands alone.
 func (c *collection) listAgain(ctx context.Context, listed listing) error {
 	if c.client == nil || ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // the first listing stands alone
 	}
 	var earlier []json.RawMessage
 	for i, kind := range kube.Kinds {

@@ -171,7 +171,7 @@ func (c *collection) trimFile(name string) error {
 		var top map[string]any
 		if json.Unmarshal([]byte(document), &top) != nil && yaml.Unmarshal([]byte(document), &top) != nil || top != nil && top["kind"] == nil {
 			c.warn("%s has API objects among other text, so all their fields are kept; read it before you share it", name)
-			return nil
+			return nil //nolint:nilerr // it is a paste, which is kept as it is
 		}
 		list, isList := top["items"].([]any)
 		if !isList {

@@ -49,7 +49,7 @@ Exit status: 0 saved; 2 unusable call, or no cluster; 3 saved, but with gaps.`,
 	flags.StringSliceVar(&c.options.Nodes, "node", nil, "read only this `node` and those of the backends; with --local, this host's name")
 	flags.StringVarP(&c.options.Namespace, "namespace", "n", "", "the `namespace` to list, if you may not list all")
 	c.addFileFlag(cmd)
-	c.live.addFlags(cmd)
+	c.addFlags(cmd)
 	complete(cmd, "node", c.completeNames("Node"))
 	complete(cmd, "namespace", c.completeNames("Namespace"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context(), a) }

@@ -121,7 +121,7 @@ func (a *app) withAdvice(err error) error {
 	case errors.Is(err, collect.ErrNoCluster):
 		return usagef("%v: pass -f with a file, folder or bundle of saved state, or try '%s demo'", err, a.program)
 	case errors.Is(err, collect.ErrUnreachable):
-		return fmt.Errorf("%w\nWithout the API server, --via ssh --node NAME still reads nodes.", err)
+		return fmt.Errorf("%w\nwithout the API server, --via ssh --node NAME still reads nodes", err)
 	}
 	return err
 }
