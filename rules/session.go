@@ -82,7 +82,11 @@ func (s *Session) Start(h *Host, guide packet.Guide) {
 	s.routedUnbound = packet.Flow{}
 	s.run.Host, s.run.Guide, s.run.Memory = (*ruleHost)(s), guide, &s.memory
 	s.run.Shortcut, _ = guide.(packet.Shortcut)
+	s.run.Work = 0
 }
+
+// Work says how many rules have been tried since Start. A jump counts as several.
+func (s *Session) Work() int { return s.run.Work }
 
 func (s *Session) begin(p packet.Packet, t conntrack.Tracking) {
 	s.run.Packet, s.run.Tracking, s.run.InPort, s.run.OutPort = p, t, "", ""

@@ -13,6 +13,7 @@ import (
 const (
 	maxGuesses = 500
 	maxForks   = 20000
+	maxWork    = 100_000_000 // rules tried, on all branches together
 )
 
 // fork is a point at which the walk could go more than one way.
@@ -34,11 +35,13 @@ type brancher struct {
 	paths []Path
 
 	forksMade, guessesMade int
+	work                   int
 	exhausted              bool // the current run went past a limit
 }
 
 func (b *brancher) reset() {
 	b.forks, b.paths, b.forksMade, b.guessesMade = b.forks[:0], b.paths[:0], 0, 0
+	b.work = 0
 }
 
 func (b *brancher) startRun() { b.next, b.share, b.exhausted = 0, 1, false }
@@ -76,7 +79,7 @@ func (b *brancher) guess(ways int, doubt Doubt) int {
 
 func (b *brancher) open(f fork) bool {
 	b.forksMade++
-	b.exhausted = b.exhausted || b.forksMade > maxForks || f.doubt != nil && b.guessesMade > maxGuesses
+	b.exhausted = b.exhausted || b.forksMade > maxForks || b.work > maxWork || f.doubt != nil && b.guessesMade > maxGuesses
 	if !b.exhausted {
 		b.forks = append(b.forks, f)
 	}

@@ -28,6 +28,7 @@ type Walker struct {
 	brancher
 	shortcuts shortcuts
 	recording bool
+	steps     int // recorded in this walk
 	conn      *Connection
 	path      Path
 	// sessions are the nodes met in this run; those past the length are spares.
@@ -50,6 +51,7 @@ type session struct {
 // is valid until the next call.
 func (w *Walker) Walk(conn *Connection) []Path {
 	w.conn, w.shortcuts.declined = conn, false
+	w.steps = 0
 	w.reset()
 	for more := true; more; more = w.finishRun(&w.path) {
 		w.run(w.KeepHops && !w.TakeShortcuts)
@@ -70,6 +72,9 @@ func (w *Walker) run(recording bool) {
 	w.startRun()
 	w.path, w.sessions, w.at, w.recording = Path{Target: w.conn.To}, w.sessions[:0], nil, recording
 	w.connect()
+	for _, s := range w.sessions {
+		w.work += s.Work()
+	}
 	w.finishShortcut()
 	w.path.Guessed = w.path.Guessed || w.Cluster.NodeIsGuessed(w.path.Target.Addr())
 	if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
@@ -175,14 +180,30 @@ func (g *guide) Guess(n int, d packet.Doubt) int {
 func (g *guide) Assume(assumption string) { (*Walker)(g).assume(assumption) }
 func (g *guide) Recording() bool          { return g.recording }
 
+// Chains that fan out take more jumps than memory holds. A hop keeps those of
+// its first steps only, and fewer once the walk has many steps in all.
+const (
+	maxHopSteps     = 1000
+	manySteps       = 20_000
+	maxLateHopSteps = 32
+)
+
 func (g *guide) Record(step packet.Step) {
-	if hops := g.path.Hops; len(hops) > 0 {
-		last := &hops[len(hops)-1]
-		if last.Steps == nil {
-			last.Steps = make([]packet.Step, 0, 4) // steps are large to copy
-		}
-		last.Steps = append(last.Steps, step)
+	if len(g.path.Hops) == 0 {
+		return
 	}
+	hop := &g.path.Hops[len(g.path.Hops)-1]
+	full := len(hop.Steps) >= maxHopSteps || g.steps >= manySteps && len(hop.Steps) >= maxLateHopSteps
+	if full && (step.Action == packet.Jumped || step.Action == packet.Marked || step.Action == packet.Untracked ||
+		step.Action == packet.Returned && step.Place != step.Entered) {
+		g.Assume("Some paths take too many jumps and marks to list them all.")
+		return
+	}
+	if hop.Steps == nil {
+		hop.Steps = make([]packet.Step, 0, 4) // steps are large to copy
+	}
+	hop.Steps = append(hop.Steps, step)
+	g.steps++
 }
 
 func (g *guide) Lifted(step packet.Step) bool {

@@ -71,10 +71,36 @@ type dispatchSearch struct {
 	// budget is the number of statements left to look at; below 0 the search is over.
 	budget int
 	found  Dispatch
+	// entries counts the chains entered. seen is kept once they are seen to fan out.
+	entries int
+	seen    map[dispatchEntry]bool
+}
+
+// dispatchEntry is a chain, and all that decides what is found in it.
+type dispatchEntry struct {
+	chain    *Chain
+	addr     Value
+	protocol uint8
+	port     uint16
+}
+
+// repeats reports whether a search that has entered each chain many times over
+// has been here before, and so would find the same again under other labels.
+func (s *dispatchSearch) repeats(c *Chain, way *Dispatch) bool {
+	if s.entries++; s.entries <= 16*len(s.table.Chains) {
+		return false
+	}
+	if s.seen == nil {
+		s.seen = map[dispatchEntry]bool{}
+	}
+	entry := dispatchEntry{c, way.Addr, way.Protocol, way.Port}
+	seen := s.seen[entry]
+	s.seen[entry] = true
+	return seen
 }
 
 func (s *dispatchSearch) chain(c *Chain, way Dispatch) {
-	if c == nil || len(s.open) > maxDepth || slices.Contains(s.open, c) {
+	if c == nil || len(s.open) > maxDepth || slices.Contains(s.open, c) || s.repeats(c, &way) {
 		return
 	}
 	s.open = append(s.open, c)

@@ -9,6 +9,7 @@ import (
 const (
 	maxDepth = 128       // chains inside one another; nft allows 16
 	maxRules = 2_000_000 // rules tried, which chains that fan out can make exponential
+	jumpCost = 20        // the rules that a jump counts as
 )
 
 // Host answers what rules ask beyond the packet.
@@ -36,12 +37,14 @@ type Run struct {
 	Memory   *Memory
 	// UsedMark is set whenever a rule reads or writes either mark.
 	UsedMark bool
+	// Work adds up the rules tried, and jumpCost for each jump.
+	Work int
 
 	table   *Table
 	base    *Chain
 	at      cursor
 	entry   int // the position in the base chain
-	budget  int
+	limit   int // of Work, in this base chain
 	doubt   packet.Doubt
 	result  Result
 	single  [1]packet.Branch
@@ -71,7 +74,7 @@ type Result struct {
 // Evaluate takes the packet through a base chain. Afterwards, Step and Doubt
 // describe the rule that decided.
 func (r *Run) Evaluate(t *Table, base *Chain) Result {
-	r.table, r.base, r.budget = t, base, maxRules
+	r.table, r.base, r.limit = t, base, r.Work+maxRules
 	if r.chain(base, 0, true) == decided {
 		return r.result
 	}
@@ -109,7 +112,7 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 			r.entry = i + 1
 		}
 		r.at = cursor{c, i + 1, catchAll}
-		if r.budget--; r.budget < 0 {
+		if r.Work++; r.Work > r.limit {
 			r.unsure(packet.TooComplex, "the chains fan out into too many rules")
 			return r.undecided().Kind
 		}
@@ -125,6 +128,7 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 }
 
 func (r *Run) enter(name string, depth int) VerdictKind {
+	r.Work += jumpCost
 	c := r.table.chain(name)
 	switch {
 	case c == nil:
