@@ -133,7 +133,14 @@ func (t *crossing) outOfDate(c *cluster.Cluster) *Claim {
 		found.Node = t.to
 	}
 	if known.MAC != mac {
-		found.Remedy = []Command{{Node: t.from, Run: line("ip", "neigh", "replace", t.nextHop.String(), "lladdr", mac, "dev", link, "nud", "permanent")}}
+		neighbour := func(mac string) string {
+			return line("ip", "neigh", "replace", t.nextHop.String(), "lladdr", mac, "dev", link, "nud", "permanent")
+		}
+		undo := line("ip", "neigh", "del", t.nextHop.String(), "dev", link)
+		if known.MAC != "" {
+			undo = neighbour(known.MAC)
+		}
+		found.Remedy = []Command{{Node: t.from, Run: neighbour(mac), Undo: undo}}
 	}
 	entry := func(verb string, dst netip.Addr) string {
 		return line("bridge", "fdb", verb, mac, "dev", link, "dst", dst.String(), "self", "permanent")

@@ -69,6 +69,7 @@ func settings(nodes []*node) (all []string) {
 			for tool in iptables-nft iptables-legacy ip6tables-nft ip6tables-legacy; do $tool-save; done | sed '/^#/d; /^\(:\|-A \)[A-Z]*_trusted/d; s/ \[[0-9:]*\]$//'
 			nft --stateless list ruleset | sed '/chain [a-z]*_[A-Z]*_trusted\|chain [A-Z]*_trusted/,/}/d; /^$/d'
 			ip route; ip -6 route; ip -d link | grep -o 'mtu [0-9]*\|hairpin o[nf]*'
+			ip neigh show nud permanent | sort; bridge fdb | grep ' dst ' | sort
 			cd /proc/sys/net; grep . ipv?/conf/*/forwarding ipv4/conf/*/rp_filter bridge/* netfilter/nf_conntrack_max`), "\n")...)
 	}
 	return all

@@ -90,9 +90,17 @@ var scenarios = []scenario{
 	{cause: "route-missing", name: "tunnel", recording: vxlan, node: "kube1", sh: "ip route del 10.42.1.0/24"},
 	{cause: "route-missing", name: "wrong gateway", recording: routed, node: "srv10.lab.example", sh: "ip route replace 10.42.2.0/24 via 192.168.56.1"},
 	{cause: "route-missing", name: "blackhole", recording: routed, node: "srv10.lab.example", sh: "ip route replace blackhole 10.42.2.0/24"},
+	{cause: "overlay-misaddressed", name: "address", recording: vxlan, node: "kube1",
+		sh: "bridge fdb replace $(ip neigh show 10.42.1.0 dev flannel.1 | cut -d ' ' -f 3) dev flannel.1 dst 10.156.0.99 self permanent"},
+	{cause: "overlay-misaddressed", name: "MAC", recording: vxlan, node: "kube1", sh: `
+		bridge fdb del $(ip neigh show 10.42.1.0 dev flannel.1 | cut -d ' ' -f 3) dev flannel.1 dst 10.156.0.41 self
+		bridge fdb add 02:00:00:00:00:99 dev flannel.1 dst 10.156.0.41 self permanent
+		ip neigh replace 10.42.1.0 lladdr 02:00:00:00:00:99 dev flannel.1`},
 
 	{cause: "reply-bypasses-nat", recording: routed, node: "srv10.lab.example", sh: "iptables-nft -t nat -F POSTROUTING; nft flush chain ip kube-proxy masquerading"},
-	{cause: "traffic-diverted", recording: vxlan, node: "kube1", sh: "iptables-nft -t nat -I PREROUTING -p tcp --dport 31906 -j REDIRECT --to-ports 3128"},
+	{cause: "traffic-diverted", name: "nft", recording: vxlan, node: "kube1",
+		sh: "nft 'table ip proxy { chain catch { type nat hook prerouting priority -150; tcp dport 31906 redirect to 3128; }; }'"},
+	{cause: "traffic-diverted", name: "iptables", recording: vxlan, node: "kube1", sh: "iptables-nft -t nat -I PREROUTING -p tcp --dport 31906 -j REDIRECT --to-ports 3128"},
 	{cause: "hostport-stale", recording: "hostport-stale.fixed", node: "elm", sh: `
 		iptables-nft -t nat -N CNI-DN-0123456789abcdef01234
 		iptables-nft -t nat -A CNI-DN-0123456789abcdef01234 -p tcp --dport 80 -j DNAT --to-destination 10.217.1.99:80
