@@ -201,7 +201,7 @@ func TestBranchesAreBounded(t *testing.T) {
 		ok, unknown float64
 	}{
 		{"unknown drops", "raw", times(40, "-A C0 "+unknown+"-j DROP\n"), 0, 1},
-		{"unknown accepts", "raw", times(40, "-A C0 "+unknown+"-j ACCEPT\n"), 1, 0},
+		{"unknown accepts", "raw", times(40, "-A C0 "+unknown+"-j ACCEPT\n"), 0, 1},
 		{"unknown logs", "raw", times(40, "-A C0 "+unknown+"-j LOG\n"), 1, 0},
 		{"unknown marks", "raw", times(40, "-A C0 "+unknown+"-j MARK --set-xmark {bit}/{bit}\n"), 0, 1},
 		{"unknown jumps", "raw", times(40, chains) + times(40, "-A C0 "+unknown+"-j C{next}\n-A C{next} -j RETURN\n"), 0, 1},
