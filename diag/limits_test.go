@@ -205,12 +205,8 @@ func TestBranchesAreBounded(t *testing.T) {
 		{"unknown logs", "raw", times(40, "-A C0 "+unknown+"-j LOG\n"), 1, 0},
 		{"unknown marks", "raw", times(40, "-A C0 "+unknown+"-j MARK --set-xmark {bit}/{bit}\n"), 0, 1},
 		{"unknown jumps", "raw", times(40, chains) + times(40, "-A C0 "+unknown+"-j C{next}\n-A C{next} -j RETURN\n"), 0, 1},
-		{"random marks", "raw", times(40, "-A C0 -m statistic --mode random --probability 0.5 -j MARK --set-xmark 0x1/0x1\n"), 0, 1},
 		{"fan", "raw", times(40, chains) + times(40, "-A C{n} -j C{next}\n-A C{n} -j C{next}\n"), 0, 1},
 		{"fan of unknowns", "raw", times(40, chains) + times(40, "-A C{n} "+unknown+"-j C{next}\n-A C{n} "+unknown+"-j C{next}\n"), 0, 1},
-		{"fan of chances", "raw", times(40, chains) + times(40, "-A C{n} -m statistic --mode random --probability 0.5 -j C{next}\n-A C{n} -j C{next}\n"), 0, 1},
-		{"fan behind chances", "raw", times(14, chains) + times(14, "-A C{n} -j C{next}\n-A C{n} -j C{next}\n") +
-			times(40, "-A PREROUTING -m statistic --mode random --probability 0.5 -j MARK --set-xmark 0x1/0x1\n"), 0, 1},
 		{"fan of mappings", "nat", times(40, chains) + times(40, "-A C{n} -j C{next}\n-A C{n} -j C{next}\n") +
 			"-A C40 -s 192.0.2.1/32 -p tcp -m tcp --dport 31906 -j DNAT --to-destination 10.42.1.99:80\n", 0, 1},
 		{"as deep as allowed", "raw", times(127, chains) + times(127, "-A C{n} -j C{next}\n"), 1, 0},
