@@ -54,7 +54,7 @@ func packetOf(protocol packet.Protocol, src, dst string, kind packet.Kind) packe
 
 func requireLeaves(t *testing.T, fate *Fate, link, flow string) {
 	t.Helper()
-	if fate.End != Left || fate.Link.Name != link || fate.Packet.Flow.String() != flow {
+	if fate.End != Left || fate.Link.Name != link || fate.Packet.String() != flow {
 		t.Fatalf("got end %d with %s (%+v), want %s by %s", fate.End, fate.Packet.Flow, fate.Stop, flow, link)
 	}
 }

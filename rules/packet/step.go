@@ -25,7 +25,7 @@ type Problem struct {
 	Cause string
 }
 
-func (p Problem) Error() string { return p.Source.String() + ": " + p.Cause }
+func (p Problem) Error() string { return p.String() + ": " + p.Cause }
 
 // Backend is the kernel interface that holds a table, named by its tool.
 type Backend string

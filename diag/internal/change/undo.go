@@ -41,12 +41,12 @@ func isOnlyARule(words []string) bool {
 		switch {
 		case strings.HasPrefix(word, "--"):
 			// iptables takes any start of an option's name.
-			if strings.HasPrefix("--modprobe", name) || strings.HasPrefix("--table", name) || strings.HasPrefix("--match", name) ||
-				strings.HasPrefix("--jump", name) || name != word {
+			abbreviated := func(option string) bool { return strings.HasPrefix(option, name) }
+			if slices.ContainsFunc([]string{"--modprobe", "--table", "--match", "--jump"}, abbreviated) || name != word {
 				return false
 			}
 		case strings.HasPrefix(word, "-"):
-			if len(word) != 2 || !strings.Contains("sdpiofmjg", word[1:]) {
+			if len(word) != 2 || !strings.ContainsAny(word[1:], "sdpiofmjg") {
 				return false
 			}
 		case i == 0:

@@ -20,7 +20,7 @@ func (p *Path) Report(conn *Connection) report.Path {
 	}
 	for _, h := range p.Hops {
 		hop := report.Hop{Packet: h.Kind.String(), Tunnel: h.Tunnel, Node: h.Node.Name, In: h.In, Out: h.Out,
-			Flow: h.Packet.Flow.String(), Steps: []report.Step{}}
+			Flow: h.Packet.String(), Steps: []report.Step{}}
 		for _, s := range h.Steps {
 			hop.Steps = append(hop.Steps, reportStep(s))
 		}

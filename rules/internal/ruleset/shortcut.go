@@ -99,7 +99,7 @@ func newSpreader(t *Table, c *Chain) *spreader {
 	if !s.admits(t, c) || !s.forks {
 		return notSpreading
 	}
-	for i := 0; i < len(s.callees); i++ {
+	for i := 0; i < len(s.callees); i++ { //nolint:intrange // admits adds callees
 		if len(s.callees) > maxBranches || !s.admits(t, s.callees[i]) {
 			return notSpreading
 		}
