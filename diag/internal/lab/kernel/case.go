@@ -87,8 +87,7 @@ var (
 	nodeNames = [2]string{"node-a", "node-b"}
 	podNames  = [4]string{"a1", "a2", "b1", "b2"}
 	// openPorts have a listener on every node and pod; the others have none.
-	openPorts   = []int{80, 8080}
-	closedPorts = []int{81, 30080, 30081}
+	openPorts = []int{80, 8080}
 )
 
 const tunnelPort = 8472

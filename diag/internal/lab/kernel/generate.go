@@ -70,8 +70,8 @@ func (g *generator) several(most int, separator string, draw func() string) stri
 	return strings.Join(drawn, separator)
 }
 
-func (g *generator) words(most int, separator, words string) string {
-	return g.several(most, separator, func() string { return g.word(words) })
+func (g *generator) words(most int, words string) string {
+	return g.several(most, ",", func() string { return g.word(words) })
 }
 
 func (g *generator) name(prefix string) string {

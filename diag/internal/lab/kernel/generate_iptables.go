@@ -169,9 +169,9 @@ func (w *iptablesWriter) match() string {
 	case 14:
 		return "-m connmark" + w.option("--mark") + w.markAndMask()
 	case 15:
-		return "-m state" + w.option("--state") + w.words(3, ",", states)
+		return "-m state" + w.option("--state") + w.words(3, states)
 	case 16, 17:
-		return "-m conntrack" + w.option("--ctstate") + w.words(3, ",", states+" DNAT DNAT SNAT") + w.maybe(25, w.conntrackOption())
+		return "-m conntrack" + w.option("--ctstate") + w.words(3, states+" DNAT DNAT SNAT") + w.maybe(25, w.conntrackOption())
 	case 18, 19:
 		return "-m conntrack" + w.conntrackOption()
 	case 20:
@@ -219,7 +219,7 @@ func (w *iptablesWriter) conntrackOption() string {
 	return w.one(
 		w.option(w.word("--ctorigsrc --ctorigdst --ctreplsrc --ctrepldst"))+w.network(),
 		w.option(w.word("--ctorigsrcport --ctorigdstport --ctreplsrcport --ctrepldstport"))+w.ports(":"),
-		w.option("--ctstatus")+w.words(2, ",", "SEEN_REPLY ASSURED CONFIRMED EXPECTED"),
+		w.option("--ctstatus")+w.words(2, "SEEN_REPLY ASSURED CONFIRMED EXPECTED"),
 		w.one(" --ctdir "+w.word("ORIGINAL REPLY"), w.option("--ctproto")+w.word("tcp udp")))
 }
 

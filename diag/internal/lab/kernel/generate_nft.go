@@ -181,7 +181,7 @@ func (w *nftWriter) lookup(verb, dataType string, data func() string) string {
 	switch {
 	case w.hasPorts() && w.percent(40):
 		key, keyType, draw = w.portField(), "inet_service", w.port
-	case w.hasPorts() && w.percent(40):
+	case w.hasPorts() && w.percent(40): //nolint:gocritic // a second draw
 		key, keyType, draw = key+" . "+w.portField(), keyType+" . inet_service", func() string { return w.address() + " . " + w.port() }
 	case w.percent(20):
 		key, keyType, draw = "meta mark", "mark", func() string { return w.one(w.mark(), "0x0") }
@@ -224,11 +224,11 @@ func (w *nftWriter) match() string {
 		return ""
 	case k < 20:
 		const states = "new new established related invalid untracked"
-		return "ct state" + w.not() + w.one(w.words(3, ",", states), w.list(func() string { return w.word(states) }))
+		return "ct state" + w.not() + w.one(w.words(3, states), w.list(func() string { return w.word(states) }))
 	case k == 20:
 		return "ct mark" + w.markTest()
 	case k == 21:
-		return w.one("ct direction"+w.not()+w.word("original reply"), "ct status"+w.one(" ", " ", " ! ")+w.words(2, ",", "dnat snat confirmed seen-reply assured"))
+		return w.one("ct direction"+w.not()+w.word("original reply"), "ct status"+w.one(" ", " ", " ! ")+w.words(2, "dnat snat confirmed seen-reply assured"))
 	case k == 22:
 		return "ct " + w.word("original reply") + " " + w.addressField() + w.not() + w.network()
 	case k == 23:

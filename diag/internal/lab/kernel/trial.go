@@ -87,9 +87,9 @@ func (t *trial) recurs(conn Connection, real Ending) bool {
 // shrink leaves out of a case all that a disagreement does not need.
 func (l *lab) shrink(c Case, best *Fixture) *Fixture {
 	conn := best.Connection
-	// try reports whether the disagreement survives a change to a script, and if so keeps it.
-	try := func(script *Script, changed Script) (survives bool) {
-		before := *script
+	// try keeps a change to a script if the disagreement survives it.
+	try := func(script *Script, changed Script) {
+		before, survives := *script, false
 		*script = changed
 		_ = attempt(func() { // what is left may not load
 			t := l.start(&c)
@@ -101,7 +101,6 @@ func (l *lab) shrink(c Case, best *Fixture) *Fixture {
 		if !survives {
 			*script = before
 		}
-		return survives
 	}
 	scripts := append(c.Nodes[0].scripts(), c.Nodes[1].scripts()...)
 	for _, s := range scripts {
