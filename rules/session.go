@@ -147,6 +147,9 @@ func (s *Session) Refuse() *Fate {
 		answer = refusal{kind: packet.Reset}
 	}
 	reply := packet.Packet{Flow: p.Reverse(), Kind: answer.kind}
+	if answer.kind == packet.Reset && p.Kind != packet.Request {
+		reply.Code = packet.BareReset
+	}
 	if answer.kind.IsICMP() {
 		unrouted := s.hook == packet.Prerouting && s.family() == 0 && s.in.Name != iproute.Loopback
 		if reply = packet.ErrorAbout(p.Flow, answer.kind, answer.code); unrouted || !s.host.Holds(p.Dst.Addr()) {

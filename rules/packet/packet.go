@@ -117,6 +117,8 @@ const (
 	// TimeExceeded is the Code of the one ICMP error that is not of the type
 	// "destination unreachable". Its real code is 0.
 	TimeExceeded = 0xff
+	// BareReset is the Code of a reset without ACK, which answers a packet that has one.
+	BareReset = 1
 )
 
 // ErrorAbout returns the ICMP error that the destination of a flow sends back.

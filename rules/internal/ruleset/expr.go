@@ -90,6 +90,9 @@ func (f Field) eval(r *Run) (Value, truth) {
 	case DstPort:
 		return Number(p.Dst.Port()), truthOf(p.Protocol.HasPorts())
 	case TCPFlags:
+		if p.Kind == packet.Reset && p.Code == packet.BareReset {
+			return Number(0x04), truthOf(p.Protocol == packet.TCP)
+		}
 		return Number(tcpFlags[p.Kind]), truthOf(p.Protocol == packet.TCP)
 	case ICMPType:
 		types := [2]uint8{3, 1} // "destination unreachable" in each family
