@@ -4,6 +4,7 @@ package kernel
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -42,12 +43,14 @@ func newLab(s Setup) *lab {
 	return l
 }
 
-// awaitLinks waits until the kernel has noticed every link's carrier, before
-// which packets are lost.
+var unready = regexp.MustCompile(`NO-CARRIER|state DOWN|tentative`)
+
+// awaitLinks waits until the kernel has noticed every link's carrier and taken
+// up every address, before which packets are lost.
 func (l *lab) awaitLinks() {
 	for _, name := range slices.Concat(podNames[:], nodeNames[:], []string{nearClient, farClient}) {
 		for range 200 {
-			if state := l.hosts[name].run("ip -o link", ""); !strings.Contains(state, "NO-CARRIER") && !strings.Contains(state, "state DOWN") {
+			if state := l.hosts[name].run("ip addr", ""); !unready.MatchString(state) {
 				break
 			}
 			time.Sleep(20 * time.Millisecond)
