@@ -235,6 +235,9 @@ func (h *ruleHost) Fib(f ruleset.Fib) (ruleset.Value, bool) {
 	if f.OfSource {
 		query.Flow = query.Reverse()
 	}
+	if f.Result == ruleset.FibLink && f.OfSource && f.ViaIn && h.hook == packet.Forward { // as an answer would come
+		query.In = h.run.Out
+	}
 	if f.OfIPTables && !ipv6 {
 		query.Protocol = 0
 	}
