@@ -133,6 +133,9 @@ func (s *Session) send() *Fate {
 // Source returns the address and port that the last packet sent started out with.
 func (s *Session) Source() netip.AddrPort { return s.origin }
 
+// RefusesWithReset reports whether the last packet was rejected with a TCP reset.
+func (s *Session) RefusesWithReset() bool { return s.fate.answer.kind == packet.Reset }
+
 // Refuse sends the host's answer to the last packet. For one that was stopped,
 // that is the refusal that the fate announces; for one that was delivered, that
 // nothing listens; for one that left, that its next hop does not answer.

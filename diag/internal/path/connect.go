@@ -50,6 +50,15 @@ func (w *Walker) exchange(from, to party, flow, expected packet.Flow, kind packe
 	switch {
 	case !arrived && flow == w.sent:
 		w.carryRefusal()
+	case !arrived && w.refuser != nil && w.refuser.RefusesWithReset():
+		// The reset goes to the server in the client's name. If it is rejected
+		// in turn, the client hears of that.
+		w.returnRefusal(func(p *packet.Packet) (party, bool) {
+			if _, arrived := w.sendRefusal(p); arrived || w.refuser == nil {
+				return party{}, false
+			}
+			return w.sendRefusal(p)
+		})
 	case arrived && (!sameParty(at, to) || p.Flow != expected):
 		return w.stop(packet.Step{Action: Stray, Packet: p})
 	}
@@ -65,19 +74,22 @@ func sameParty(a, b party) bool {
 
 // carryRefusal takes the answer to a stopped packet back, if there is one.
 func (w *Walker) carryRefusal() {
-	if w.refuser == nil {
-		return
+	if w.refuser != nil {
+		w.returnRefusal(w.sendRefusal)
 	}
+}
+
+// sendRefusal has the refuser answer, and says whom the answer reaches.
+func (w *Walker) sendRefusal(p *packet.Packet) (party, bool) {
 	s := w.refuser
-	w.returnRefusal(func(p *packet.Packet) (party, bool) {
-		w.visit(s.node, p, "")
-		fate := s.Refuse()
-		if w.kind = fate.Packet.Kind; w.recording {
-			hop := &w.path.Hops[len(w.path.Hops)-1]
-			hop.Kind, hop.Packet = w.kind, fate.Packet
-		}
-		return w.relay(s, fate, p)
-	})
+	w.refuser = nil
+	w.visit(s.node, p, "")
+	fate := s.Refuse()
+	if w.kind = fate.Packet.Kind; w.recording {
+		hop := &w.path.Hops[len(w.path.Hops)-1]
+		hop.Kind, hop.Packet = w.kind, fate.Packet
+	}
+	return w.relay(s, fate, p)
 }
 
 // returnRefusal turns a timeout into what the client hears, if the refusal
