@@ -60,7 +60,14 @@ func (w *Walker) exchange(from, to party, flow, expected packet.Flow, kind packe
 			return w.sendRefusal(p)
 		})
 	case arrived && (!sameParty(at, to) || p.Flow != expected):
-		return w.stop(packet.Step{Action: Stray, Packet: p})
+		w.stop(packet.Step{Action: Stray, Packet: p})
+		if flow == w.sent { // TCP answers data for no socket with a reset
+			w.returnRefusal(func(reset *packet.Packet) (party, bool) {
+				*reset = packet.Packet{Flow: p.Reverse(), Kind: packet.Reset, Code: packet.BareReset}
+				return w.carry(at, reset)
+			})
+		}
+		return false
 	}
 	return arrived
 }
