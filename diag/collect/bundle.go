@@ -18,6 +18,8 @@ import (
 type Bundle struct {
 	folder   *bundle.Folder
 	manifest bundle.Manifest
+	// nestedGaps are those of the bundles that this one was made of.
+	nestedGaps []string
 	// target is a node's address, with a port.
 	target string
 }
@@ -79,7 +81,7 @@ func (b *Bundle) Gaps() (gaps []string) {
 	for _, reason := range reasons {
 		gaps = append(gaps, fmt.Sprintf("%s could not be read: %s", abridge(nodes[reason]), reason))
 	}
-	return gaps
+	return append(gaps, b.nestedGaps...)
 }
 
 func abridge(names []string) string {

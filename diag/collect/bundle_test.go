@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"path/filepath"
@@ -141,5 +142,40 @@ COMMIT
 	}
 	if !strings.Contains(all, "\n*nat\n") {
 		t.Errorf("a keyword was taken for a name:\n%s", all)
+	}
+}
+
+func TestASecretIsNotKeptWithoutOtherObjects(t *testing.T) {
+	const secret = "apiVersion: v1\nkind: Secret\nstringData: {key: hunter2}\n"
+	const dump = "root@alpha:~# iptables-save\n*nat\n:PREROUTING ACCEPT [0:0]\nCOMMIT\n"
+	alone := fstest.MapFS{"cluster.json": {Data: []byte(secret)}, "alpha.txt": {Data: []byte(dump)}}
+	if all := contents(t, masked(t, diag.Input{FS: alone})); strings.Contains(all, "hunter2") {
+		t.Errorf("the Secret is still in:\n%s", all)
+	}
+	_, err := Saved(t.Context(), Options{}, diag.Input{FS: fstest.MapFS{"paste.txt": {Data: []byte(secret + dump)}}})
+	if err == nil || !strings.Contains(err.Error(), "paste.txt:2: a Secret") {
+		t.Errorf("got %v, want the paste refused", err)
+	}
+}
+
+func TestSeveralInputsKeepTheirGaps(t *testing.T) {
+	dump := fstest.MapFS{"alpha.txt": {Data: []byte("*nat\n:PREROUTING ACCEPT [0:0]\nCOMMIT\n")}}
+	partial, err := Saved(t.Context(), Options{}, diag.Input{FS: dump})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer partial.Close()
+	interrupted, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := partial.finish(interrupted); err != nil {
+		t.Fatal(err)
+	}
+	both, err := Saved(t.Context(), Options{}, partial.Input(), diag.Input{FS: dump})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer both.Close()
+	if gaps := both.Gaps(); len(gaps) != 1 || !strings.Contains(gaps[0], "interrupted") {
+		t.Errorf("got gaps %q, want the first input's", gaps)
 	}
 }

@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -70,10 +71,11 @@ func (c *collection) copyAll(ctx context.Context, inputs []diag.Input) error {
 	var unused []string
 	err = eachFile(c.folder.FS(), func(name string) error {
 		switch {
-		case hasObjects[name]:
-			return c.trimFile(name)
-		case used[name] || isOwnFile(name) || inLayout(name) && slices.ContainsFunc(s.Problems, func(p packet.Problem) bool { return p.File == name }):
+		case path.Base(name) == bundle.ManifestFile:
+			c.takeManifest(name)
 			return nil
+		case used[name] || isOwnFile(name) || inLayout(name) && slices.ContainsFunc(s.Problems, func(p packet.Problem) bool { return p.File == name }):
+			return c.trimFile(name, hasObjects[name])
 		}
 		unused = append(unused, name)
 		return c.folder.Remove(name)
@@ -81,16 +83,23 @@ func (c *collection) copyAll(ctx context.Context, inputs []diag.Input) error {
 	if len(unused) > 0 {
 		c.warn("left out, as nothing in them is usable: %s", abridge(unused))
 	}
-	if data, missing := fs.ReadFile(c.folder.FS(), bundle.ManifestFile); missing == nil {
-		if manifest, _ := bundle.ParseManifest(data); manifest != nil { // Load has judged it
-			c.manifest = *manifest
-		}
-	}
 	return cmp.Or(err, c.folder.WriteManifest(&c.manifest))
 }
 
+// takeManifest makes an input's manifest the bundle's, or notes the gaps of one in a folder.
+func (c *collection) takeManifest(name string) {
+	data, _ := fs.ReadFile(c.folder.FS(), name)
+	switch manifest, _ := bundle.ParseManifest(data); { // Load has judged it
+	case manifest == nil:
+	case name == bundle.ManifestFile:
+		c.manifest = *manifest
+	default:
+		c.nestedGaps = append(c.nestedGaps, (&Bundle{manifest: *manifest}).Gaps()...)
+	}
+}
+
 func isOwnFile(name string) bool {
-	return slices.Contains([]string{bundle.ManifestFile, bundle.ObjectsFile, bundle.EarlierFile, bundle.ErrorsFile, bundle.PodSocketsFile}, path.Base(name))
+	return slices.Contains([]string{bundle.ObjectsFile, bundle.EarlierFile, bundle.ErrorsFile, bundle.PodSocketsFile}, path.Base(name))
 }
 
 func (c *collection) copyInput(ctx context.Context, input diag.Input, folder string) error {
@@ -158,18 +167,29 @@ func (c *collection) copyText(name string, file io.Reader) error {
 	return cmp.Or(err, c.folder.WriteText(name, paste.Clean(strings.TrimPrefix(string(text), "\ufeff"))))
 }
 
-var documentBreak = regexp.MustCompile(`(?m)^---.*$`)
+var (
+	documentBreak = regexp.MustCompile(`(?m)^---.*$`)
+	anyObject     = regexp.MustCompile(`\bapiVersion"?\s*:`)
+	secretObject  = regexp.MustCompile(`\bkind"?\s*:\s*["']?Secret(List)?\b`)
+)
 
-// trimFile cuts a file of JSON or YAML objects down to the allowed fields.
-func (c *collection) trimFile(name string) error {
+// trimFile cuts a file's JSON or YAML objects down to the allowed fields. It also
+// looks for those that the check has no use for, as they are the ones with secrets.
+func (c *collection) trimFile(name string, hasUsableObjects bool) error {
 	text, err := fs.ReadFile(c.folder.FS(), name)
 	if err != nil {
 		return err
+	}
+	if !hasUsableObjects && !anyObject.Match(text) && !secretObject.Match(text) {
+		return nil
 	}
 	var items []json.RawMessage
 	for _, document := range documentBreak.Split(string(text), -1) {
 		var top map[string]any
 		if json.Unmarshal([]byte(document), &top) != nil && yaml.Unmarshal([]byte(document), &top) != nil || top != nil && top["kind"] == nil {
+			if at := secretObject.FindIndex(text); at != nil {
+				return fmt.Errorf("%s:%d: a Secret amid other text cannot be cut out; remove it first", name, 1+bytes.Count(text[:at[0]], []byte("\n")))
+			}
 			c.warn("%s has API objects among other text, so all their fields are kept; read it before you share it", name)
 			return nil //nolint:nilerr // it is a paste, which is kept as it is
 		}
