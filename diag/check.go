@@ -50,7 +50,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 		return nil, err
 	}
 	surveys := p.surveyAll(ctx, opts.Progress)
-	result := &report.Check{SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes}
+	result := &report.Check{SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes, WhatIf: opts.WhatIf}
 	scope := &cause.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling, ExpectNodes: opts.ExpectNodes}
 	var suspects []path.Connection
 	var walked []string

@@ -18,6 +18,8 @@ type Check struct {
 	NodesApart []NodeApart `json:"nodesApart,omitempty"`
 	// Probes are real connections, if any were asked for.
 	Probes []Probe `json:"probes,omitempty"`
+	// WhatIf are the commands that were taken to have been run.
+	WhatIf []string `json:"whatIf,omitempty"`
 	// Connections counts what was simulated, each with all its branches.
 	Connections int `json:"connections"`
 	// Assumptions say what was filled in for missing input.

@@ -87,7 +87,10 @@ func (g *gate) run(ctx context.Context, a *app, options diag.CheckOptions) (*rep
 	}
 	if g.bundle != nil {
 		defer g.bundle.Close()
-		err = errors.Join(err, g.keep(g.bundle))
+		lost := g.keep(g.bundle)
+		if err = errors.Join(err, lost); lost != nil && ctx.Err() != nil {
+			a.warn(lost.Error())
+		}
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -153,6 +156,9 @@ func (g *gate) round(ctx context.Context, a *app, options diag.CheckOptions) (ma
 		return !errors.As(err, new(usageError)), err
 	}
 	if g.bundle != nil {
+		if ctx.Err() != nil { // a round that was cut short is worth less than the last
+			return false, errors.Join(ctx.Err(), bundle.Close())
+		}
 		g.bundle.Close()
 	}
 	g.bundle, g.result = bundle, nil

@@ -77,6 +77,7 @@ func TestGateFlagsAreRefusedWhereTheyMeanNothing(t *testing.T) {
 		"-f snapshot --wait 1m":              "--wait is for a live cluster",
 		"-f snapshot --canary":               "--canary is for a live cluster",
 		"-f snapshot --probe":                "--probe is for a live cluster",
+		"--save -":                           "--save takes a path",
 		"--wait -1s":                         "cannot be negative",
 		"--canary-image busybox":             "need --canary",
 		"--probe --what-if true":             "takes no --what-if",

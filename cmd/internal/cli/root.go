@@ -121,6 +121,9 @@ says which fail, at which rule, and what to type. It never applies a fix.`,
 	}
 	// Left to itself, cobra would take -v for this, which elsewhere means --verbose.
 	root.Flags().Bool("version", false, "print the version")
+	// pflag would list each switch as --switch[=true|false].
+	cobra.AddTemplateFunc("plainSwitches", strings.NewReplacer("[=true|false]", strings.Repeat(" ", len("[=true|false]"))).Replace)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsages | plainSwitches"))
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(a.checkCommand(), a.traceCommand(), a.collectCommand(), a.explainCommand(), a.demoCommand(), a.versionCommand())

@@ -70,3 +70,17 @@ func TestParseInput(t *testing.T) {
 		}
 	}
 }
+
+func TestAWhatIfIsNotCalledTheClustersState(t *testing.T) {
+	enterDemo(t)
+	stdout, _, _ := run(t.Context(), nil, "check", "-f", "snapshot", "--what-if", "iptables -P FORWARD ACCEPT")
+	if !strings.Contains(stdout, "Works after the --what-if commands") {
+		t.Errorf("got:\n%s", stdout)
+	}
+}
+
+func TestHelpListsSwitchesPlainly(t *testing.T) {
+	if stdout, _, _ := run(t.Context(), nil, "help", "check"); !strings.Contains(stdout, "--probe  ") {
+		t.Errorf("got:\n%s", stdout)
+	}
+}

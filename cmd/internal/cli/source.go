@@ -81,6 +81,8 @@ func (s *source) prepare(clients []string) error {
 	}
 	if s.save == "" {
 		return nil
+	} else if s.save == "-" {
+		return usagef("--save takes a path, as stdout is for the report")
 	}
 	return collect.CheckPath(s.save, s.force)
 }

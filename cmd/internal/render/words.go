@@ -237,6 +237,9 @@ func verdict(c *report.Check) phrase {
 	case tally["ignored finding"] > 0:
 		p.Text = "Nothing unexpected"
 	}
+	if len(c.WhatIf) > 0 {
+		p.Text = strings.TrimSuffix(p.Text, " as configured") + " after the --what-if commands"
+	}
 	if len(counts) > 0 {
 		p.Text += ": " + list(counts, everything)
 	}
