@@ -107,10 +107,12 @@ func (s *Session) bridgeFrame(sender netip.Addr, inPort string, filtered bool) {
 }
 
 // resetFrame answers a frame that met the IP hooks. The kernel puts the reset
-// straight on the port, so no chain sees it and no NAT is undone.
+// straight on the port, so no chain sees it and no NAT is undone. It still needs a route.
 func (s *Session) resetFrame(reset packet.Packet) *Fate {
 	bridge, port := s.in, s.run.InPort
-	if s.begin(reset, conntrack.Tracking{}); s.passDevice(packet.Egress, port) {
+	s.begin(reset, conntrack.Tracking{})
+	s.enter(packet.Output, "", "")
+	if s.routeOutput() && s.passDevice(packet.Egress, port) {
 		s.finish(Left)
 		s.fate.Link, s.fate.NextHop, s.fate.Route = &bridge.Link, reset.Dst.Addr(), nil
 	}

@@ -138,7 +138,10 @@ func (l *link) hasIPv4() bool {
 func (s *Session) routeOutput() bool {
 	p := &s.run.Packet
 	dst := p.Dst.Addr()
-	query := iproute.Query{Flow: p.Flow, Mark: p.Mark, In: iproute.Loopback, Out: s.bound}
+	query := iproute.Query{Flow: p.Flow, Mark: p.Mark, In: iproute.Loopback}
+	if s.tunnel != nil { // it insists on its own underlying link
+		query.Out = s.tunnel.Tunnel.Link
+	}
 	if s.out != nil {
 		query.Flow = s.host.router.Rerouted(p.Flow)
 	} else if p.Flow == s.routedUnbound {
@@ -155,8 +158,8 @@ func (s *Session) routeOutput() bool {
 	switch {
 	case route != nil && route.Type == iproute.Local:
 		s.route, s.out, s.nextHop = route, s.host.byName[iproute.Loopback], dst
-	case route == nil && s.host.byName[s.bound] != nil: // the kernel then takes the destination to be on that link
-		s.route, s.out, s.nextHop = nil, s.host.byName[s.bound], dst
+	case route == nil && s.host.byName[query.Out] != nil: // the kernel then takes the destination to be on that link
+		s.route, s.out, s.nextHop = nil, s.host.byName[query.Out], dst
 	case !s.take(route):
 		s.fate.Refuses = false
 		return false

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/conntrack"
@@ -27,8 +28,8 @@ type Session struct {
 	arrival  *link // the link that IPv6 takes it to have come by
 	nextHop  netip.Addr
 	route    *Route
-	bound    string // the link that the sender insists on
-	balanced bool   // IPVS has dealt with it
+	tunnel   *link // the one that made the packet
+	balanced bool  // IPVS has dealt with it
 	origin   netip.AddrPort
 	fate     Fate
 }
@@ -90,7 +91,7 @@ func (s *Session) Work() int { return s.run.Work }
 
 func (s *Session) begin(p packet.Packet, t conntrack.Tracking) {
 	s.run.Packet, s.run.Tracking, s.run.InPort, s.run.OutPort = p, t, "", ""
-	s.in, s.out, s.arrival, s.route, s.bound, s.balanced = nil, nil, nil, nil, "", false
+	s.in, s.out, s.arrival, s.route, s.tunnel, s.balanced = nil, nil, nil, nil, nil, false
 	s.fate.Refuses, s.fate.SendFails, s.fate.answer = false, false, noAnswer
 }
 
@@ -112,10 +113,17 @@ func (s *Session) Receive(p packet.Packet, link string) *Fate {
 }
 
 // Send takes out a packet that the host makes itself, and picks its source
-// address if that is zero. If link is set, only routes over it are used.
-func (s *Session) Send(p packet.Packet, link string) *Fate {
+// address if that is zero.
+func (s *Session) Send(p packet.Packet) *Fate {
 	s.begin(p, conntrack.Tracking{})
-	s.bound = link
+	return s.send()
+}
+
+// SendOuter sends the outer packet of the tunnel by which the last packet left.
+func (s *Session) SendOuter(p packet.Packet) *Fate {
+	tunnel := s.out
+	s.begin(p, conntrack.Tracking{})
+	s.tunnel = tunnel
 	return s.send()
 }
 
@@ -198,7 +206,8 @@ func (s *Session) output() {
 }
 
 func (s *Session) transmit() {
-	if !s.pass(packet.Postrouting, s.in, s.out) {
+	// To POSTROUTING, an outer packet comes in by its tunnel.
+	if !s.pass(packet.Postrouting, cmp.Or(s.in, s.tunnel), s.out) {
 		return
 	}
 	s.flows.Confirm(s.run.Tracking, &s.run.Packet)

@@ -76,7 +76,7 @@ func (w *Walker) enter(n *cluster.Node, p *packet.Packet, link string) (*session
 		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Why: n.Dataplane.Name + " handles this node's packets"})
 		return s, nil
 	case link == "":
-		return s, s.Send(*p, "")
+		return s, s.Send(*p)
 	}
 	return s, s.Receive(*p, link)
 }

@@ -3,6 +3,7 @@ package path
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -59,15 +60,16 @@ func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
 		}
 	}
 	if link.Kind == "vxlan" {
-		outer.Protocol, srcPort = packet.UDP, tunnelPort
-		if fate.Packet.Kind.IsRefusal() { // another flow, so another port
-			srcPort++
+		// The kernel hashes the inner flow, so each has a port of its own.
+		if !slices.Contains(s.wrapped, fate.Packet.Flow) {
+			s.wrapped = append(s.wrapped, fate.Packet.Flow)
 		}
+		outer.Protocol, srcPort = packet.UDP, tunnelPort+uint16(slices.Index(s.wrapped, fate.Packet.Flow))
 	}
 	outer.Src, outer.Dst = netip.AddrPortFrom(link.Tunnel.Local, srcPort), netip.AddrPortFrom(remote, link.Tunnel.Port)
 	w.tunnel = tunnel{tunnelNames[link.Kind], fate.Packet, link.Tunnel.VNI, mac}
 	w.visit(s.node, &outer, "")
-	fate = s.Send(outer, link.Tunnel.Link)
+	fate = s.SendOuter(outer)
 	if w.recording {
 		w.path.Hops[len(w.path.Hops)-1].Packet.Src = s.Source()
 	}

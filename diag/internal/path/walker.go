@@ -44,6 +44,8 @@ type Walker struct {
 
 type session struct {
 	node *cluster.Node
+	// wrapped are the flows that it has sent into a VXLAN tunnel.
+	wrapped []packet.Flow
 	rules.Session
 }
 
@@ -139,7 +141,7 @@ func (w *Walker) visit(n *cluster.Node, p *packet.Packet, in string) *session {
 	if *s == nil {
 		*s = &session{}
 	}
-	(*s).node = n
+	(*s).node, (*s).wrapped = n, (*s).wrapped[:0]
 	(*s).Start(w.Cluster.Host(n), (*guide)(w))
 	return *s
 }

@@ -119,8 +119,8 @@ func (c *compiler) selected(n node) (operand, error) {
 			return operand{}, errNoConstant
 		}
 		return operand{ruleset.Random{Modulus: uint32(modulus.Lo), Offset: uint32(offset.Lo)}, integerType}, nil
-	case "ether type": // above the link layer, it depends on the kind of link
-		if !c.belowIP() {
+	case "ether type": // outside a bridge, it depends on the kind of link
+		if c.family != packet.Bridge {
 			return operand{}, notModelled(n.text)
 		}
 	case "meta pkttype": // below IP, a frame may be for another host

@@ -219,6 +219,12 @@ func TestFramesInABridgeMayBeForOtherHosts(t *testing.T) {
 	}
 }
 
+func TestALinkMayHaveNoEthernetHeader(t *testing.T) {
+	if got := outcome(tableWith(t, "netdev", "ether type ip drop"), tcp4); got != "maybe drop" {
+		t.Errorf("got %q, want maybe drop", got)
+	}
+}
+
 func TestStatements(t *testing.T) {
 	drop := ruleset.Verdict{Kind: ruleset.Drop}
 	is := func(f ruleset.Field, n int) *ruleset.Compare {
