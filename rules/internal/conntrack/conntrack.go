@@ -65,6 +65,9 @@ type Tracking struct {
 	IsReply bool
 	// Templated says that a CT target has prepared the packet for conntrack.
 	Templated bool
+	// AnswersUntracked marks a refusal of an untracked packet, which iptables'
+	// targets take for one that conntrack has met.
+	AnswersUntracked bool
 }
 
 // Table is a host's entries.
@@ -147,7 +150,7 @@ func (t *Table) AvoidClash(e *Entry) {
 // to the tracked packet. It works for an entry that is never confirmed.
 func (tr Tracking) Answer() Tracking {
 	if tr.Entry == nil {
-		return Tracking{}
+		return Tracking{AnswersUntracked: tr.State == Untracked}
 	}
 	return Tracking{Entry: tr.Entry, State: Related, IsReply: !tr.IsReply}
 }

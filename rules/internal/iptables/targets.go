@@ -95,7 +95,7 @@ func targetReject(b *builder, list options) {
 func targetCT(b *builder, list options) {
 	b.table = "raw"
 	if list.has("--notrack") {
-		b.add(ruleset.NoTrack{})
+		b.add(ruleset.NoTrack{IPTables: true})
 	} else {
 		b.add(ruleset.Template{})
 	}

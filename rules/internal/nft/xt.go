@@ -29,7 +29,7 @@ func (c *compiler) extension() {
 	case name == "MASQUERADE":
 		c.add(&ruleset.NAT{Kind: ruleset.Masquerade})
 	case name == "NOTRACK":
-		c.add(ruleset.NoTrack{})
+		c.add(ruleset.NoTrack{IPTables: true})
 	default:
 		c.add(ruleset.UnknownAction{Why: why, Hidden: true})
 	}

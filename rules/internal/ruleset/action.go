@@ -187,10 +187,13 @@ func (s *SetMark) act(r *Run) Verdict {
 }
 
 // NoTrack keeps conntrack away from a packet that it has not met yet.
-type NoTrack struct{}
+type NoTrack struct {
+	// IPTables says that it is the target, and not nft's statement.
+	IPTables bool
+}
 
-func (NoTrack) act(r *Run) Verdict {
-	if r.Tracking.Entry == nil && !r.Tracking.Templated {
+func (n NoTrack) act(r *Run) Verdict {
+	if t := &r.Tracking; t.Entry == nil && !t.Templated && (!n.IPTables || !t.AnswersUntracked) {
 		r.Tracking.State = conntrack.Untracked
 		r.record(packet.Untracked)
 	}
