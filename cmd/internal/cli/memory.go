@@ -4,15 +4,26 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 )
 
-// deferCollection lets the heap reach about 128 MiB before the first garbage
-// collection. Reading makes little garbage, so collecting while a small heap
-// doubles again and again only costs time.
+// headroom is how much the heap may always grow between two garbage collections.
+const headroom = 224 << 20
+
+// deferCollection makes garbage collections rare while the heap is small, where
+// they cost much time and save little. The first comes at about 128 MiB.
 func deferCollection() {
-	if os.Getenv("GOGC") != "" {
-		return
+	if os.Getenv("GOGC") == "" {
+		collectAt(3200) // of the runtime's first target, 4 MiB
 	}
-	usual := debug.SetGCPercent(3200) // of the runtime's first target, 4 MiB
-	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
+}
+
+// collectAt sets the growth that starts the next collection, and sets it anew after that.
+func collectAt(percent int) {
+	debug.SetGCPercent(percent)
+	runtime.AddCleanup(new([64]byte), func(struct{}) {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
+		collectAt(min(max(100, int(100*headroom/(live[0].Value.Uint64()+1))), 3200))
+	}, struct{}{})
 }
