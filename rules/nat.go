@@ -24,6 +24,11 @@ func (s *Session) translate(side conntrack.Side) bool {
 	if t.Entry == nil {
 		return true
 	}
+	if on := t.Entry.MasqueradedOn; on != "" && on != s.run.Out && s.hook == packet.Postrouting && !t.IsReply && p.Kind == packet.Data {
+		// What becomes of the packet when it is sent again is not modelled.
+		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: s.step(packet.Undecided),
+			Why: "the connection was masqueraded on " + on + " but goes on by " + s.run.Out + ", so the kernel drops the packet and forgets the connection"})
+	}
 	dst := p.Dst.Addr()
 	if !t.Entry.Bound[side] && !p.Kind.IsICMP() {
 		if !s.bind(side) {
@@ -69,7 +74,7 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 	case (result.Action == packet.SNAT) != (side == conntrack.Source), to.Kind == ruleset.Masquerade && s.hook != packet.Postrouting:
 		return s.undecided(packet.Doubt{Kind: packet.OpaqueRule, Step: s.run.Step(), Why: "the kernel does not allow this kind of NAT at this hook"})
 	case to.Kind == ruleset.Masquerade:
-		to.Addr = s.sourceFor()
+		to.Addr, s.run.Tracking.Entry.MasqueradedOn = s.sourceFor(), s.run.Out
 	case to.Kind == ruleset.Redirect:
 		to.Addr = s.redirectAddress()
 	case !to.Addr.IsValid():
@@ -79,6 +84,9 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 		step := s.run.Step()
 		step.Action = packet.Dropped
 		return s.stop(step, noAnswer)
+	}
+	if from := p.Src.Addr(); side == conntrack.Destination && from == netip.IPv6Loopback() && to.Addr != from && s.host.Holds(to.Addr) {
+		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: s.run.Step(), Why: "DNAT from ::1 to another of the host's own addresses is not modelled"})
 	}
 	if to.Port == 0 {
 		to.Port = now.Port()

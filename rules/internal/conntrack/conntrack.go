@@ -53,6 +53,8 @@ type Entry struct {
 	Bound [2]bool
 	// Balanced says that IPVS chose the destination, and rewrites it itself.
 	Balanced bool
+	// MasqueradedOn is the link whose address the source was given, if any.
+	MasqueradedOn string
 
 	sawSYN bool
 }
