@@ -79,9 +79,10 @@ func (s *source) prepare(clients []string) error {
 			s.options.Pods = append(s.options.Pods, pod, "default/"+pod)
 		}
 	}
-	if s.save == "" {
+	switch s.save {
+	case "":
 		return nil
-	} else if s.save == "-" {
+	case "-":
 		return usagef("--save takes a path, as stdout is for the report")
 	}
 	return collect.CheckPath(s.save, s.force)

@@ -50,7 +50,7 @@ func (w *Walker) exchange(from, to party, flow, expected packet.Flow, kind packe
 	switch {
 	case !arrived && flow == w.sent:
 		w.carryRefusal()
-	case !arrived && w.refuser != nil && w.refuser.RefusesWithReset() && w.path.Stop.Step.Hook != packet.Output:
+	case !arrived && w.refuser != nil && w.refuser.RefusesWithReset() && w.path.Stop.Hook != packet.Output:
 		// The reset goes to the server in the client's name. If it is rejected
 		// in turn, the client hears of that; but not if the node itself is the server.
 		w.returnRefusal(func(p *packet.Packet) (party, bool) {
