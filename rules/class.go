@@ -48,7 +48,7 @@ func (h *Host) findClasses() *classes {
 	}
 	c.arriving.SkipSources = !c.always.Untracks // else a reply may be the first packet that conntrack sees
 	for _, t := range h.tables {
-		for _, chain := range t.Chains {
+		for chain := range t.Chains.All() {
 			c.arriving.AddChain(t, chain)
 		}
 	}

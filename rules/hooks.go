@@ -33,7 +33,7 @@ func newHooks(tables []*ruleset.Table) (h hooks) {
 	var ip, nat [2][packet.Postrouting + 1][]stage
 	var bridge [packet.Postrouting + 1][]stage
 	for _, t := range tables {
-		for _, c := range t.Chains {
+		for c := range t.Chains.All() {
 			if c.Base == nil || t.Dormant || len(c.Rules) == 0 && c.Base.Policy == packet.Accepted {
 				continue
 			}

@@ -34,8 +34,8 @@ func (h *Host) ChainsBeside(at packet.Place, keep func(packet.Place) bool) []Cha
 func chainsOf(tables []*ruleset.Table, keep func(packet.Place) bool) (chains []Chain) {
 	for _, t := range tables {
 		start := len(chains)
-		for name, c := range t.Chains {
-			if !keep(packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Chain: name}) {
+		for c := range t.Chains.All() {
+			if !keep(packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Chain: c.Name}) {
 				continue
 			}
 			view := Chain{Policy: t.Describe(c, 0), Hooked: c.Base != nil, table: t, chain: c}
@@ -100,12 +100,13 @@ func (h *Host) NetworksInRules() []netip.Prefix {
 // in any order: kube-proxy lists Services in an order of its own on each node.
 func (h *Host) SameRules(other *Host) bool {
 	sameChain := func(a, b *ruleset.Chain) bool {
-		return (a.Base == nil) == (b.Base == nil) && (a.Base == nil || a.Base.Policy == b.Base.Policy) &&
+		return b != nil && (a.Base == nil) == (b.Base == nil) && (a.Base == nil || a.Base.Policy == b.Base.Policy) &&
 			slices.Equal(sortedTexts(a), sortedTexts(b))
 	}
 	return len(h.tables) == len(other.tables) && !slices.ContainsFunc(h.tables, func(t *ruleset.Table) bool {
 		return !slices.ContainsFunc(other.tables, func(u *ruleset.Table) bool {
-			return sameTable(t, u) && maps.EqualFunc(t.Chains, u.Chains, sameChain)
+			return sameTable(t, u) && t.Chains.Len() == u.Chains.Len() &&
+				!slices.ContainsFunc(slices.Collect(t.Chains.All()), func(c *ruleset.Chain) bool { return !sameChain(c, u.Chains.Get(c.Name)) })
 		})
 	})
 }

@@ -73,11 +73,11 @@ func moreLegible(old, later *ruleset.Table, laterFormat Format) *ruleset.Table {
 
 func joinFragments(old, later *ruleset.Table) *ruleset.Table {
 	joined := *old
-	joined.Chains, joined.Sets = maps.Clone(old.Chains), maps.Clone(old.Sets)
+	joined.Chains, joined.Sets = old.Chains.Clone(), maps.Clone(old.Sets)
 	maps.Copy(joined.Sets, later.Sets)
-	for name, c := range later.Chains {
-		if have := joined.Chains[name]; have == nil || hasGap(have) && (!hasGap(c) || len(c.Rules) >= len(have.Rules)) {
-			joined.Chains[name] = c
+	for c := range later.Chains.All() {
+		if have := joined.Chains.Get(c.Name); have == nil || hasGap(have) && (!hasGap(c) || len(c.Rules) >= len(have.Rules)) {
+			joined.Chains.Put(c)
 		}
 	}
 	return &joined
@@ -88,7 +88,7 @@ func hasGap(c *ruleset.Chain) bool {
 }
 
 func hasGaps(t *ruleset.Table) bool {
-	for _, c := range t.Chains {
+	for c := range t.Chains.All() {
 		if t.Partial || hasGap(c) {
 			return true
 		}
@@ -97,7 +97,7 @@ func hasGaps(t *ruleset.Table) bool {
 }
 
 func translates(t *ruleset.Table) bool {
-	for _, c := range t.Chains {
+	for c := range t.Chains.All() {
 		if c.Base != nil && c.Base.Type == ruleset.NATChain {
 			return true
 		}
@@ -125,10 +125,10 @@ func evaluateOnce(tables []*ruleset.Table) []*ruleset.Table {
 			continue
 		}
 		rest := *native
-		rest.Chains, tables[i] = maps.Clone(native.Chains), nil
-		for name, c := range native.Chains {
-			if c.Base != nil && tables[j].Chains[name] != nil {
-				delete(rest.Chains, name)
+		rest.Chains, tables[i] = native.Chains.Clone(), nil
+		for c := range native.Chains.All() {
+			if c.Base != nil && tables[j].Chains.Get(c.Name) != nil {
+				rest.Chains.Delete(c.Name)
 			} else if c.Base != nil {
 				tables[i] = &rest
 			}
@@ -140,8 +140,8 @@ func evaluateOnce(tables []*ruleset.Table) []*ruleset.Table {
 // sameChains reports whether an iptables dump that does not name its backend
 // is a view of the nft table, and not a legacy table of the same name.
 func sameChains(t, native *ruleset.Table) bool {
-	for name, c := range native.Chains {
-		twin := t.Chains[name]
+	for c := range native.Chains.All() {
+		twin := t.Chains.Get(c.Name)
 		if twin == nil && !t.Partial || twin != nil && !hasGap(twin) && len(twin.Rules) != len(c.Rules) {
 			return false
 		}

@@ -19,7 +19,6 @@ import (
 type Reader struct {
 	iptables iptables.Parser
 	nft      nft.Parser
-	chains   ruleset.Sharer
 }
 
 // Read reads a listing. Lines that it cannot read are the dump's Problems. The
@@ -34,9 +33,6 @@ func (r *Reader) Read(l Listing) (*Dump, error) {
 	f.read(r, l, d)
 	if len(d.Problems) > 0 && d.isEmpty() {
 		return nil, d.Problems[0]
-	}
-	for _, t := range d.tables {
-		r.chains.Share(t)
 	}
 	// An unreadable rule keeps its place in its chain; any other line is lost.
 	if len(d.Problems) > 0 && d.tables == nil {

@@ -123,8 +123,8 @@ func Apply(t *ruleset.Table, args []string) (*ruleset.Table, error) {
 
 func flushed(t *ruleset.Table) *ruleset.Table {
 	edited, _ := t.Edit("")
-	for name, c := range t.Chains {
-		edited.Chains[name] = &ruleset.Chain{Name: name, Base: c.Base, Line: c.Line}
+	for c := range t.Chains.All() {
+		edited.Chains.Put(&ruleset.Chain{Name: c.Name, Base: c.Base, Line: c.Line})
 	}
 	return edited
 }
@@ -132,12 +132,12 @@ func flushed(t *ruleset.Table) *ruleset.Table {
 func (c command) create(t *ruleset.Table) error {
 	const longest = 28
 	switch {
-	case t.Chains[c.chain] != nil:
+	case t.Chains.Get(c.chain) != nil:
 		return fmt.Errorf("table %s already has chain %s", t.Name, c.chain)
 	case targets[c.chain] != nil || slices.Contains(builtinChains[t.Name], c.chain) || len(c.chain) > longest || strings.ContainsAny(c.chain, " \t\n"):
 		return fmt.Errorf("a chain cannot be named %.40q", c.chain)
 	}
-	t.Chains[c.chain] = &ruleset.Chain{Name: c.chain}
+	t.Chains.Put(&ruleset.Chain{Name: c.chain})
 	return nil
 }
 
@@ -239,7 +239,7 @@ func refusal(t *ruleset.Table, chain *ruleset.Chain, s *spec, r *rule) error {
 	case slices.Contains(notIn[s.target.name], chain.Name):
 		return fmt.Errorf("%s does not work in %s", s.target.name, chain.Name)
 	case target == "":
-	case t.Chains[target] == nil && !t.Partial:
+	case t.Chains.Get(target) == nil && !t.Partial:
 		return fmt.Errorf("%.40q is neither a known target nor a chain of table %s", target, t.Name)
 	case slices.Contains(builtinChains[t.Name], target) || reaches(t, target, chain.Name):
 		return fmt.Errorf("a jump from %s to %s would make a loop", chain.Name, target)
@@ -262,7 +262,7 @@ var notIn = map[string][]string{
 func reaches(t *ruleset.Table, from, to string) bool {
 	seen := map[string]bool{from: true}
 	for queue := []string{from}; len(queue) > 0; queue = queue[1:] {
-		if c := t.Chains[queue[0]]; c != nil {
+		if c := t.Chains.Get(queue[0]); c != nil {
 			for _, listed := range c.Rules {
 				if next := jumpTarget(listed.Rule); next != "" && !seen[next] {
 					seen[next], queue = true, append(queue, next)

@@ -45,7 +45,7 @@ func TestAddedRuleIsSpelledAsSaved(t *testing.T) {
 		t.Fatal(err)
 	}
 	const want = `-A INPUT ! -s 10.0.0.9/32 -p tcp -m tcp --dport 80 -m comment --comment "-t x" -j ACCEPT`
-	if r := got.Chains["INPUT"].Rules[1]; r.Text != want || r.Line != 0 {
+	if r := got.Chains.Get("INPUT").Rules[1]; r.Text != want || r.Line != 0 {
 		t.Errorf("got %q at line %d", r.Text, r.Line)
 	}
 }

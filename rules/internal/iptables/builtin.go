@@ -26,7 +26,7 @@ var policies = map[string]packet.Action{"ACCEPT": packet.Accepted, "DROP": packe
 
 // baseOf attaches a built-in chain to its hook. It returns nil for any other chain.
 func baseOf(t *ruleset.Table, chain string, policy packet.Action, text string) *ruleset.Base {
-	if !slices.Contains(builtinChains[t.Name], chain) {
+	if len(chain) > len("POSTROUTING") || !slices.Contains(builtinChains[t.Name], chain) {
 		return nil
 	}
 	base := &ruleset.Base{Hook: hooks[chain], Policy: policy, Text: text}
@@ -62,7 +62,7 @@ func EmptyTable(backend packet.Backend, family packet.Family, name string) (*rul
 	}
 	t := ruleset.NewTable(backend, family, name, packet.Source{})
 	for _, chain := range builtinChains[name] {
-		t.Chains[chain] = &ruleset.Chain{Name: chain, Base: baseOf(t, chain, packet.Accepted, policyText(chain, "ACCEPT"))}
+		t.Chains.Put(&ruleset.Chain{Name: chain, Base: baseOf(t, chain, packet.Accepted, policyText(chain, "ACCEPT"))})
 	}
 	return t, nil
 }

@@ -2,6 +2,7 @@ package iptables
 
 import (
 	"hash/maphash"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,20 @@ type cached[V any] struct {
 var seed = maphash.MakeSeed()
 
 func hash(text string) uint64 { return maphash.String(seed, text) }
+
+// reserve makes room for so many entries.
+func (c *cache[V]) reserve(entries int) {
+	for i := range c.shards {
+		shard := &c.shards[i]
+		shard.Lock()
+		if len(shard.entries) < entries/len(c.shards)/8 {
+			grown := make(map[uint64]*cached[V], entries/len(c.shards))
+			maps.Copy(grown, shard.entries)
+			shard.entries = grown
+		}
+		shard.Unlock()
+	}
+}
 
 // after is get for a text that follows the previous one, which may be nil.
 func (c *cache[V]) after(previous *cached[V], text string, pinned bool, create func(string) V) *cached[V] {

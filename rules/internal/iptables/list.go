@@ -23,7 +23,7 @@ func IsListLine(line string) bool {
 }
 
 // ParseList reads the output of "iptables -L", with any of -n, -v and --line-numbers.
-func (*Parser) ParseList(in Input) Result {
+func (p *Parser) ParseList(in Input) Result {
 	r := listReading{reading: newReading(in), chain: "(not shown)", proxyChains: map[string]bool{}}
 	if m := chainAsked.FindStringSubmatch(in.Command); m != nil {
 		r.chain = strings.Clone(m[1])
@@ -32,7 +32,7 @@ func (*Parser) ParseList(in Input) Result {
 		r.read(strings.Clone(line))
 	}
 	r.hideLinks()
-	return r.finish()
+	return r.finish(&p.chains)
 }
 
 type listReading struct {

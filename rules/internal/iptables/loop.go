@@ -1,6 +1,10 @@
 package iptables
 
-import "github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+import (
+	"fmt"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
+)
 
 // jumpTarget gives the chain that a rule jumps or goes to, if any.
 func jumpTarget(r *ruleset.Rule) string {
@@ -11,9 +15,9 @@ func jumpTarget(r *ruleset.Rule) string {
 	return v.Chain
 }
 
-// findLoop reports the first loop of chains, which the kernel would have refused.
+// findLoop returns the first loop of chains, which the kernel would have refused.
 // It knows chains by their hashes, since following pointers costs as much as parsing.
-func (r *reading) findLoop(s *section) {
+func (s *section) findLoop() (line int32, cause string) {
 	// A chain goes by the index of its first run, which leads to its other runs.
 	first, following := make(map[uint64]int32, len(s.runs)), make([]int32, len(s.runs))
 	for i := len(s.runs) - 1; i >= 0; i-- {
@@ -45,11 +49,11 @@ func (r *reading) findLoop(s *section) {
 			switch chain, hasRules := first[s.targets[top.rule-1]]; {
 			case !hasRules || state[chain] == left:
 			case state[chain] == entered:
-				r.problem(s.rules[top.rule-1].Line, "the chains loop: %.40s jumps back to %.40s", s.runs[top.chain].chain, s.runs[chain].chain)
-				return
+				return s.rules[top.rule-1].Line, fmt.Sprintf("the chains loop: %.40s jumps back to %.40s", s.runs[top.chain].chain, s.runs[chain].chain)
 			default:
 				enter(chain)
 			}
 		}
 	}
+	return 0, ""
 }

@@ -43,11 +43,12 @@ type Result struct {
 	LegacyHint packet.Source
 }
 
-// Parser reads listings. Those that it reads share the rules they have in
+// Parser reads listings. Those that it reads share the rules and chains they have in
 // common. Its zero value is ready, and it is safe for concurrent use.
 type Parser struct {
-	rules cache[*rule]
-	names cache[struct{}]
+	rules  cache[*rule]
+	names  cache[struct{}]
+	chains ruleset.Sharer
 	// hasPinned says that one large text is kept whole. Nearly all of it would be
 	// copied otherwise, and later ones mostly repeat it.
 	hasPinned atomic.Bool
@@ -183,7 +184,7 @@ func (r *reading) stray(line string) {
 }
 
 func (r *reading) begin(table string) *section {
-	r.open = &section{table: table, line: r.line, family: r.announced, declared: map[string]bool{}}
+	r.open = newSection(table, r.announced, r.line)
 	r.sections = append(r.sections, r.open)
 	return r.open
 }
@@ -196,22 +197,24 @@ func (r *reading) add(chain string, parsed *rule) {
 }
 
 // finish turns the sections into tables.
-func (r *reading) finish() Result {
+func (r *reading) finish(sharer *ruleset.Sharer) Result {
 	r.Backend = cmp.Or(r.Backend, packet.IPTables)
 	for _, s := range r.sections {
 		r.Family = cmp.Or(r.Family, s.family)
 	}
 	r.Family = cmp.Or(r.Family, r.announced, packet.IPv4)
 	for _, s := range r.sections {
-		r.build(s)
+		r.build(s, sharer)
 		for _, listed := range s.rules { // in this order they lie side by side in memory
 			if r.Rules++; listed.Opaque() {
 				r.Opaque++
 			}
 		}
+		spareSections.Put(s)
 	}
 	for _, t := range r.Tables {
 		r.Whole = r.Whole && !t.Partial
+		sharer.Share(t)
 	}
 	return r.Result
 }

@@ -2,7 +2,6 @@ package iptables
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -28,12 +27,12 @@ func shape(tables ...*ruleset.Table) string {
 	var b strings.Builder
 	for _, t := range tables {
 		fmt.Fprintf(&b, " %s%s", t.Name, map[bool]string{true: "*"}[t.Partial])
-		for _, name := range slices.Sorted(maps.Keys(t.Chains)) {
-			b.WriteString(" " + name + "=")
-			if base := t.Chains[name].Base; base != nil {
+		for _, c := range slices.SortedFunc(t.Chains.All(), ruleset.ByName) {
+			b.WriteString(" " + c.Name + "=")
+			if base := c.Base; base != nil {
 				b.WriteString(strings.ToUpper(string(base.Policy[:1])))
 			}
-			for _, r := range t.Chains[name].Rules {
+			for _, r := range c.Rules {
 				switch {
 				case r.IsGap():
 					b.WriteByte('_')
@@ -121,8 +120,8 @@ func TestBackendAndFamily(t *testing.T) {
 		{"# Warning: iptables-legacy tables present, use iptables-legacy-save to see them", "", "", packet.IPTablesNFT, packet.IPv4, 150},
 	} {
 		got := new(Parser).ParseSave(Input{Text: c.first + "\n*security\n:INPUT ACCEPT\n-A INPUT " + c.rule + "\nCOMMIT", Command: c.command}).Tables[0]
-		if got.Backend != c.backend || got.Family != c.family || got.Chains["INPUT"].Base.Priority != c.priority {
-			t.Errorf("%+v: got %s, %s, %+v", c, got.Backend, got.Family, got.Chains["INPUT"].Base)
+		if got.Backend != c.backend || got.Family != c.family || got.Chains.Get("INPUT").Base.Priority != c.priority {
+			t.Errorf("%+v: got %s, %s, %+v", c, got.Backend, got.Family, got.Chains.Get("INPUT").Base)
 		}
 	}
 }
@@ -142,9 +141,9 @@ func TestFormsGiveTheSameStatements(t *testing.T) {
 			if shape(table) != shape(want) {
 				t.Errorf("%s: got %s, want %s", name, shape(table), shape(want))
 			}
-			for chain, c := range table.Chains {
+			for c := range table.Chains.All() {
 				for i, r := range c.Rules {
-					if w := want.Chains[chain].Rules[i]; r.Comment != w.Comment || !slices.EqualFunc(r.Statements, w.Statements, sameStatement) {
+					if w := want.Chains.Get(c.Name).Rules[i]; r.Comment != w.Comment || !slices.EqualFunc(r.Statements, w.Statements, sameStatement) {
 						t.Errorf("%s: %q differs from %q", name, r.Text, w.Text)
 					}
 				}
@@ -155,8 +154,8 @@ func TestFormsGiveTheSameStatements(t *testing.T) {
 
 func TestDumpsShareRules(t *testing.T) {
 	var p Parser
-	a := p.ParseSave(Input{Text: "[1:2] -A INPUT -j DROP"}).Tables[0].Chains["INPUT"].Rules[1]
-	b := p.ParseSave(Input{Text: "\n[3:4] -A INPUT -j DROP", Start: packet.Source{Line: 10}}).Tables[0].Chains["INPUT"].Rules[1]
+	a := p.ParseSave(Input{Text: "[1:2] -A INPUT -j DROP"}).Tables[0].Chains.Get("INPUT").Rules[1]
+	b := p.ParseSave(Input{Text: "\n[3:4] -A INPUT -j DROP", Start: packet.Source{Line: 10}}).Tables[0].Chains.Get("INPUT").Rules[1]
 	if a.Rule != b.Rule || a.Line != 1 || b.Line != 11 || a.Text != "-A INPUT -j DROP" {
 		t.Errorf("got %+v and %+v", a, b)
 	}
@@ -171,7 +170,7 @@ func FuzzRules(f *testing.F) {
 	f.Fuzz(func(_ *testing.T, text string) {
 		var p Parser
 		for _, table := range append(p.ParseSave(Input{Text: text}).Tables, p.ParseList(Input{Text: text}).Tables...) {
-			for _, c := range table.Chains {
+			for c := range table.Chains.All() {
 				if c.Base != nil && !strings.Contains(text, "QUEUE") {
 					newRun().Evaluate(table, c)
 				}

@@ -29,7 +29,7 @@ type facts struct {
 type builder struct {
 	words []string
 	spec  spec
-	known map[facts]*facts
+	known []*facts
 
 	facts
 	statements []ruleset.Statement
@@ -52,9 +52,9 @@ func (b *builder) fromArgs(text string, args []string) *rule {
 		return unreadable(text, err.Error())
 	}
 	b.facts, b.statements, b.comment = facts{}, b.statements[:0], ""
-	for _, o := range b.spec.basic {
-		if start := len(b.statements); o.name != "" {
-			b.basic(o)
+	for i := range b.spec.basic {
+		if o, start := &b.spec.basic[i], len(b.statements); o.name != "" {
+			b.basic(*o)
 			b.unmask(start, false)
 		}
 	}
@@ -73,14 +73,11 @@ func (b *builder) fromArgs(text string, args []string) *rule {
 }
 
 func (b *builder) sharedFacts() *facts {
-	if b.known[b.facts] == nil {
-		if b.known == nil {
-			b.known = map[facts]*facts{}
-		}
-		kept := b.facts
-		b.known[kept] = &kept
+	i := slices.IndexFunc(b.known, func(f *facts) bool { return *f == b.facts })
+	if i < 0 {
+		i, b.known = len(b.known), append(b.known, new(b.facts))
 	}
-	return b.known[b.facts]
+	return b.known[i]
 }
 
 func unreadable(text, problem string) *rule {

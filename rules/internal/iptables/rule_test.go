@@ -54,7 +54,7 @@ func evaluate(t *testing.T, run *ruleset.Run, args ...string) ruleset.Result {
 	if len(result.Problems) > 0 {
 		t.Fatalf("%s: %v", args, result.Problems)
 	}
-	return run.Evaluate(result.Tables[0], result.Tables[0].Chains["INPUT"])
+	return run.Evaluate(result.Tables[0], result.Tables[0].Chains.Get("INPUT"))
 }
 
 func outcome(t *testing.T, run *ruleset.Run, match string) string {

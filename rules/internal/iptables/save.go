@@ -28,7 +28,7 @@ func (p *Parser) ParseSave(in Input) Result {
 		defer p.compileAhead(in.Text)()
 	}
 	for line := range r.lines() {
-		r.read(line)
+		r.read(withoutCounters(line))
 	}
 	if s := r.open; s != nil && s.needsCommit && len(s.rules) > 0 && s.rules[len(s.rules)-1].Line == r.line &&
 		!strings.HasSuffix(in.Text, "\n") {
@@ -40,31 +40,47 @@ func (p *Parser) ParseSave(in Input) Result {
 		r.problem(r.line, "the input ends before the table that its last header announces")
 		r.Whole = false
 	}
-	return r.finish()
+	return r.finish(&p.chains)
 }
 
 const largeText = 1 << 20
 
-// compileAhead has another core fill the cache from the end of a pinned text,
-// while the caller reads from the start. It returns the function that stops it.
+// compileAhead has another core fill the cache from the end of a pinned text, a
+// piece at a time, while the caller reads from the start. It returns the function
+// that stops it.
 func (p *Parser) compileAhead(text string) (stop func()) {
+	const piece, usualLine = 32 << 10, 128
+	p.rules.reserve(len(text) / usualLine)
+	p.names.reserve(len(text) / usualLine / 3)
 	var stopped atomic.Bool
 	var running sync.WaitGroup
 	running.Go(func() {
 		var b builder
-		for met := 0; met < 1000 && !stopped.Load(); { // the caller has been here
-			start := strings.LastIndex(text, "\n-A ")
-			if start < 0 {
-				return
+		for met := 0; met < 1000 && text != "" && !stopped.Load(); { // the caller has been here
+			start := strings.LastIndexByte(text[:max(len(text)-piece, 0)], '\n') + 1
+			var last *cached[*rule]
+			for line := range strings.Lines(text[start:]) {
+				line = withoutCounters(strings.TrimSpace(line))
+				if verb, rest := cutWord(line); verb == "-A" && rest != "" {
+					_, args := cutWord(rest)
+					met++
+					last = p.rules.after(last, line, true, func(string) *rule { met = 0; return b.fromLine(line, args) })
+				}
 			}
-			line, _, _ := strings.Cut(text[start+1:], "\n")
-			line, text, met = strings.TrimSpace(line), text[:start], met+1
-			_, afterVerb := cutWord(line)
-			_, args := cutWord(afterVerb)
-			p.rules.get(line, true, func(string) *rule { met = 0; return b.fromLine(line, args) })
+			text = text[:start]
 		}
 	})
 	return func() { stopped.Store(true); running.Wait() }
+}
+
+// withoutCounters drops what iptables-save -c puts before a rule.
+func withoutCounters(line string) string {
+	if strings.HasPrefix(line, "[") {
+		if counters, rest := cutWord(line); strings.HasPrefix(rest, "-") && strings.HasSuffix(counters, "]") {
+			return rest
+		}
+	}
+	return line
 }
 
 type saveReading struct {
@@ -79,11 +95,6 @@ type saveReading struct {
 }
 
 func (r *saveReading) read(line string) {
-	if line[0] == '[' {
-		if counters, rest := cutWord(line); strings.HasPrefix(rest, "-") && strings.HasSuffix(counters, "]") {
-			line = rest
-		}
-	}
 	switch verb, rest := cutWord(line); {
 	case verb == "-A" && rest != "":
 		r.rule(line, rest)
@@ -141,16 +152,19 @@ func (r *saveReading) beginUnnamed() *section {
 }
 
 func (r *saveReading) declare(chain, policy, line string, saved bool) {
-	action, builtin := policies[policy]
-	if _, hooked := hooks[chain]; builtin && !hooked || !builtin && policy != "-" {
-		r.stray(line)
-		return
+	action, builtin := packet.Undecided, policy != "-"
+	if builtin {
+		_, hooked := hooks[chain]
+		if action, builtin = policies[policy]; !builtin || !hooked {
+			r.stray(line)
+			return
+		}
 	}
 	if r.open == nil || r.open.endsBefore(chain, builtin) {
 		r.beginUnnamed().needsCommit = saved
 	}
 	if !builtin {
-		action, line = packet.Undecided, ""
+		line = ""
 	}
 	r.open.declare(r.intern(chain), action, strings.Clone(line), r.line)
 }

@@ -3,6 +3,7 @@ package iptables
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -30,6 +31,17 @@ type section struct {
 	// hints has the table that each rule belongs in, if the section has no name.
 	hints  []string
 	elided bool
+	// unused are chains made ahead, many at a time.
+	unused []ruleset.Chain
+}
+
+// spareSections lend their lists to the next dump, which is about as long.
+var spareSections = sync.Pool{New: func() any { return &section{} }}
+
+func newSection(table string, family packet.Family, line int32) *section {
+	spare := spareSections.Get().(*section) //nolint:errcheck // it holds nothing else
+	return &section{table: table, family: family, line: line, declared: map[string]bool{},
+		rules: spare.rules[:0], targets: spare.targets[:0], runs: spare.runs[:0]}
 }
 
 // run is some rules in a row of one chain or, with no chain, lines left out.
@@ -42,7 +54,11 @@ type run struct {
 }
 
 func (s *section) declare(chain string, policy packet.Action, text string, line int32) {
-	c := &ruleset.Chain{Name: chain, Line: line}
+	if len(s.unused) == 0 {
+		s.unused = make([]ruleset.Chain, min(len(s.chains)+1, 256))
+	}
+	c := &s.unused[0]
+	c.Name, c.Line, s.unused = chain, line, s.unused[1:]
 	if policy != packet.Undecided {
 		c.Base = &ruleset.Base{Policy: policy, Text: text}
 	}
@@ -95,14 +111,14 @@ func (s *section) elide(line int32) {
 var gap = ruleset.Gap("rules may be missing from the input here")
 
 // build adds a section's tables to the result.
-func (r *reading) build(s *section) {
+func (r *reading) build(s *section, sharer *ruleset.Sharer) {
 	s.family = cmp.Or(s.family, r.Family)
 	if s.table == "" {
 		s.table, s.unnamed = r.tableOf(s), true
 	}
 	if s.table == "" {
 		for _, part := range s.splitByTable() {
-			r.addTable(part, true)
+			r.addTable(part, true, sharer)
 		}
 		return
 	}
@@ -111,14 +127,20 @@ func (r *reading) build(s *section) {
 		r.Whole = false
 		return
 	}
-	r.findLoop(s)
-	r.addTable(s, r.Fragment)
+	var searching sync.WaitGroup
+	var line int32
+	var loop string
+	searching.Go(func() { line, loop = s.findLoop() })
+	r.addTable(s, r.Fragment, sharer)
+	if searching.Wait(); loop != "" {
+		r.problem(line, "%s", loop)
+	}
 }
 
 // addTable makes a section's table. If scattered, rules may be missing anywhere.
-func (r *reading) addTable(s *section, scattered bool) {
+func (r *reading) addTable(s *section, scattered bool, sharer *ruleset.Sharer) {
 	t := ruleset.NewTable(r.Backend, s.family, s.table, r.at(s.line))
-	t.Chains = make(map[string]*ruleset.Chain, len(s.chains))
+	sharer.Expect(t, len(s.chains))
 	builtins := 0
 	for _, c := range s.chains {
 		if c.Base != nil {
@@ -127,9 +149,9 @@ func (r *reading) addTable(s *section, scattered bool) {
 		} else {
 			c.Base = baseOf(t, c.Name, packet.Undecided, "")
 		}
-		t.Chains[c.Name] = c
+		t.Chains.Put(c)
 	}
-	if len(t.Chains) < len(s.chains) {
+	if t.Chains.Len() < len(s.chains) {
 		r.problem(s.line, "the table that starts here declares a chain twice, so it may be parts of two")
 		scattered = true
 	}
@@ -144,8 +166,7 @@ func (r *reading) addTable(s *section, scattered bool) {
 		s.markElisions(t)
 	}
 	// Kernels before 2.6.36 have no INPUT in nat, and a table with its header shows what there is.
-	_, natInput := t.Chains["INPUT"]
-	if t.Name == "nat" && !natInput {
+	if t.Name == "nat" && t.Chains.Get("INPUT") == nil {
 		builtins++
 	}
 	t.Partial = scattered || s.elided || s.hidden || builtins < len(builtinChains[t.Name]) && s.unnamed
@@ -163,7 +184,7 @@ func (s *section) inDoubt(t *ruleset.Table, builtins int) bool {
 	}
 	doubt, elidedAt := false, int32(0)
 	for _, run := range s.runs {
-		switch c := t.Chains[run.chain]; {
+		switch c := t.Chains.Get(run.chain); {
 		case c == nil:
 			elidedAt = run.line
 		case c.Base == nil && c.Line < elidedAt: // a chain of this table's own
@@ -178,7 +199,7 @@ func (s *section) inDoubt(t *ruleset.Table, builtins int) bool {
 
 // keep adds a table. One that iptables said it cannot show in full stays partial.
 func (r *reading) keep(t *ruleset.Table) {
-	if n := len(r.Tables) - 1; n >= 0 && r.Tables[n].Name == t.Name && r.Tables[n].Partial && len(r.Tables[n].Chains) == 0 {
+	if n := len(r.Tables) - 1; n >= 0 && r.Tables[n].Name == t.Name && r.Tables[n].Partial && r.Tables[n].Chains.Len() == 0 {
 		r.Tables, t.Partial = r.Tables[:n], true
 	}
 	r.Tables = append(r.Tables, t)
@@ -193,10 +214,11 @@ func (s *section) fill(t *ruleset.Table) (undeclared *ruleset.Chain, ordered boo
 		if run.chain == "" {
 			continue
 		}
-		c := t.Chains[run.chain]
+		c := t.Chains.Seek(run.chain)
 		if c == nil {
 			c = &ruleset.Chain{Name: run.chain, Line: run.line, Base: baseOf(t, run.chain, packet.Undecided, "")}
-			t.Chains[c.Name], s.chains, undeclared = c, append(s.chains, c), cmp.Or(undeclared, c)
+			t.Chains.Put(c)
+			s.chains, undeclared = append(s.chains, c), cmp.Or(undeclared, c)
 		}
 		ordered, previous = ordered && c.Line >= previous, c.Line
 		if listed := rules[run.from:run.to:run.to]; c.Rules == nil {
@@ -210,7 +232,7 @@ func (s *section) fill(t *ruleset.Table) (undeclared *ruleset.Chain, ordered boo
 
 // scatter puts a gap before and after every rule.
 func scatter(t *ruleset.Table) {
-	for _, c := range t.Chains {
+	for c := range t.Chains.All() {
 		spaced := append(make([]ruleset.Listed, 0, 2*len(c.Rules)+1), ruleset.Listed{Rule: gap, Line: c.Line})
 		for _, listed := range c.Rules {
 			spaced = append(spaced, listed, ruleset.Listed{Rule: gap, Line: listed.Line})
@@ -242,7 +264,7 @@ func (s *section) markElisions(t *ruleset.Table) {
 			flush(position[run.chain] - 1)
 		}
 		flush(position[run.chain])
-		c := t.Chains[run.chain]
+		c := t.Chains.Get(run.chain)
 		c.Rules = append(c.Rules, s.rules[run.from:run.to]...)
 	}
 	flush(len(s.chains) - 1)

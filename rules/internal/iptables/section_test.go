@@ -35,11 +35,11 @@ func TestNoMarkedCutClaimsWhatTheWholeDoesNot(t *testing.T) {
 				t.Fatalf("without lines %d to %d it counts as whole", from+1, to)
 			}
 			for _, table := range got.Tables {
-				for name, c := range table.Chains {
-					want := whole[table.Name].Chains[name]
+				for c := range table.Chains.All() {
+					want := whole[table.Name].Chains.Get(c.Name)
 					if claim(c) != "" && (want == nil || !strings.HasPrefix(claim(want), claim(c)) ||
 						c.Base != nil && c.Base.Policy != packet.Undecided && c.Base.Policy != want.Base.Policy) {
-						t.Fatalf("without lines %d to %d, %s %s claims:\n%s\nin %s", from+1, to, table.Name, name, claim(c), shape(got.Tables...))
+						t.Fatalf("without lines %d to %d, %s %s claims:\n%s\nin %s", from+1, to, table.Name, c.Name, claim(c), shape(got.Tables...))
 					}
 				}
 			}

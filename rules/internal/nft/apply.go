@@ -158,7 +158,7 @@ func (c *command) checkRule(rule *ruleset.Rule) error {
 // checkTargets refuses new jumps that the kernel would refuse.
 func (c *command) checkTargets(targets []string) error {
 	for _, name := range targets {
-		switch target := c.table.Chains[name]; {
+		switch target := c.table.Chains.Get(name); {
 		case target == nil && !c.table.Partial:
 			return fmt.Errorf("table %.60q has no chain %.60q", c.table.Name, name)
 		case target != nil && target.Base != nil:
@@ -226,8 +226,8 @@ func (c *command) flushChain() error {
 // flushTable empties every chain. Policies and sets stay.
 func (c *command) flushTable() error {
 	c.table, _ = c.table.Edit("")
-	for name, old := range c.table.Chains {
-		c.table.Chains[name] = &ruleset.Chain{Name: name, Base: old.Base, Line: old.Line}
+	for old := range c.table.Chains.All() {
+		c.table.Chains.Put(&ruleset.Chain{Name: old.Name, Base: old.Base, Line: old.Line})
 	}
 	return nil
 }

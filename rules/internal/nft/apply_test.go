@@ -66,7 +66,7 @@ func TestAChangedPolicyHasNoLine(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if c := changed.Chains["in"]; c.Line != 0 || c.Base.Text != "type filter hook input priority 0; policy accept;" {
+	if c := changed.Chains.Get("in"); c.Line != 0 || c.Base.Text != "type filter hook input priority 0; policy accept;" {
 		t.Errorf("got line %d and %q", c.Line, c.Base.Text)
 	}
 }

@@ -53,7 +53,7 @@ func (b *builder) table(family, name string, line int) *ruleset.Table {
 // chain adds a chain, in place of an earlier listing of it.
 func (b *builder) chain(t *ruleset.Table, name string, line int) *ruleset.Chain {
 	c := &ruleset.Chain{Name: b.parser.name(name), Line: int32(line)}
-	t.Chains[c.Name] = c
+	t.Chains.Put(c)
 	return c
 }
 
@@ -86,6 +86,7 @@ func (b *builder) finish(fragment bool) ([]*ruleset.Table, []packet.Problem) {
 		if loop != nil {
 			b.problem(loop.line, "%v", loop)
 		}
+		b.parser.chains.Share(t)
 	}
 	return b.tables, b.problems
 }
@@ -93,7 +94,7 @@ func (b *builder) finish(fragment bool) ([]*ruleset.Table, []packet.Problem) {
 // doubtEverything marks a table of which any line may be missing.
 func doubtEverything(t *ruleset.Table) {
 	t.Partial = true
-	for _, c := range t.Chains {
+	for c := range t.Chains.All() {
 		c.Rules = slices.Insert(c.Rules, 0, ruleset.Listed{Rule: fragmentGap, Line: c.Line})
 	}
 	for name, s := range t.Sets {

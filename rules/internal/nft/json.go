@@ -198,7 +198,7 @@ func (r *jsonReader) readTableFlags(v gjson.Result, line int) {
 
 func (r *jsonReader) readChain(v gjson.Result, line int) {
 	name := v.Get("name").Str
-	c := r.current.Chains[name]
+	c := r.current.Chains.Get(name)
 	if !r.declared[c] { // or else it keeps its rules, as when nft loads the document
 		c = r.chain(r.current, name, line)
 		r.declared[c] = true
@@ -224,7 +224,7 @@ func (r *jsonReader) readChain(v gjson.Result, line int) {
 
 func (r *jsonReader) readRule(v gjson.Result, line int) {
 	name := v.Get("chain").Str
-	c := r.current.Chains[name]
+	c := r.current.Chains.Get(name)
 	if c == nil {
 		c = r.chain(r.current, name, line)
 		r.current.Partial = true

@@ -3,7 +3,6 @@ package nft
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
@@ -30,17 +29,17 @@ func followJumps(t *ruleset.Table) (dangling bool, loop *loopError) {
 		verdictMap string
 	}
 	const open, closed = 1, 2
-	state := make(map[*ruleset.Chain]uint8, len(t.Chains))
+	state := make(map[*ruleset.Chain]uint8, t.Chains.Len())
 	followed := map[string]bool{} // a large map that many rules use is followed once
 	var stack []frame
-	for _, root := range slices.SortedFunc(maps.Values(t.Chains), inListedOrder) {
+	for _, root := range slices.SortedFunc(t.Chains.All(), inListedOrder) {
 		if state[root] == 0 {
 			state[root], stack = open, append(stack, frame{chain: root})
 		}
 		for len(stack) > 0 {
 			f := &stack[len(stack)-1]
 			if len(f.targets) > 0 {
-				to := t.Chains[f.targets[0]]
+				to := t.Chains.Get(f.targets[0])
 				f.targets = f.targets[1:]
 				switch {
 				case to == nil:

@@ -37,12 +37,13 @@ func Recognize(text string) bool {
 	return jsonHeader.MatchString(text) || tableHeader.MatchString(text)
 }
 
-// Parser reads listings. Those that one Parser reads share their equal rules
-// and sets. The zero value is ready, and is safe for concurrent use.
+// Parser reads listings. Those that one Parser reads share their equal rules,
+// chains and sets. The zero value is ready, and is safe for concurrent use.
 type Parser struct {
-	names cache[string, string]
-	rules cache[ruleKey, *ruleset.Rule]
-	sets  cache[setSource, *ruleset.Set]
+	names  cache[string, string]
+	rules  cache[ruleKey, *ruleset.Rule]
+	sets   cache[setSource, *ruleset.Set]
+	chains ruleset.Sharer
 	// jsonRules are the same rules, by the digest of their JSON.
 	jsonRules cache[[sha256.Size]byte, *ruleset.Rule]
 }

@@ -43,7 +43,7 @@ func outline(tables []*ruleset.Table) string {
 	var parts []string
 	for _, t := range tables {
 		var chains []string
-		for _, c := range t.Chains {
+		for c := range t.Chains.All() {
 			text := c.Name
 			if c.Base != nil {
 				text += fmt.Sprintf("(%v %d %s%s)", c.Base.Hook, c.Base.Priority, c.Base.Policy, strings.Join(append([]string{""}, c.Base.Links...), " "))
@@ -172,8 +172,8 @@ func TestTextAndJSONMeanTheSame(t *testing.T) {
 					t.Errorf("%s: set %s differs or is incomplete: %s", name, set, s.Incomplete)
 				}
 			}
-			for chain, c := range a.Chains {
-				compareChains(t, c, b.Chains[chain])
+			for c := range a.Chains.All() {
+				compareChains(t, c, b.Chains.Get(c.Name))
 			}
 		}
 	}
@@ -204,7 +204,7 @@ func TestJSONIsShownInNftSyntax(t *testing.T) {
 		`{"xt": null}, {"novelty": 1}`:                                                                                                  `xt ?"novelty"`,
 	} {
 		table := mustParse(t, `{"nftables": [{"rule": {"family": "ip6", "table": "t", "chain": "c", "expr": [`+expr+"]}}]}")[0]
-		if got := table.Chains["c"].Rules[0].Text; got != want {
+		if got := table.Chains.Get("c").Rules[0].Text; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -222,8 +222,8 @@ func TestACutNeverPassesForTheWhole(t *testing.T) {
 			if len(problems) == 0 || len(tables) != 1 || !tables[0].Partial {
 				t.Fatalf("%s cut at %d: %d tables, problems %v", name, end, len(tables), problems)
 			}
-			for _, c := range tables[0].Chains {
-				want, got := whole[0].Chains[c.Name].Rules, c.Rules
+			for c := range tables[0].Chains.All() {
+				want, got := whole[0].Chains.Get(c.Name).Rules, c.Rules
 				if n := len(got) - 1; n >= 0 && got[n].IsGap() {
 					want, got = want[:min(n, len(want))], got[:n]
 				}
@@ -252,7 +252,7 @@ func TestHostsShareRulesAndSets(t *testing.T) {
 	}
 	wg.Wait()
 	a, b := tables[0][0], tables[1][0]
-	x, y := a.Chains["services"].Rules[0], b.Chains["services"].Rules[0]
+	x, y := a.Chains.Get("services").Rules[0], b.Chains.Get("services").Rules[0]
 	if x.Rule != y.Rule || x.Line+1 != y.Line || a.Sets["service-ips"] != b.Sets["service-ips"] {
 		t.Errorf("not shared: %+v and %+v", x, y)
 	}
@@ -275,9 +275,9 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 		for _, table := range tables {
-			for _, c := range table.Chains { // whatever was read can be run
+			for c := range table.Chains.All() { // whatever was read can be run
 				table, _ := table.Edit("")
-				table.Chains["in"] = &ruleset.Chain{Base: &ruleset.Base{}, Rules: c.Rules}
+				table.Chains.Put(&ruleset.Chain{Name: "in", Base: &ruleset.Base{}, Rules: c.Rules})
 				outcome(table, tcp4)
 			}
 		}

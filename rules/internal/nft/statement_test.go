@@ -51,7 +51,7 @@ func outcome(table *ruleset.Table, f packet.Flow) string {
 	entry := &conntrack.Entry{Original: f, Reply: f.Reverse(), Status: conntrack.DstNAT | conntrack.Confirmed}
 	run := ruleset.Run{Packet: packet.Packet{Flow: f, Mark: 0x4100}, In: "cali12", Host: w, Guide: w, Memory: &ruleset.Memory{},
 		Tracking: conntrack.Tracking{State: conntrack.New, Entry: entry}}
-	result := run.Evaluate(table, table.Chains["in"])
+	result := run.Evaluate(table, table.Chains.Get("in"))
 	text := string(result.Action)
 	switch result.Action {
 	case packet.DNAT, packet.SNAT:

@@ -1,10 +1,6 @@
 package ruleset
 
-import (
-	"maps"
-	"slices"
-	"strings"
-)
+import "slices"
 
 // Dispatch is a way through a table that selects packets by destination port,
 // and ends in a DNAT or discards them.
@@ -35,12 +31,12 @@ const maxDispatchRules = 5_000_000
 func (t *Table) Dispatches(port uint16, visit func(*Dispatch) bool) {
 	s := dispatchSearch{table: t, port: port, visit: visit, budget: maxDispatchRules}
 	var bases []*Chain
-	for _, c := range t.Chains {
+	for c := range t.Chains.All() {
 		if c.Base != nil {
 			bases = append(bases, c)
 		}
 	}
-	slices.SortFunc(bases, func(a, b *Chain) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(bases, ByName)
 	labels := make([]string, 0, 32)
 	for _, c := range bases {
 		s.chain(c, Dispatch{Labels: labels})
@@ -48,16 +44,16 @@ func (t *Table) Dispatches(port uint16, visit func(*Dispatch) bool) {
 	if s.budget < 0 || port != 0 && !t.Partial {
 		return
 	}
-	unreached := maps.Clone(t.Chains)
-	for _, c := range t.Chains {
+	unreached := t.Chains.Clone()
+	for c := range t.Chains.All() {
 		for _, r := range c.Rules {
 			for _, name := range t.Targets(r.Rule) {
-				delete(unreached, name)
+				unreached.Delete(name)
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(unreached)) {
-		if c := t.Chains[name]; c.Base == nil {
+	for _, c := range slices.SortedFunc(unreached.All(), ByName) {
+		if c.Base == nil {
 			s.chain(c, Dispatch{Labels: labels, Detached: !t.Partial})
 		}
 	}
@@ -87,7 +83,7 @@ type dispatchEntry struct {
 // repeats reports whether a search that has entered each chain many times over
 // has been here before, and so would find the same again under other labels.
 func (s *dispatchSearch) repeats(c *Chain, way *Dispatch) bool {
-	if s.entries++; s.entries <= 16*len(s.table.Chains) {
+	if s.entries++; s.entries <= 16*s.table.Chains.Len() {
 		return false
 	}
 	if s.seen == nil {
@@ -169,7 +165,7 @@ func (s *dispatchSearch) verdict(v Verdict, way Dispatch) {
 	if v.Kind == Drop {
 		s.end(way)
 	} else if v.Chain != "" {
-		s.chain(s.table.Chains[v.Chain], way)
+		s.chain(s.table.Chains.Get(v.Chain), way)
 	}
 }
 

@@ -29,7 +29,7 @@ type Distinctions struct {
 func (t *Table) EveryPacketChains() map[*Chain]bool {
 	reached := map[*Chain]bool{}
 	var queue []*Chain
-	for _, c := range t.Chains {
+	for c := range t.Chains.All() {
 		if b := c.Base; b != nil && (b.Type != NATChain || b.Hook != packet.Prerouting && b.Hook != packet.Output) {
 			reached[c], queue = true, append(queue, c)
 		}
@@ -37,7 +37,7 @@ func (t *Table) EveryPacketChains() map[*Chain]bool {
 	for ; len(queue) > 0; queue = queue[1:] {
 		for _, r := range queue[0].Rules {
 			for _, name := range t.Targets(r.Rule) {
-				if c := t.Chains[name]; c != nil && !reached[c] {
+				if c := t.Chains.Get(name); c != nil && !reached[c] {
 					reached[c], queue = true, append(queue, c)
 				}
 			}

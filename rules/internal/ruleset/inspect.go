@@ -3,7 +3,7 @@ package ruleset
 // Constants calls visit for each range with which a rule compares a plain
 // field, in the chains that keep admits; nil admits all. Sets are included.
 func (t *Table) Constants(keep func(*Chain) bool, visit func(Field, Range)) {
-	for _, c := range t.Chains {
+	for c := range t.Chains.All() {
 		if keep != nil && !keep(c) {
 			continue
 		}
@@ -49,7 +49,7 @@ func (t *Table) RestoresMarks() (c *Chain, position int) {
 		b, ok := e.(*Binary)
 		return e == Expr(ConnMark) || ok && (reads(b.Left) || reads(b.Right))
 	}
-	for _, chain := range t.Chains {
+	for chain := range t.Chains.All() {
 		for i, r := range chain.Rules {
 			for _, s := range r.Statements {
 				if set, ok := s.(*SetMark); ok && set.Field == Mark && reads(set.Value) && (c == nil || chain.Name < c.Name) {

@@ -129,7 +129,7 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 
 func (r *Run) enter(name string, depth int) VerdictKind {
 	r.Work += jumpCost
-	c := r.table.chain(name)
+	c := r.table.Chains.Get(name)
 	switch {
 	case c == nil:
 		r.unsure(packet.MissingRules, "chain "+name+" is not in the input")
@@ -214,7 +214,7 @@ func (t *Table) Describe(c *Chain, position int) packet.Step {
 	var line int32
 	if position > 0 {
 		rule := c.Rules[position-1]
-		line, s.Text, s.Place.Handle = rule.Line+t.shifts[c], rule.Text, int(rule.Handle)
+		line, s.Text, s.Place.Handle = rule.Line+t.Chains.shift(c), rule.Text, int(rule.Handle)
 	} else if c.Base != nil {
 		line, s.Text = c.Line, c.Base.Text
 	}

@@ -14,9 +14,9 @@ const shareFrom = 100
 // cluster, all but a handful. Its zero value is ready, and it is safe for
 // concurrent use.
 type Sharer struct {
-	mutex sync.Mutex
-	// models has the largest table of each kind so far.
-	models map[tableKind]*Table
+	// models has, by tableKind, the *Chains of an early table that no later one
+	// is twice as large as. A model has no model itself, and never changes.
+	models sync.Map
 }
 
 type tableKind struct {
@@ -24,53 +24,66 @@ type tableKind struct {
 	name   string
 }
 
+// modelFor returns the model for a table of so many chains, or nil.
+func (s *Sharer) modelFor(t *Table, chains int) (model *Chains, outgrown bool) {
+	found, _ := s.models.Load(tableKind{t.Family, t.Name})
+	switch model, _ = found.(*Chains); {
+	case model == nil || chains > 2*model.count:
+		return nil, true
+	case 2*chains < model.count:
+		return nil, false
+	}
+	return model, false
+}
+
+// Expect makes room in an empty table for so many chains. It saves Share work.
+func (s *Sharer) Expect(t *Table, chains int) {
+	model, _ := s.modelFor(t, chains)
+	t.Chains = roomFor(chains, model)
+}
+
+func roomFor(chains int, model *Chains) Chains {
+	if model == nil {
+		return Chains{list: make([]*Chain, 0, chains), places: make(map[string]int32, chains)}
+	}
+	return Chains{list: make([]*Chain, len(model.list)), model: model}
+}
+
 // Share replaces those chains of a new table that an earlier one has too, in
 // whichever place of its file. The rules must be shared already.
 func (s *Sharer) Share(t *Table) {
-	if len(t.Chains) < shareFrom || t.Partial {
+	if t.Chains.count < shareFrom || t.Partial {
 		return
 	}
-	kind := tableKind{t.Family, t.Name}
-	s.mutex.Lock()
-	model := s.models[kind]
-	s.mutex.Unlock()
+	model, outgrown := s.modelFor(t, t.Chains.count)
+	if unplaced := t.Chains; unplaced.model != model {
+		t.Chains = roomFor(unplaced.count, model)
+		for c := range unplaced.All() {
+			t.Chains.Put(c)
+		}
+	}
 	if model != nil {
-		t.shareWith(model)
-	}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.models == nil {
-		s.models = map[tableKind]*Table{}
-	}
-	if model = s.models[kind]; model == nil || len(t.Chains) > 2*len(model.Chains) {
-		s.models[kind] = t
+		t.Chains.share()
+	} else if outgrown {
+		s.models.Store(tableKind{t.Family, t.Name}, &t.Chains)
 	}
 }
 
-func (t *Table) shareWith(model *Table) {
-	t.shifts, t.own = map[*Chain]int32{}, map[string]*Chain{}
-	twins := 0
-	for name, c := range t.Chains {
-		twin := model.Chains[name]
-		if twin != nil {
-			twins++
+func (cs *Chains) share() {
+	cs.shifts = make([]int32, len(cs.model.list))
+	for place, c := range cs.list {
+		if c == nil {
+			continue
 		}
-		shift, same := c.repeats(twin)
-		if !same {
-			c.Rules = slices.Clone(c.Rules) // or it would keep all the table's rules in memory
-			t.own[name] = c
-		} else if t.Chains[name] = twin; shift != 0 {
-			t.shifts[twin] = shift
-		}
-	}
-	if twins < len(model.Chains) {
-		for name := range model.Chains {
-			if t.Chains[name] == nil {
-				t.own[name] = nil
+		if place < len(cs.model.list) {
+			if shift, same := c.repeats(cs.model.list[place]); same {
+				cs.list[place], cs.shifts[place] = cs.model.list[place], shift
+				continue
 			}
 		}
+		// A parser may have made all its chains and rules in one piece of memory.
+		cs.list[place] = &Chain{Name: c.Name, Base: c.Base, Rules: slices.Clone(c.Rules), Line: c.Line, Anonymous: c.Anonymous}
 	}
-	t.model = model
 }
 
 // repeats reports whether a chain is the same as another, and how many lines later.
@@ -82,16 +95,4 @@ func (c *Chain) repeats(twin *Chain) (shift int32, same bool) {
 	return shift, slices.EqualFunc(c.Rules, twin.Rules, func(a, b Listed) bool {
 		return a.Rule == b.Rule && a.Line == b.Line+shift && a.Handle == b.Handle
 	})
-}
-
-// chain is t.Chains[name]. All nodes look shared chains up in the same map, which
-// therefore stays in the processor's cache.
-func (t *Table) chain(name string) *Chain {
-	if t.model == nil {
-		return t.Chains[name]
-	}
-	if c, differs := t.own[name]; differs {
-		return c
-	}
-	return t.model.Chains[name]
 }

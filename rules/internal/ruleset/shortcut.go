@@ -59,7 +59,9 @@ func (r *Run) spreadIsKnown(c *Chain) bool {
 // answer is kept, as a Service's clients come one after another.
 func (r *Run) hasCallees(s *spreader) bool {
 	if r.checked.spreader != s || r.checked.table != r.table {
-		if slices.ContainsFunc(s.callees, func(callee *Chain) bool { return r.table.chain(callee.Name) != callee }) {
+		if slices.ContainsFunc(s.callees, func(c callee) bool {
+			return !r.table.Chains.holds(c.Chain, c.place) && r.table.Chains.Get(c.Name) != c.Chain
+		}) {
 			return false
 		}
 		r.checked.spreader, r.checked.table = s, r.table
@@ -78,12 +80,18 @@ const (
 // but the marks and some plain conditions.
 type spreader struct {
 	conditions []Compare
-	callees    []*Chain
+	callees    []callee
 	forks      bool
 
 	mutex sync.Mutex
 	// spreads has nil where some branch does not end in a DNAT.
 	spreads map[spreadKey][]packet.Branch
+}
+
+// callee is a chain, and its place in the table where it was found.
+type callee struct {
+	*Chain
+	place int32
 }
 
 type spreadKey struct {
@@ -100,7 +108,7 @@ func newSpreader(t *Table, c *Chain) *spreader {
 		return notSpreading
 	}
 	for i := 0; i < len(s.callees); i++ { //nolint:intrange // admits adds callees
-		if len(s.callees) > maxBranches || !s.admits(t, s.callees[i]) {
+		if len(s.callees) > maxBranches || !s.admits(t, s.callees[i].Chain) {
 			return notSpreading
 		}
 	}
@@ -117,10 +125,12 @@ func (s *spreader) admits(t *Table, c *Chain) bool {
 			}
 		}
 		for _, name := range t.Targets(rule.Rule) {
-			if callee := t.Chains[name]; callee == nil {
+			place, found := t.Chains.place(name)
+			if !found || t.Chains.list[place] == nil {
 				return false
-			} else if !slices.Contains(s.callees, callee) {
-				s.callees = append(s.callees, callee)
+			}
+			if called := (callee{t.Chains.list[place], place}); !slices.Contains(s.callees, called) {
+				s.callees = append(s.callees, called)
 			}
 		}
 		if len(s.callees) > 1 && !s.forks { // a dispatch chain, which may be very long

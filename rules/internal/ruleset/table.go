@@ -21,7 +21,7 @@ type Table struct {
 	Name    string
 	// Source is where the table starts. Its chains' lines are in the same file.
 	Source packet.Source
-	Chains map[string]*Chain
+	Chains Chains
 	// Sets are nft's named sets and maps. ipsets belong to the host.
 	Sets map[string]*Set
 	// Dormant tables are attached to no hook.
@@ -29,40 +29,31 @@ type Table struct {
 	// Partial says that whole chains may be missing from the input. Rules that
 	// are missing inside a chain are marked there, with a Gap.
 	Partial bool
-
-	// shifts has, for a chain that is another table's too, how many lines later
-	// this table's file has it.
-	shifts map[*Chain]int32
-	// model is the table whose chains this one shares, but for those in own.
-	model *Table
-	own   map[string]*Chain
 }
 
 // NewTable returns an empty table.
 func NewTable(backend packet.Backend, family packet.Family, name string, source packet.Source) *Table {
-	return &Table{Backend: backend, Family: family, Name: name, Source: source,
-		Chains: map[string]*Chain{}, Sets: map[string]*Set{}}
+	return &Table{Backend: backend, Family: family, Name: name, Source: source, Sets: map[string]*Set{}}
 }
 
 // Edit returns a copy of the table, and in it a copy of the named chain, that
 // the caller may change. The chain is nil if the table has none of that name.
 func (t *Table) Edit(chain string) (*Table, *Chain) {
 	edited := *t
-	edited.model = nil
-	edited.Chains, edited.Sets = maps.Clone(t.Chains), maps.Clone(t.Sets)
-	old := t.Chains[chain]
+	edited.Chains, edited.Sets = t.Chains.Clone(), maps.Clone(t.Sets)
+	old := t.Chains.Get(chain)
 	if old == nil {
 		return &edited, nil
 	}
 	c := &Chain{Name: old.Name, Line: old.Line, Rules: slices.Clone(old.Rules)}
 	for i := range c.Rules {
-		c.Rules[i].Line += t.shifts[old]
+		c.Rules[i].Line += t.Chains.shift(old)
 	}
 	if old.Base != nil {
 		base := *old.Base
 		c.Base = &base
 	}
-	edited.Chains[chain] = c
+	edited.Chains.Put(c)
 	return &edited, c
 }
 
@@ -70,7 +61,7 @@ func (t *Table) Edit(chain string) (*Table, *Chain) {
 // part that cannot be evaluated. Gaps are no rules, and an anonymous chain is
 // a part of the rule that jumps to it, as nft counts.
 func (t *Table) Count() (rules, opaque int) {
-	for _, c := range t.Chains {
+	for c := range t.Chains.All() {
 		for _, r := range c.Rules {
 			if r.IsGap() || c.Anonymous {
 				continue

@@ -1,0 +1,133 @@
+package ruleset
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Chains are a table's chains, by name. They are kept in a list, in about the
+// order of the dump, since going through them in a map's order misses the
+// processor's cache at every step. The zero value is empty and ready.
+type Chains struct {
+	// list has nil where the model has a chain and this table has none.
+	list []*Chain
+	// places gives the index in list of each chain that the model has no place for.
+	places map[string]int32
+	// model, if set, is another host's table, whose places this one uses.
+	model *Chains
+	// shifts has, for each chain that is the model's own, how many lines later
+	// this table's file has it. It may be shorter than list.
+	shifts []int32
+	count  int
+	// next is the place after the last that Put or Seek came to.
+	next int32
+}
+
+// Len returns the number of chains.
+func (cs *Chains) Len() int { return cs.count }
+
+// All yields the chains.
+func (cs *Chains) All() iter.Seq[*Chain] {
+	return func(yield func(*Chain) bool) {
+		for _, c := range cs.list {
+			if c != nil && !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+// ByName orders chains by their names.
+func ByName(a, b *Chain) int { return strings.Compare(a.Name, b.Name) }
+
+// Get returns the chain of that name, or nil.
+func (cs *Chains) Get(name string) *Chain {
+	if place, found := cs.place(name); found {
+		return cs.list[place]
+	}
+	return nil
+}
+
+func (cs *Chains) place(name string) (place int32, found bool) {
+	if cs.model != nil {
+		place, found = cs.model.places[name]
+	}
+	if !found {
+		place, found = cs.places[name]
+	}
+	return place, found
+}
+
+// holds reports whether the chain is here, at that place.
+func (cs *Chains) holds(c *Chain, place int32) bool {
+	return int(place) < len(cs.list) && cs.list[place] == c
+}
+
+// Seek is Get for one who builds the table. It is quick if the chains are asked
+// for in order.
+func (cs *Chains) Seek(name string) *Chain {
+	if place, found := cs.seek(name, cs.list); found {
+		return cs.list[place]
+	}
+	return nil
+}
+
+func (cs *Chains) seek(name string, expected []*Chain) (place int32, found bool) {
+	if place = cs.next; int(place) < len(expected) && expected[place] != nil && expected[place].Name == name {
+		found = true
+	} else {
+		place, found = cs.place(name)
+	}
+	if found {
+		cs.next = place + 1
+	}
+	return place, found
+}
+
+// Put adds a chain, in place of any of the same name.
+func (cs *Chains) Put(c *Chain) {
+	var expected []*Chain
+	if cs.model != nil {
+		expected = cs.model.list
+	}
+	place, found := cs.seek(c.Name, expected)
+	if !found {
+		if cs.places == nil {
+			cs.places = map[string]int32{}
+		}
+		place = int32(len(cs.list))
+		cs.list, cs.places[c.Name] = append(cs.list, nil), place
+	}
+	if cs.list[place] == nil {
+		cs.count++
+	}
+	if cs.list[place] = c; int(place) < len(cs.shifts) {
+		cs.shifts[place] = 0
+	}
+}
+
+// Delete removes the chain of that name.
+func (cs *Chains) Delete(name string) {
+	if place, found := cs.place(name); found && cs.list[place] != nil {
+		cs.list[place] = nil
+		cs.count--
+	}
+}
+
+// Clone returns a copy that holds the same chains.
+func (cs *Chains) Clone() Chains {
+	return Chains{list: slices.Clone(cs.list), places: maps.Clone(cs.places), model: cs.model, shifts: slices.Clone(cs.shifts), count: cs.count}
+}
+
+// shift returns what to add to the lines of a chain's rules.
+func (cs *Chains) shift(c *Chain) int32 {
+	if cs.shifts == nil {
+		return 0
+	}
+	if place, found := cs.place(c.Name); found && int(place) < len(cs.shifts) {
+		return cs.shifts[place]
+	}
+	return 0
+}
