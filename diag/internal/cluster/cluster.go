@@ -6,6 +6,7 @@ package cluster
 
 import (
 	"cmp"
+	"hash/maphash"
 	"maps"
 	"net/netip"
 	"slices"
@@ -199,16 +200,23 @@ func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
 // Host returns a node's host.
 func (c *Cluster) Host(n *Node) *rules.Host { return c.hosts[n.index] }
 
-// ClassOf returns an endpoint's class on its own node: see rules.Class.
+var nodeSeed = maphash.MakeSeed()
+
+// ClassOf returns an endpoint's class on its own node: see rules.Class. No class
+// is that of two nodes.
 func (c *Cluster) ClassOf(e *Endpoint) (rules.Class, bool) {
+	find := func() (rules.Class, bool) {
+		class, classed := c.Host(e.Node).Class(e.Addr)
+		return class + rules.Class(maphash.Comparable(nodeSeed, e.Node.index)), classed
+	}
 	if c.edited[e.Node] {
-		return c.Host(e.Node).Class(e.Addr)
+		return find()
 	}
 	// It is asked for at every entry node, and is a walk through cold memory.
 	if known := atomic.LoadUint64(&e.class); known != 0 {
 		return rules.Class(known - 1), true
 	}
-	class, classed := c.Host(e.Node).Class(e.Addr)
+	class, classed := find()
 	if classed {
 		atomic.StoreUint64(&e.class, uint64(class)+1)
 	}

@@ -19,6 +19,8 @@ type shortcuts struct {
 	// node is the entry node; only its tails are kept.
 	node  *cluster.Node
 	heads []*tails
+	// recent has the endpoints of the last branches, as the next client meets the same.
+	recent []classed
 
 	// declined says that this walk has begun to take a chain's branches one by one.
 	declined bool
@@ -41,11 +43,14 @@ type head struct {
 	in, out        string
 }
 
-// tail is all that it depends on of the endpoint: its node, and the sum of its
-// classes there and at the entry.
-type tail struct {
-	node    *cluster.Node
-	classes rules.Class
+// tail is all that it depends on of the endpoint: its node, and its classes there
+// and at the entry. Like a class, it is a sum of random numbers.
+type tail uint64
+
+// classed is an endpoint, and its tail at the entry node.
+type classed struct {
+	endpoint *cluster.Endpoint
+	tail     tail
 }
 
 type tails struct {
@@ -90,23 +95,27 @@ func (w *Walker) findTails(p *packet.Packet, in, out string, branches []packet.B
 		w.KeepHops && w.conn.staysLocal() { // such paths may need their hops
 		return false
 	}
-	dialled, classed := entry.ClassAfterNAT(w.conn.To)
+	dialled, hasClasses := entry.ClassAfterNAT(w.conn.To)
+	if !hasClasses {
+		return false
+	}
+	if w.at != s.node {
+		s.node, s.heads, s.recent = w.at, nil, s.recent[:0]
+	}
 	var current *tails
-	for i := 0; classed && i < len(branches); i++ {
+	for i := range branches {
 		b := &branches[i]
 		e := w.conn.Offer.Port.Endpoint(netip.AddrPortFrom(b.Addr, cmp.Or(b.Port, p.Dst.Port())))
 		if e == nil || !w.isPlainPod(e, p.Protocol) {
 			return false
 		}
-		atEntry, _ := entry.ClassAfterNAT(e.Addr)
-		there, classedThere := w.Cluster.ClassOf(e)
-		if !classedThere {
+		key, hasClass := w.tailOf(e, i)
+		if !hasClass {
 			return false
 		}
 		if current == nil || current.mark != b.Mark || current.connMark != b.ConnMark {
-			current = s.tailsOf(w.at, &head{b.Mark, b.ConnMark, dialled, w.conn.From.Pod, w.conn.From.IsOutside(), p.Protocol, p.Src.Addr(), in, out})
+			current = s.tailsOf(&head{b.Mark, b.ConnMark, dialled, w.conn.From.Pod, w.conn.From.IsOutside(), p.Protocol, p.Src.Addr(), in, out})
 		}
-		key := tail{e.Node, atEntry*0x9e3779b97f4a7c15 + there} // an odd factor keeps the two hosts' classes apart
 		found := current.known[key]
 		if found == nil {
 			if len(branches) == 1 {
@@ -116,7 +125,22 @@ func (w *Walker) findTails(p *packet.Packet, in, out string, branches []packet.B
 		}
 		s.skipped = append(s.skipped, skipped{b.Share, e, found})
 	}
-	return classed
+	return true
+}
+
+// tailOf returns the tail of the endpoint that a branch leads to, if it has classes.
+func (w *Walker) tailOf(e *cluster.Endpoint, branch int) (tail, bool) {
+	s := &w.shortcuts
+	if branch < len(s.recent) && s.recent[branch].endpoint == e {
+		return s.recent[branch].tail, true
+	}
+	atEntry, _ := w.Cluster.Host(s.node).ClassAfterNAT(e.Addr)
+	there, hasClass := w.Cluster.ClassOf(e)
+	key := tail(atEntry*0x9e3779b97f4a7c15 + there) // an odd factor keeps the two hosts' classes apart
+	if hasClass {
+		s.recent = append(s.recent[:branch], classed{e, key})
+	}
+	return key, hasClass
 }
 
 // isPlainPod reports whether an endpoint answers like any other behind its link.
@@ -126,10 +150,7 @@ func (w *Walker) isPlainPod(e *cluster.Endpoint, protocol packet.Protocol) bool 
 		(pod.Sockets == nil || listener(pod.Sockets, packet.Flow{Protocol: protocol, Dst: e.Addr}) != nil)
 }
 
-func (s *shortcuts) tailsOf(n *cluster.Node, h *head) *tails {
-	if n != s.node {
-		s.node, s.heads = n, nil
-	}
+func (s *shortcuts) tailsOf(h *head) *tails {
 	for _, t := range s.heads {
 		if t.head == *h {
 			return t

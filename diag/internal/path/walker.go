@@ -29,8 +29,10 @@ type Walker struct {
 	shortcuts shortcuts
 	recording bool
 	steps     int // recorded in this walk
-	conn      *Connection
-	path      Path
+	// recorded has the steps of all hops of this run, until its path gets a copy.
+	recorded []packet.Step
+	conn     *Connection
+	path     Path
 	// sessions are the nodes met in this run; those past the length are spares.
 	sessions []*session
 	at       *cluster.Node
@@ -77,11 +79,24 @@ func (w *Walker) run(recording bool) {
 	for _, s := range w.sessions {
 		w.work += s.Work()
 	}
+	w.keepSteps()
 	w.finishShortcut()
 	w.path.Guessed = w.path.Guessed || w.Cluster.NodeIsGuessed(w.path.Target.Addr())
 	if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
 		w.path.Reading = report.Timeout // it fails; whether the refusal gets back is open
 	}
+}
+
+// keepSteps gives the hops their own copy of the steps.
+func (w *Walker) keepSteps() {
+	kept := slices.Clone(w.recorded)
+	for i := range w.path.Hops {
+		if hop := &w.path.Hops[i]; hop.Steps != nil {
+			n := len(hop.Steps)
+			hop.Steps, kept = kept[:n:n], kept[n:]
+		}
+	}
+	w.recorded = w.recorded[:0]
 }
 
 func (w *Walker) plainlyWorks() bool {
@@ -201,10 +216,8 @@ func (g *guide) Record(step packet.Step) {
 		g.Assume("Some paths take too many jumps and marks to list them all.")
 		return
 	}
-	if hop.Steps == nil {
-		hop.Steps = make([]packet.Step, 0, 4) // steps are large to copy
-	}
-	hop.Steps = append(hop.Steps, step)
+	g.recorded = append(g.recorded, step)
+	hop.Steps = g.recorded[len(g.recorded)-len(hop.Steps)-1:]
 	g.steps++
 }
 

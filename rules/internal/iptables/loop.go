@@ -45,7 +45,9 @@ func (s *section) findLoop() (line int32, cause string) {
 				}
 				continue
 			}
-			top.rule++
+			if top.rule++; s.targets[top.rule-1] == 0 {
+				continue
+			}
 			switch chain, hasRules := first[s.targets[top.rule-1]]; {
 			case !hasRules || state[chain] == left:
 			case state[chain] == entered:

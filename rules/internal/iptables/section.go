@@ -182,6 +182,9 @@ func (s *section) inDoubt(t *ruleset.Table, builtins int) bool {
 	if s.unnamed && builtins < len(builtinChains[t.Name]) && !slices.Contains(s.hints, t.Name) {
 		return true
 	}
+	if !s.elided {
+		return false
+	}
 	doubt, elidedAt := false, int32(0)
 	for _, run := range s.runs {
 		switch c := t.Chains.Get(run.chain); {
