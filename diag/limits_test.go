@@ -193,6 +193,7 @@ func times(count int, text string) (all string) {
 func TestBranchesAreBounded(t *testing.T) {
 	const (
 		unknown = "-m time --timestart 01:{n} "
+		chance  = "-m statistic --mode random --probability 0.5 "
 		chains  = ":C{next} - [0:0]\n"
 	)
 	for _, tc := range []struct {
@@ -207,6 +208,11 @@ func TestBranchesAreBounded(t *testing.T) {
 		{"unknown jumps", "raw", times(40, chains) + times(40, "-A C0 "+unknown+"-j C{next}\n-A C{next} -j RETURN\n"), 0, 1},
 		{"fan", "raw", times(40, chains) + times(40, "-A C{n} -j C{next}\n-A C{n} -j C{next}\n"), 0, 1},
 		{"fan of unknowns", "raw", times(40, chains) + times(40, "-A C{n} "+unknown+"-j C{next}\n-A C{n} "+unknown+"-j C{next}\n"), 0, 1},
+		{"random marks", "raw", times(40, "-A C0 "+chance+"-j MARK --set-xmark {bit}/{bit}\n"), 0, 1},
+		{"random marks, then a drop", "raw", times(40, "-A C0 "+chance+"-j MARK --set-xmark {bit}/{bit}\n") + times(1, "-A C0 "+unknown+"-j DROP\n"), 0, 1},
+		{"fan of chances", "raw", times(40, chains) + times(40, "-A C{n} "+chance+"-j C{next}\n-A C{n} "+chance+"-j C{next}\n"), 0, 1},
+		{"fan of chances to an endpoint", "nat", times(40, chains) + times(40, "-A C{n} "+chance+"-j C{next}\n-A C{n} -j C{next}\n") +
+			"-A C40 -p tcp -m tcp --dport 31906 -j DNAT --to-destination 10.42.1.99:80\n", 0, 1},
 		{"fan of mappings", "nat", times(40, chains) + times(40, "-A C{n} -j C{next}\n-A C{n} -j C{next}\n") +
 			"-A C40 -s 192.0.2.1/32 -p tcp -m tcp --dport 31906 -j DNAT --to-destination 10.42.1.99:80\n", 0, 1},
 		{"as deep as allowed", "raw", times(127, chains) + times(127, "-A C{n} -j C{next}\n"), 1, 0},

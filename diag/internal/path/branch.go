@@ -16,9 +16,13 @@ const (
 	maxWork    = 100_000_000 // rules tried, on all branches together
 )
 
+var tooManyBranches = &Doubt{Doubt: packet.Doubt{Kind: packet.TooComplex, Why: "the rules have too many branches to follow"}}
+
 // fork is a point at which the walk could go more than one way.
 type fork struct {
 	ways, taken int
+	// share is that of the branch which leads to it.
+	share float64
 	// probability is that of way 0, for a chance. doubt is set for a guess.
 	probability float64
 	doubt       *Doubt
@@ -80,7 +84,7 @@ func (b *brancher) guess(ways int, doubt Doubt) int {
 func (b *brancher) open(f fork) bool {
 	b.forksMade++
 	b.exhausted = b.exhausted || b.forksMade > maxForks || b.work > maxWork || f.doubt != nil && b.guessesMade > maxGuesses
-	if !b.exhausted {
+	if f.share = b.share; !b.exhausted {
 		b.forks = append(b.forks, f)
 	}
 	return !b.exhausted
@@ -89,8 +93,7 @@ func (b *brancher) open(f fork) bool {
 // finishRun keeps the run's path, and reports whether a branch is left.
 func (b *brancher) finishRun(p *Path) bool {
 	if p.Share = b.share; b.exhausted {
-		p.Outcome, p.Reading, p.Stop = report.Unknown, report.Unknown, nil
-		p.Doubt = &Doubt{Doubt: packet.Doubt{Kind: packet.TooComplex, Why: "the rules have too many branches to follow"}}
+		p.Outcome, p.Reading, p.Stop, p.Doubt = report.Unknown, report.Unknown, nil, tooManyBranches
 	}
 	b.paths = append(b.paths, *p)
 	for len(b.forks) > 0 {
@@ -99,7 +102,13 @@ func (b *brancher) finishRun(p *Path) bool {
 			if f.doubt != nil {
 				f.starts = append(f.starts, len(b.paths))
 			}
-			return true
+			if b.work <= maxWork {
+				return true
+			}
+			// Even a way that forks no more would first have to be replayed.
+			b.paths = append(b.paths, Path{Share: f.share * (1 - f.probability), Target: p.Target,
+				Outcome: report.Unknown, Reading: report.Unknown, Doubt: tooManyBranches})
+			continue
 		}
 		if f.doubt != nil {
 			b.reconcile(f)

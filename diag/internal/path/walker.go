@@ -198,19 +198,23 @@ func (g *guide) Assume(assumption string) { (*Walker)(g).assume(assumption) }
 func (g *guide) Recording() bool          { return g.recording }
 
 // Chains that fan out take more jumps than memory holds. A hop keeps those of
-// its first steps only, and fewer once the walk has many steps in all.
-const (
-	maxHopSteps     = 1000
-	manySteps       = 20_000
-	maxLateHopSteps = 32
-)
+// its first steps only, and fewer the more steps the walk has in all.
+func (w *Walker) roomInHop() int {
+	switch {
+	case w.steps < 20_000:
+		return 1000
+	case w.steps < 100_000:
+		return 32
+	}
+	return 0
+}
 
 func (g *guide) Record(step packet.Step) {
 	if len(g.path.Hops) == 0 {
 		return
 	}
 	hop := &g.path.Hops[len(g.path.Hops)-1]
-	full := len(hop.Steps) >= maxHopSteps || g.steps >= manySteps && len(hop.Steps) >= maxLateHopSteps
+	full := len(hop.Steps) >= (*Walker)(g).roomInHop()
 	if full && (step.Action == packet.Jumped || step.Action == packet.Marked || step.Action == packet.Untracked ||
 		step.Action == packet.Returned && step.Place != step.Entered) {
 		g.Assume("Some paths take too many jumps and marks to list them all.")

@@ -47,7 +47,7 @@ func (r *Run) spreadIsKnown(c *Chain) bool {
 	}
 	s.mutex.Lock()
 	branches, known := s.spreads[key]
-	if !known && len(s.spreads) < maxSpreads {
+	if !known && len(s.spreads) < maxSpreads && r.Work < maxEnumeration {
 		branches = r.enumerate(c)
 		s.spreads[key] = branches
 	}
@@ -70,10 +70,12 @@ func (r *Run) hasCallees(s *spreader) bool {
 }
 
 // maxSpreads bounds what is kept for one chain: its own pods, as clients, each
-// fare differently. maxBranches bounds one spread.
+// fare differently. maxBranches bounds one spread, and maxEnumeration the work
+// of finding it: each branch passes the rules of those before.
 const (
-	maxSpreads  = 8
-	maxBranches = 5000
+	maxSpreads     = 8
+	maxBranches    = 5000
+	maxEnumeration = maxBranches * maxBranches
 )
 
 // spreader is a chain that forks, and that with its callees depends on nothing
@@ -183,11 +185,15 @@ func (s *spreader) admitsExpr(e Expr) bool {
 	return e == Expr(Mark) || e == Expr(ConnMark)
 }
 
-// enumerate runs a chain down each of its branches, on a copy of the run.
+// enumerate runs a chain down each of its branches, on a copy of the run. That
+// counts as work of the connection, but not against the packet's limit.
 func (r *Run) enumerate(c *Chain) (branches []packet.Branch) {
-	for guide := (&counting{}); len(branches) < maxBranches; {
-		trial, entry := *r, *r.Tracking.Entry
-		trial.Guide, trial.Shortcut, trial.Tracking.Entry = guide, nil, &entry
+	trial, entry, guide := *r, *r.Tracking.Entry, &counting{}
+	trial.Guide, trial.Shortcut, trial.Tracking.Entry = guide, nil, &entry
+	trial.limit = r.Work + maxEnumeration
+	defer func() { r.limit, r.Work = r.limit+trial.Work-r.Work, trial.Work }()
+	for len(branches) < maxBranches {
+		trial.Packet, entry = r.Packet, *r.Tracking.Entry
 		guide.asked, guide.share = 0, 1
 		if trial.chain(c, 1, false) != decided || trial.result.Action != packet.DNAT || !trial.result.To.Addr.IsValid() {
 			return nil
