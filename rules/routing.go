@@ -210,6 +210,8 @@ type ruleHost Session
 
 func (h *ruleHost) IPSet(name string) *ruleset.IPSet { return h.host.ipsets[name] }
 
+func (h *ruleHost) GuessesLinkNames() bool { return h.host.hasAliases }
+
 // LinkName has the guide pick a name for a link whose own is a guess.
 func (h *ruleHost) LinkName(name string) string {
 	if !h.host.hasAliases {

@@ -19,6 +19,7 @@ type shortcuts struct {
 	// node is the entry node; only its tails are kept.
 	node  *cluster.Node
 	heads []*tails
+	clock int
 	// recent has the endpoints of the last branches, as the next client meets the same.
 	recent []classed
 
@@ -56,6 +57,8 @@ type classed struct {
 type tails struct {
 	head
 	known map[tail]*known
+	// used is the clock at its last use.
+	used int
 }
 
 type known struct {
@@ -151,13 +154,18 @@ func (w *Walker) isPlainPod(e *cluster.Endpoint, protocol packet.Protocol) bool 
 }
 
 func (s *shortcuts) tailsOf(h *head) *tails {
+	s.clock++
 	for _, t := range s.heads {
 		if t.head == *h {
+			t.used = s.clock
 			return t
 		}
 	}
-	// The first few are the node's regular clients; backends come and go after them.
-	s.heads = append(s.heads[:min(len(s.heads), maxHeads-1)], &tails{*h, map[tail]*known{}})
+	if len(s.heads) == maxHeads { // the node's regular clients stay; backends come and go
+		stalest := slices.MinFunc(s.heads, func(a, b *tails) int { return a.used - b.used })
+		s.heads = slices.DeleteFunc(s.heads, func(t *tails) bool { return t == stalest })
+	}
+	s.heads = append(s.heads, &tails{*h, map[tail]*known{}, s.clock})
 	return s.heads[len(s.heads)-1]
 }
 

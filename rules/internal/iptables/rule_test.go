@@ -26,6 +26,7 @@ func (*guide) Recording() bool               { return false }
 type host map[string]*ruleset.IPSet
 
 func (h host) IPSet(name string) *ruleset.IPSet { return h[name] }
+func (host) GuessesLinkNames() bool             { return false }
 func (host) LinkName(link string) string        { return link }
 
 // Fib says that the destination is local, and that the source is behind eth1.

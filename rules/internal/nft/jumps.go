@@ -1,9 +1,7 @@
 package nft
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 )
@@ -32,7 +30,7 @@ func followJumps(t *ruleset.Table) (dangling bool, loop *loopError) {
 	state := make(map[*ruleset.Chain]uint8, t.Chains.Len())
 	followed := map[string]bool{} // a large map that many rules use is followed once
 	var stack []frame
-	for _, root := range slices.SortedFunc(t.Chains.All(), inListedOrder) {
+	for root := range t.Chains.All() {
 		if state[root] == 0 {
 			state[root], stack = open, append(stack, frame{chain: root})
 		}
@@ -66,13 +64,6 @@ func followJumps(t *ruleset.Table) (dangling bool, loop *loopError) {
 		}
 	}
 	return dangling, nil
-}
-
-func inListedOrder(a, b *ruleset.Chain) int {
-	if a.Line != b.Line {
-		return cmp.Compare(a.Line, b.Line)
-	}
-	return cmp.Compare(a.Name, b.Name)
 }
 
 // verdictMapOf names the map with which a rule ends, if it does.

@@ -27,6 +27,7 @@ func (*world) Fib(f ruleset.Fib) (ruleset.Value, bool) {
 	return ruleset.Number(iproute.Local), true
 }
 func (*world) IPSet(string) *ruleset.IPSet     { return nil }
+func (*world) GuessesLinkNames() bool          { return false }
 func (*world) LinkName(link string) string     { return link }
 func (*world) Chance(float64) bool             { return false }
 func (w *world) Guess(int, packet.Doubt) int   { w.guessed = true; return 1 }

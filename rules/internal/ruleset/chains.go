@@ -17,9 +17,8 @@ type Chains struct {
 	places map[string]int32
 	// model, if set, is another host's table, whose places this one uses.
 	model *Chains
-	// shifts has, for each chain that is the model's own, how many lines later
-	// this table's file has it. It may be shorter than list.
-	shifts []int32
+	// shifts is for the chains that are the model's own. It may be shorter than list.
+	shifts []shift
 	count  int
 	// next is the place after the last that Put or Seek came to.
 	next int32
@@ -104,7 +103,7 @@ func (cs *Chains) Put(c *Chain) {
 		cs.count++
 	}
 	if cs.list[place] = c; int(place) < len(cs.shifts) {
-		cs.shifts[place] = 0
+		cs.shifts[place] = shift{}
 	}
 }
 
@@ -121,13 +120,12 @@ func (cs *Chains) Clone() Chains {
 	return Chains{list: slices.Clone(cs.list), places: maps.Clone(cs.places), model: cs.model, shifts: slices.Clone(cs.shifts), count: cs.count}
 }
 
-// shift returns what to add to the lines of a chain's rules.
-func (cs *Chains) shift(c *Chain) int32 {
+func (cs *Chains) shiftOf(c *Chain) shift {
 	if cs.shifts == nil {
-		return 0
+		return shift{}
 	}
 	if place, found := cs.place(c.Name); found && int(place) < len(cs.shifts) {
 		return cs.shifts[place]
 	}
-	return 0
+	return shift{}
 }

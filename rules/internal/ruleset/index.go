@@ -1,42 +1,46 @@
 package ruleset
 
-import (
-	"slices"
-
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
-)
+import "slices"
 
 // indexFrom is the length from which a chain is worth an index.
 const indexFrom = 24
 
-// index finds the rules of a long chain that a packet could match. kube-proxy's
-// dispatch chains have one rule for each Service, and each rule names one
-// destination address or port.
+// indexed are the fields by which long chains dispatch. kube-proxy's have one
+// rule for each Service, which names one destination address or port; a network
+// plugin's have one for each pod, which names its link.
+var indexed = [...]Field{DstAddr, DstPort, InLink, OutLink}
+
+// index finds the rules of a long chain that a packet could match.
 type index struct {
-	// byAddr, byPort and others are the heads of lists that following links up.
-	// All hold positions counted from 1, and 0 ends a list.
-	byAddr    map[uint64]int32
-	byPort    map[uint16]int32
+	// byValue, for each indexed field, and others are the heads of lists that
+	// following links up. All hold positions counted from 1, and 0 ends a list.
+	byValue   [len(indexed)]map[uint64]int32
 	others    int32
 	following []int32
 }
 
-// addrKey may be shared by IPv6 addresses; that only makes a list longer.
-func addrKey(v Value) uint64 { return mix(v.Hi) ^ v.Lo }
+// keyOf may be the same for two long values; that only makes a list longer.
+func keyOf(v Value) uint64 { return mix(v.Hi) ^ v.Lo }
 
 func newIndex(rules []Listed) *index {
-	x := &index{byAddr: map[uint64]int32{}, byPort: map[uint16]int32{}, following: make([]int32, len(rules))}
+	x := &index{following: make([]int32, len(rules))}
 	for i, rule := range slices.Backward(rules) {
-		position := int32(i + 1)
-		if addr, ok := rule.requires(DstAddr); ok {
-			x.following[i], x.byAddr[addrKey(addr)] = x.byAddr[addrKey(addr)], position
-		} else if port, ok := rule.requires(DstPort); ok {
-			x.following[i], x.byPort[uint16(port.Lo)] = x.byPort[uint16(port.Lo)], position
-		} else {
-			x.following[i], x.others = x.others, position
-		}
+		x.add(rule.Rule, int32(i+1))
 	}
 	return x
+}
+
+func (x *index) add(rule *Rule, position int32) {
+	for i, field := range indexed {
+		if v, ok := rule.requires(field); ok {
+			if x.byValue[i] == nil {
+				x.byValue[i] = map[uint64]int32{}
+			}
+			x.following[position-1], x.byValue[i][keyOf(v)] = x.byValue[i][keyOf(v)], position
+			return
+		}
+	}
+	x.following[position-1], x.others = x.others, position
 }
 
 // requires gives the one value that a field must have for the rule to act.
@@ -53,16 +57,16 @@ func (r *Rule) requires(f Field) (Value, bool) {
 }
 
 // candidates yields indexes of a chain's rules, in order: either all of from..to,
-// or the merge of three lists.
+// or the merge of some lists.
 type candidates struct {
 	from, to  int
-	heads     [3]int32
+	heads     [len(indexed) + 1]int32
 	following []int32
 }
 
-// candidates relies on the destination staying the same for the whole chain,
+// candidates relies on the indexed fields staying the same for the whole chain,
 // which holds because NAT ends the evaluation.
-func (c *Chain) candidates(p *packet.Packet) candidates {
+func (r *Run) candidates(c *Chain) candidates {
 	if len(c.Rules) < indexFrom {
 		return candidates{to: len(c.Rules)}
 	}
@@ -71,7 +75,19 @@ func (c *Chain) candidates(p *packet.Packet) candidates {
 		x = newIndex(c.Rules)
 		c.index.Store(x)
 	}
-	return candidates{heads: [3]int32{x.byAddr[addrKey(Address(p.Dst.Addr()))], x.byPort[p.Dst.Port()], x.others}, following: x.following}
+	found := candidates{following: x.following}
+	found.heads[len(indexed)] = x.others
+	for i, field := range indexed {
+		if x.byValue[i] == nil {
+			continue
+		}
+		if (field == InLink || field == OutLink) && r.Host.GuessesLinkNames() { // asking would fork the walk
+			return candidates{to: len(c.Rules)}
+		}
+		v, _ := field.eval(r)
+		found.heads[i] = x.byValue[i][keyOf(v)]
+	}
+	return found
 }
 
 func (c *candidates) next() (int, bool) {

@@ -9,14 +9,23 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
+type namedLinks struct{ Host }
+
+func (namedLinks) LinkName(link string) string { return link }
+func (namedLinks) GuessesLinkNames() bool      { return false }
+
 func TestTheIndexKeepsEveryRuleThatMatchesInOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	addr := func() netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, byte(random.IntN(6))}) }
+	link := func() string { return []string{"", "eth0", "pod1", "pod12"}[random.IntN(4)] }
 	condition := func() Statement {
 		c := &Compare{Expr: DstAddr, Range: Exactly(Address(addr())), Not: random.IntN(5) == 0}
 		if random.IntN(2) == 0 {
 			first := random.IntN(6)
 			c.Expr, c.Range = []Field{DstPort, SrcPort}[random.IntN(2)], Range{Number(first), Number(first + random.IntN(4)/3)}
+		}
+		if random.IntN(3) == 0 {
+			c.Expr, c.Range = []Field{InLink, OutLink}[random.IntN(2)], []Range{Exactly(Name(link())), NamePrefix("pod")}[random.IntN(6)/5]
 		}
 		return c
 	}
@@ -28,10 +37,10 @@ func TestTheIndexKeepsEveryRuleThatMatchesInOrder(t *testing.T) {
 			random.Shuffle(3, func(i, j int) { statements[i], statements[j] = statements[j], statements[i] })
 			c.Rules = append(c.Rules, Listed{Rule: &Rule{Statements: statements}})
 		}
-		r := &Run{Packet: packet.Packet{Flow: packet.Flow{Protocol: packet.TCP,
+		r := &Run{Host: namedLinks{}, In: link(), Out: link(), Packet: packet.Packet{Flow: packet.Flow{Protocol: packet.TCP,
 			Src: netip.AddrPortFrom(addr(), 1), Dst: netip.AddrPortFrom(addr(), uint16(random.IntN(6)))}}}
 		var offered []int
-		candidates := c.candidates(&r.Packet)
+		candidates := r.candidates(c)
 		for i, more := candidates.next(); more; i, more = candidates.next() {
 			offered = append(offered, i)
 		}

@@ -19,6 +19,8 @@ type Host interface {
 	IPSet(name string) *IPSet
 	// LinkName gives the name by which rules know a link.
 	LinkName(link string) string
+	// GuessesLinkNames reports whether LinkName may have to ask the guide.
+	GuessesLinkNames() bool
 }
 
 // Run is a packet on its way through a host's chains. Evaluate changes the
@@ -103,7 +105,7 @@ func (r *Run) Doubt() packet.Doubt {
 
 // chain runs a chain and returns decided or Return.
 func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
-	for candidates := c.candidates(&r.Packet); ; {
+	for candidates := r.candidates(c); ; {
 		i, more := candidates.next()
 		if !more {
 			return Return
@@ -213,8 +215,8 @@ func (t *Table) Describe(c *Chain, position int) packet.Step {
 	s.Place.Assumed = t.Source.File == "" && t.Backend == packet.NFTables
 	var line int32
 	if position > 0 {
-		rule := c.Rules[position-1]
-		line, s.Text, s.Place.Handle = rule.Line+t.Chains.shift(c), rule.Text, int(rule.Handle)
+		rule := t.Chains.shiftOf(c).apply(c.Rules[position-1])
+		line, s.Text, s.Place.Handle = rule.Line, rule.Text, int(rule.Handle)
 	} else if c.Base != nil {
 		line, s.Text = c.Line, c.Base.Text
 	}

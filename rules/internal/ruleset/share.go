@@ -70,14 +70,14 @@ func (s *Sharer) Share(t *Table) {
 }
 
 func (cs *Chains) share() {
-	cs.shifts = make([]int32, len(cs.model.list))
+	cs.shifts = make([]shift, len(cs.model.list))
 	for place, c := range cs.list {
 		if c == nil {
 			continue
 		}
 		if place < len(cs.model.list) {
-			if shift, same := c.repeats(cs.model.list[place]); same {
-				cs.list[place], cs.shifts[place] = cs.model.list[place], shift
+			if by, same := c.repeats(cs.model.list[place]); same {
+				cs.list[place], cs.shifts[place] = cs.model.list[place], by
 				continue
 			}
 		}
@@ -86,13 +86,18 @@ func (cs *Chains) share() {
 	}
 }
 
-// repeats reports whether a chain is the same as another, and how many lines later.
-func (c *Chain) repeats(twin *Chain) (shift int32, same bool) {
+// shift is how much later one host's dump has a chain's rules than another's.
+type shift struct{ lines, handles int32 }
+
+func (s shift) apply(rule Listed) Listed {
+	return Listed{Rule: rule.Rule, Line: rule.Line + s.lines, Handle: rule.Handle + s.handles}
+}
+
+// repeats reports whether a chain is the same as another, but for a shift.
+func (c *Chain) repeats(twin *Chain) (by shift, same bool) {
 	if twin == nil || twin.Base != nil || c.Base != nil || len(c.Rules) == 0 || len(twin.Rules) == 0 {
-		return 0, false
+		return shift{}, false
 	}
-	shift = c.Rules[0].Line - twin.Rules[0].Line
-	return shift, slices.EqualFunc(c.Rules, twin.Rules, func(a, b Listed) bool {
-		return a.Rule == b.Rule && a.Line == b.Line+shift && a.Handle == b.Handle
-	})
+	by = shift{c.Rules[0].Line - twin.Rules[0].Line, c.Rules[0].Handle - twin.Rules[0].Handle}
+	return by, slices.EqualFunc(c.Rules, twin.Rules, func(a, b Listed) bool { return a == by.apply(b) })
 }

@@ -46,8 +46,8 @@ func (t *Table) Edit(chain string) (*Table, *Chain) {
 		return &edited, nil
 	}
 	c := &Chain{Name: old.Name, Line: old.Line, Rules: slices.Clone(old.Rules)}
-	for i := range c.Rules {
-		c.Rules[i].Line += t.Chains.shift(old)
+	for i, rule := range c.Rules {
+		c.Rules[i] = t.Chains.shiftOf(old).apply(rule)
 	}
 	if old.Base != nil {
 		base := *old.Base
