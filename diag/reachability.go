@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -20,7 +21,7 @@ func (p *plan) reachability(surveys []survey, diagnosis *cause.Diagnosis) []repo
 	position := map[string]int{}
 	results := map[*row]described{}
 	for t := range p.targets {
-		entries := p.groupEntries(t, surveys, func(node int, r *row) described {
+		entries, firsts := p.groupEntries(t, surveys, func(node int, r *row) described {
 			if _, known := results[r]; !known {
 				results[r] = describeRow(*r, diagnosis, surveys[node].firstSuspect)
 			}
@@ -31,6 +32,9 @@ func (p *plan) reachability(surveys []survey, diagnosis *cause.Diagnosis) []repo
 		}
 		key := fmt.Sprint(entries)
 		if _, known := position[key]; !known {
+			for i, node := range firsts {
+				entries[i].Path, entries[i].Stop = p.worstPath(&p.targets[t], &p.entries[node])
+			}
 			position[key], groups = len(groups), append(groups, report.Reachability{Entries: entries})
 		}
 		groups[position[key]].Ports = append(groups[position[key]].Ports, p.targets[t].describe())
@@ -70,7 +74,8 @@ func describeRow(r row, diagnosis *cause.Diagnosis, firstSuspect int) (d describ
 	return d
 }
 
-func (p *plan) groupEntries(t int, surveys []survey, describe func(node int, r *row) described) (entries []report.Entry) {
+// groupEntries also returns the index of each entry's first node.
+func (p *plan) groupEntries(t int, surveys []survey, describe func(node int, r *row) described) (entries []report.Entry, firsts []int) {
 	type likeness struct {
 		results     string
 		runsBackend bool
@@ -90,7 +95,7 @@ func (p *plan) groupEntries(t int, surveys []survey, describe func(node int, r *
 		i, known := position[like]
 		if !known {
 			i, position[like] = len(entries), len(entries)
-			entries = append(entries, report.Entry{RunsBackend: like.runsBackend, Results: r.results})
+			entries, firsts = append(entries, report.Entry{RunsBackend: like.runsBackend, Results: r.results}), append(firsts, node)
 		}
 		entries[i].Nodes = append(entries[i].Nodes, p.entries[node].Name)
 		if entries[i].NodeCount++; entries[i].NodeCount > entries[largest].NodeCount {
@@ -100,7 +105,26 @@ func (p *plan) groupEntries(t int, surveys []survey, describe func(node int, r *
 	if len(entries) > 0 && entries[largest].NodeCount > maxNodesNamed {
 		entries[largest].Nodes = nil
 	}
-	return entries
+	return entries, firsts
+}
+
+// worstPath describes the gravest path of the connection that fares worst.
+func (p *plan) worstPath(t *target, e *entry) (summary string, stop report.Evidence) {
+	var conn, worst path.Connection
+	outcomes := report.Outcomes{Unknown: -1} // any connection fares worse
+	walker := path.Walker{Cluster: p.Cluster}
+	p.connections(t, e, &conn, func(column) {
+		o := rounded(path.Tally(walker.Walk(&conn)))
+		if cmp.Or(cmp.Compare(o.Failing(), outcomes.Failing()), cmp.Compare(o.Unknown, outcomes.Unknown)) > 0 {
+			worst, outcomes = conn, o
+		}
+	})
+	walker.KeepHops = true
+	gravest := slices.MaxFunc(walker.Walk(&worst), func(a, b path.Path) int { return gravity(a.Outcome) - gravity(b.Outcome) })
+	if gravest.Stop != nil {
+		stop = path.Quote(gravest.Stop.Step)
+	}
+	return gravest.Summary(&worst), stop
 }
 
 // trouble ranks a group: failures before doubts, and more before fewer.

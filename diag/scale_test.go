@@ -243,3 +243,20 @@ func BenchmarkDemo(b *testing.B) {
 		check(b, load(b, Demo()), CheckOptions{})
 	}
 }
+
+func TestEachEntryHasAPathOfItsOwn(t *testing.T) {
+	got := check(t, load(t, Input{FS: sized(synth.Cluster{}, 4, 1, 4).Snapshot()}), CheckOptions{})
+	for _, e := range got.Reachability[0].Entries {
+		start := "client → " + e.Nodes[0] + ":30000 → "
+		if e.Nodes[0] == "node-0002" { // what enters from outside is marked, and so accepted
+			start = "pod ns0/svc-0-2 → "
+		}
+		if !strings.HasPrefix(e.Path, start) || !strings.HasSuffix(e.Path, "✗ iptables-nft filter FORWARD") ||
+			e.Stop != (report.Evidence{File: "nodes/node-0002/iptables-nft-save.txt", Line: 4, Text: ":FORWARD DROP [0:0]"}) {
+			t.Errorf("%v: path %q, which stops at %+v", e.Nodes, e.Path, e.Stop)
+		}
+	}
+	if n := len(got.Reachability[0].Entries); n < 2 {
+		t.Errorf("%d entries, want the broken node apart", n)
+	}
+}

@@ -7,11 +7,11 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // Bundle is what was collected. It lives in a private temporary folder until Close.
@@ -79,17 +79,9 @@ func (b *Bundle) Gaps() (gaps []string) {
 		nodes[node.Error] = append(nodes[node.Error], node.Name)
 	}
 	for _, reason := range reasons {
-		gaps = append(gaps, fmt.Sprintf("%s could not be read: %s", abridge(nodes[reason]), reason))
+		gaps = append(gaps, fmt.Sprintf("%s could not be read: %s", english.List(nodes[reason], 5), reason))
 	}
 	return append(gaps, b.nestedGaps...)
-}
-
-func abridge(names []string) string {
-	const most = 5
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
 // OwnAddress returns the address from which this machine would connect to the

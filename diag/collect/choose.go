@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // node is one to read.
@@ -70,7 +72,7 @@ func (c *collection) chooseNodes() ([]*node, error) {
 	}
 	for _, name := range c.Nodes {
 		if listed && known[name] == nil {
-			return nil, fmt.Errorf("the cluster has no node %q; it has %s", name, abridge(slices.Sorted(maps.Keys(known))))
+			return nil, fmt.Errorf("the cluster has no node %q; it has %s", name, english.List(slices.Sorted(maps.Keys(known)), 5))
 		}
 		add(name)
 	}

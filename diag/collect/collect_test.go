@@ -89,7 +89,7 @@ func TestGapsAreStated(t *testing.T) {
 	want := []string{
 		"the collection is partial: objects of kind Pod could not be listed after the nodes were read: no pods",
 		"objects of kind NetworkPolicy could not be listed: no networkpolicies",
-		"w0, w1 could not be read: " + errNoAgent.Error(),
+		"w0 and w1 could not be read: " + errNoAgent.Error(),
 	}
 	if diff := cmp.Diff(want, b.Gaps()); diff != "" {
 		t.Error(diff)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // nodesAtOnce bounds the load on the API server, and the temporary pods.
@@ -141,7 +142,7 @@ func (c *collection) readByPod(ctx context.Context, nodes []*node) (allowed bool
 	}
 	var refusal error
 	if len(names) > 0 && ctx.Err() == nil {
-		question := fmt.Sprintf("Create a temporary privileged pod on %s, in namespace %s, from image %s?", abridge(names), c.PodNamespace, c.Image)
+		question := fmt.Sprintf("Create a temporary privileged pod on %s, in namespace %s, from image %s?", english.List(names, 5), c.PodNamespace, c.Image)
 		if err := c.client.Admits(ctx, c.collector(names[0])); err != nil {
 			refusal = fmt.Errorf("no temporary pod can be created: %w; --via exec, --via ssh and --api-only need none", err)
 		} else if allowed = c.AllowPods != nil && c.AllowPods(question); !allowed {

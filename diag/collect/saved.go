@@ -24,6 +24,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -81,7 +82,7 @@ func (c *collection) copyAll(ctx context.Context, inputs []diag.Input) error {
 		return c.folder.Remove(name)
 	})
 	if len(unused) > 0 {
-		c.warn("left out, as nothing in them is usable: %s", abridge(unused))
+		c.warn("left out, as nothing in them is usable: %s", english.List(unused, 5))
 	}
 	return cmp.Or(err, c.folder.WriteManifest(&c.manifest))
 }

@@ -126,6 +126,10 @@ type Entry struct {
 	// RunsBackend is set only where some connection to the port does not work.
 	RunsBackend bool     `json:"runsBackend,omitempty"`
 	Results     []Result `json:"results"`
+	// Path is one way of the client that fares worst, in one line: to the first
+	// of the ports, at the first of the nodes. Stop quotes where it fails.
+	Path string   `json:"path,omitempty"`
+	Stop Evidence `json:"stop,omitzero"`
 }
 
 // Result is how one kind of client fares with one kind of address.

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 const (
@@ -107,9 +108,7 @@ func (g *gate) printExtras(a *app) error {
 		return nil
 	}
 	plan, err := g.canary.Plan()
-	for line := range strings.Lines("\n" + plan) {
-		fmt.Fprintln(a.Out, render.Escape(strings.TrimSuffix(line, "\n")))
-	}
+	a.printLines("\n" + plan)
 	return err
 }
 
@@ -195,9 +194,9 @@ func (g *gate) obstacle(err error) string {
 			reasons = append(reasons, f.Summary)
 		}
 	}
-	const most = 3
-	if len(reasons) > most {
-		reasons = append(reasons[:most], fmt.Sprintf("and %d more", len(reasons)-most))
+	reasons, more := english.Cut(reasons, 3)
+	if more > 0 {
+		reasons = append(reasons, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(reasons, "; ")
 }

@@ -83,10 +83,15 @@ func (l *live) printPlan(ctx context.Context, a *app) error {
 		return err
 	}
 	plan, err := collect.Plan(ctx, o)
-	for line := range strings.Lines(plan) {
+	a.printLines(plan)
+	return a.withAdvice(err)
+}
+
+// printLines escapes all of a text but the ends of its lines.
+func (a *app) printLines(text string) {
+	for line := range strings.Lines(text) {
 		fmt.Fprintln(a.Out, render.Escape(strings.TrimSuffix(line, "\n")))
 	}
-	return a.withAdvice(err)
 }
 
 // collect returns a bundle even after Ctrl-C, if it got far enough.

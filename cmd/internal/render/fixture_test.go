@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 var update = flag.Bool("update", false, "rewrite the files in testdata")
@@ -38,16 +39,20 @@ func results(address string, findings []int, outcomes ...report.Outcomes) []repo
 	return all
 }
 
+func dropOn(node string) report.Evidence {
+	return report.Evidence{File: "nodes/" + node + "/iptables-nft-save.txt", Line: 71, Text: ":FORWARD DROP [0:0]"}
+}
+
 func forwardDrop(nodes ...string) report.Finding {
 	f := report.Finding{
 		ID: "forward-drop", Severity: report.Error, Nodes: nodes, Services: []string{"default/web"},
-		Summary: list(nodes, 2) + " drop connections that another node passes on",
+		Summary: english.List(nodes, 2) + " drop connections that another node passes on",
 		Details: []string{"Docker set this policy. flannel's accept rules are in `iptables-legacy`, where they cannot override it."},
 		Path:    "client → cp-0:31118 → DNAT 10.244.1.3:8080 → VXLAN → worker-1 ✗ filter FORWARD",
 		Fix:     &report.Fix{Simulated: true, Persist: "Run `netfilter-persistent save`.", Opens: "Forwarding to all pods."},
 	}
 	for _, node := range nodes {
-		f.Evidence = append(f.Evidence, report.Evidence{File: "nodes/" + node + "/iptables-nft-save.txt", Line: 71, Text: ":FORWARD DROP [0:0]"})
+		f.Evidence = append(f.Evidence, dropOn(node))
 		f.Fix.Commands = append(f.Fix.Commands, report.Command{Node: node, Run: longCommand, Undo: strings.Replace(longCommand, "-A", "-D", 1)})
 	}
 	return f
@@ -67,9 +72,9 @@ func brokenCheck() *report.Check {
 		Reachability: []report.Reachability{{
 			Ports: []report.Port{{Service: "default/web", Type: "NodePort", Protocol: "TCP", Port: 8080, NodePort: 31118, Policy: "Cluster"}},
 			Entries: []report.Entry{
-				{Nodes: []string{"cp-0"}, NodeCount: 1, Results: slices.Concat(
+				{Nodes: []string{"cp-0"}, NodeCount: 1, Path: "client → cp-0:31118 → DNAT 10.244.1.3:8080 → VXLAN → worker-1 ✗ filter FORWARD", Stop: dropOn("worker-1"), Results: slices.Concat(
 					results("node port", []int{0}, allTimeout, allTimeout, allTimeout), results("cluster IP", []int{0}, allTimeout, allTimeout))},
-				{Nodes: []string{"worker-1", "worker-2"}, NodeCount: 2, RunsBackend: true, Results: slices.Concat(
+				{Nodes: []string{"worker-1", "worker-2"}, NodeCount: 2, RunsBackend: true, Path: "client → worker-1:31118 → DNAT 10.244.2.3:8080 → VXLAN → worker-2 ✗ filter FORWARD", Stop: dropOn("worker-2"), Results: slices.Concat(
 					results("node port", []int{0}, halfOK, halfOK, allTimeout), results("cluster IP", []int{0}, halfOK, halfOK))},
 			},
 		}, {

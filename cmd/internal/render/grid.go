@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // grid is one Reachability as a table of entry nodes by client.
@@ -71,7 +72,7 @@ func (r gridRow) Label(limit int) string {
 	if r.Via != "" {
 		return "↳ " + r.Via
 	}
-	label := list(r.Entry.Nodes, limit)
+	label := english.List(r.Entry.Nodes, limit)
 	if label == "" {
 		label = count(r.Entry.NodeCount, "other node")
 	}
@@ -128,5 +129,5 @@ func portsTitle(ports []report.Port, limit int) (names, policy string) {
 	if policies := groupBy(ports, func(p report.Port) string { return p.Policy }); len(policies) == 1 && ports[0].Policy != "" {
 		policy = "externalTrafficPolicy " + ports[0].Policy
 	}
-	return list(mapped(ports, portName), limit), policy
+	return english.List(mapped(ports, portName), limit), policy
 }

@@ -106,7 +106,7 @@ func TestBrowserByKeyboard(t *testing.T) {
 	b.expect(shownArticles, "cell-1-0,finding-1")
 	b.do(chromedp.KeyEvent(kb.ArrowLeft + kb.ArrowDown + kb.Enter))
 	b.expect(shownArticles, "cell-0-1,finding-0")
-	b.expect(`document.querySelector("#finding-0 .stop.bad").innerText`, "worker-1\n✗ filter FORWARD")
+	b.expect(`[...document.querySelectorAll(".stop.bad")].filter(s => s.checkVisibility()).map(s => s.innerText)`, "worker-2\n✗ filter FORWARD")
 
 	for scheme, background := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(17, 20, 24)"} {
 		b.prefer(scheme)

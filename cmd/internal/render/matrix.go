@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // matrix is a whole check in one table: entry nodes by ports. Nodes that fare
@@ -109,7 +110,7 @@ func newMatrixCell(id string, e report.Entry) *matrixCell {
 		}
 	}
 	if len(clients) < len(cell.Grid.Clients) {
-		cell.Scope = list(clients, 2)
+		cell.Scope = english.List(clients, 2)
 	}
 	if othersFail {
 		cell.Scope += "; also others"

@@ -8,6 +8,7 @@ import (
 	"github.com/charmbracelet/lipgloss"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // notChecked says what no dump shows.
@@ -39,7 +40,7 @@ func newProbeTable(probes []report.Probe) probeTable {
 	sources := mapped(groupBy(probes, func(p report.Probe) string { return p.From }), func(alike []report.Probe) string {
 		return strings.TrimPrefix(alike[0].From, "external:")
 	})
-	t := probeTable{Title: "Real connections from " + list(sources, 3), Header: []string{"service", "address", "predicted", "real"}}
+	t := probeTable{Title: "Real connections from " + english.List(sources, 3), Header: []string{"service", "address", "predicted", "real"}}
 	for _, p := range probes {
 		row := probeRow{p.Service, p.To, describe(p.Predicted), describe(p.Observed)}
 		if p.Node != "" {
@@ -61,7 +62,7 @@ func (p *page) probes(probes []report.Probe) {
 	}
 	const gutter = 3
 	t := newProbeTable(probes)
-	rows, more := cut(t.Rows, p.limit(8))
+	rows, more := english.Cut(t.Rows, p.limit(8))
 	p.gap()
 	p.prose("", p.bold, t.Title)
 	defer p.more("  ", more, "row")
@@ -96,7 +97,7 @@ func (m *markdown) probes(probes []report.Probe) {
 		return
 	}
 	t := newProbeTable(probes)
-	rows, more := cut(t.Rows, m.limit(30))
+	rows, more := english.Cut(t.Rows, m.limit(30))
 	m.add("### ", t.Title)
 	m.table(t.Header, mapped(rows, probeRow.cells))
 	m.more(more, "row")

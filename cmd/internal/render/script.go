@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // script is all that is to be typed on each of some nodes.
@@ -55,5 +56,5 @@ func (s script) Heading(purpose string, limit int) string {
 	if s.Nodes == nil {
 		return purpose + ":"
 	}
-	return purpose + ", as root on " + list(s.Nodes, limit) + ":"
+	return purpose + ", as root on " + english.List(s.Nodes, limit) + ":"
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/charmbracelet/lipgloss"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 func (p *page) findings(findings []report.Finding) {
@@ -33,7 +34,7 @@ func (p *page) finding(f report.Finding) {
 	p.names("affects", f.Services, f.Summary)
 
 	p.gap()
-	evidence, more := cut(f.Evidence, p.limit(3))
+	evidence, more := english.Cut(f.Evidence, p.limit(3))
 	for _, e := range evidence {
 		p.evidence("  ", e)
 	}
@@ -67,7 +68,7 @@ func (p *page) field(name, value string) {
 func (p *page) names(field string, names []string, headline string) {
 	said := strings.FieldsFunc(headline, func(r rune) bool { return strings.ContainsRune(" ,:;'`", r) })
 	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(said, name) }) {
-		p.field(field, list(names, p.limit(4)))
+		p.field(field, english.List(names, p.limit(4)))
 	}
 }
 
@@ -115,7 +116,7 @@ func (p *page) fix(fix *report.Fix) {
 }
 
 func (p *page) scripts(purpose string, all []script) {
-	shown, more := cut(all, p.limit(3))
+	shown, more := english.Cut(all, p.limit(3))
 	for _, s := range shown {
 		p.prose("  ", p.bold, s.Heading(purpose, p.limit(6)))
 		p.commands(p.accent, s.Run)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // pathsShown is how many paths a trace shows before it folds those that are alike.
@@ -27,13 +28,13 @@ func traceText(w io.Writer, t *report.Trace, o Options) error {
 	for _, s := range shares(t.Outcomes) {
 		ph := phrase{outcomePhrases[s.outcome].Tone, s.String()}
 		if s.outcome == report.OK && len(t.Backends) > 0 {
-			p.hanging("  "+p.cell(ph)+": ", "    ", p.plain, list(backendShares(t.Backends), p.limit(4)))
+			p.hanging("  "+p.cell(ph)+": ", "    ", p.plain, english.List(backendShares(t.Backends), p.limit(4)))
 		} else {
 			p.say("  ", ph)
 		}
 	}
 
-	groups, more := cut(foldPaths(t.Paths, p.limit(pathsShown)), p.limit(pathsShown))
+	groups, more := english.Cut(foldPaths(t.Paths, p.limit(pathsShown)), p.limit(pathsShown))
 	for _, alike := range groups {
 		p.gap()
 		p.path(alike)

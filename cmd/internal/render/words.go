@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // The wording that all formats share.
@@ -116,33 +117,12 @@ func count(n int, noun string) string {
 // everything is the limit of a list that is not cut.
 const everything = math.MaxInt
 
-// cut returns the first limit items and how many are left. It never leaves just
-// one, which would take as much room as saying so.
-func cut[T any](items []T, limit int) (shown []T, more int) {
-	if len(items)-1 <= limit {
-		return items, 0
-	}
-	return items[:limit], len(items) - limit
-}
-
-// leftOut says how much cut left out, if anything.
+// leftOut says how much english.Cut left out, if anything.
 func leftOut(n int, noun string) string {
 	if n == 0 {
 		return ""
 	}
 	return "… and " + count(n, "more "+noun) + " (-v shows all)"
-}
-
-// list gives "a, b and c", or "a, b and 7 more".
-func list(items []string, limit int) string {
-	shown, more := cut(items, limit)
-	if more > 0 {
-		shown = append(slices.Clip(shown), fmt.Sprintf("%d more", more))
-	}
-	if len(shown) < 2 {
-		return strings.Join(shown, "")
-	}
-	return strings.Join(shown[:len(shown)-1], ", ") + " and " + shown[len(shown)-1]
 }
 
 // groupBy gathers the items that have one key, in order of first appearance.
@@ -241,7 +221,7 @@ func verdict(c *report.Check) phrase {
 		p.Text = strings.TrimSuffix(p.Text, " as configured") + " after the --what-if commands"
 	}
 	if len(counts) > 0 {
-		p.Text += ": " + list(counts, everything)
+		p.Text += ": " + english.List(counts, everything)
 	}
 	p.Text += fmt.Sprintf(" (%s simulated).", count(c.Connections, "connection"))
 	return p

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
@@ -113,16 +114,9 @@ func assemble(contents []*content) *Snapshot {
 		}
 	}
 	if len(skipped) > 0 {
-		s.Notes = append(s.Notes, "skipped, as nothing in them was recognised: "+abridge(skipped, 5))
+		s.Notes = append(s.Notes, "skipped, as nothing in them was recognised: "+english.List(skipped, 5))
 	}
 	return s
-}
-
-func abridge(names []string, most int) string {
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
 func nothingUsable(inputs []Input, s *Snapshot) error {
@@ -137,5 +131,5 @@ func nothingUsable(inputs []Input, s *Snapshot) error {
 	for _, note := range s.Notes[:min(len(s.Notes), 5)] {
 		fmt.Fprintf(&causes, "  %s\n", note)
 	}
-	return fmt.Errorf("%w in %s\n%s%s", ErrNothingUsable, abridge(names, 5), &causes, whatToCollect)
+	return fmt.Errorf("%w in %s\n%s%s", ErrNothingUsable, english.List(names, 5), &causes, whatToCollect)
 }

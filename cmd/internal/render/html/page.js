@@ -12,6 +12,7 @@ function choose(cell) {
   cell?.setAttribute("aria-pressed", "true");
   for (const other of all(".cell")) other.hidden = other !== panel;
   for (const finding of all(".finding")) finding.hidden = Boolean(panel) && !related.includes(finding.id);
+  for (const example of all(".example")) example.hidden = Boolean(panel?.querySelector(".path"));
   showAll.hidden = !panel;
   panel?.scrollIntoView({ block: "nearest" });
 }
