@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"regexp"
 	"slices"
 	"time"
 
@@ -54,8 +55,8 @@ type verdict struct {
 func (v verdict) agrees() bool { return v.Allows(v.real) }
 
 // judge compares one connection. A probe that disagrees is repeated once, slowly
-// and with conntrack emptied: the kernel may have put off a packet, or two
-// connections may have drawn the same port for NAT or for the tunnel.
+// and with what the nodes remember emptied: the kernel may have put off a packet,
+// or two connections may have drawn the same port for NAT or for the tunnel.
 func (t *trial) judge(conn Connection) verdict {
 	v := verdict{Prediction: t.Predict(conn), real: t.connect(conn, 0)}
 	if v.agrees() {
@@ -70,8 +71,19 @@ func (t *trial) judge(conn Connection) verdict {
 		time.Sleep(1050 * time.Millisecond) // for net.ipv4.route.error_cost
 	}
 	t.forget()
+	t.emptyDynamicSets()
 	v.real, v.repeated = t.connect(conn, 12*time.Millisecond), true
 	return v
+}
+
+var dynamicSet = regexp.MustCompile(`(?m)^add (set \S+ \S+ \S+) .*flags dynamic`)
+
+func (t *trial) emptyDynamicSets() {
+	for node, loaded := range t.loaded {
+		for _, found := range dynamicSet.FindAllStringSubmatch(loaded.Native.String(), -1) {
+			t.host(node).run("nft flush "+found[1], "")
+		}
+	}
 }
 
 // recurs reports whether a connection ends that way again in a few more tries.
