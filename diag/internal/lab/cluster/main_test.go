@@ -36,7 +36,11 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	if err := boot(); err != nil {
+	if *scale {
+		if err := prepareForScale(); err != nil {
+			log.Fatal(err)
+		}
+	} else if err := boot(); err != nil {
 		logs, _ := sh("", `tail -n 5 *.log; kubectl get nodes,pods -A; for n in 1 2 3; do kubectl logs -n kube-system --tail 5 kube-proxy-$n; done`)
 		log.Fatalf("the cluster did not start: %v\n%s", err, logs)
 	}
