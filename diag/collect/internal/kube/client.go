@@ -36,6 +36,12 @@ type Client struct {
 	timeout time.Duration
 }
 
+// The pace of all requests together, execs included: so many a second, after a first burst.
+const (
+	requestRate  = 50
+	requestBurst = 100
+)
+
 // New makes a client. It does not connect yet.
 func New(config *rest.Config) (*Client, error) {
 	// client-go logs what it also returns, such as each stream that is closed early.
@@ -47,7 +53,7 @@ func New(config *rest.Config) (*Client, error) {
 		c.timeout = time.Minute
 	}
 	c.config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	c.config.QPS, c.config.Burst, c.config.Timeout = 50, 100, 0
+	c.config.QPS, c.config.Burst, c.config.Timeout = requestRate, requestBurst, 0
 	c.config.WarningHandler = rest.NoWarnings{}
 	var err error
 	c.rest, err = rest.UnversionedRESTClientFor(c.config)
@@ -94,9 +100,21 @@ func (c *Client) May(ctx context.Context, verb, resource, namespace string) erro
 	return nil
 }
 
+// awaitTurn applies the client's rate limit, which the executors bypass. It fails
+// only when the context ends.
+func (c *Client) awaitTurn(ctx context.Context) error {
+	if c.rest.GetRateLimiter().Wait(ctx) != nil {
+		<-ctx.Done() // the limiter gives up early if the turn would come too late
+	}
+	return ctx.Err()
+}
+
 // Exec returns a way to run programs in a container.
 func (c *Client) Exec(namespace, pod, container string) host.Stream {
 	return func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
+		if err := c.awaitTurn(ctx); err != nil {
+			return err
+		}
 		request := c.rest.Post().AbsPath("/api/v1/namespaces", namespace, "pods", pod, "exec").
 			Param("container", container).Param("stdout", "true").Param("stderr", "true").Param("stdin", fmt.Sprint(stdin != nil))
 		for _, word := range argv {
@@ -111,7 +129,7 @@ func (c *Client) Exec(namespace, pod, container string) host.Stream {
 			return err
 		}
 		executor, err := remotecommand.NewFallbackExecutor(webSocket, spdy, func(err error) bool {
-			return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+			return (httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)) && c.awaitTurn(ctx) == nil
 		})
 		if err != nil {
 			return err
