@@ -18,6 +18,8 @@ import (
 type Bundle struct {
 	folder   *bundle.Folder
 	manifest bundle.Manifest
+	// collected says that this package laid the files out, as it does not saved input.
+	collected bool
 	// nestedGaps are those of the bundles that this one was made of.
 	nestedGaps []string
 	// target is a node's address, with a port.
@@ -38,7 +40,7 @@ func (b *Bundle) finish(ctx context.Context) error {
 	if ctx.Err() != nil {
 		b.manifest.Partial = "it was interrupted"
 	}
-	b.manifest.Finished = now()
+	b.collected, b.manifest.Finished = true, now()
 	return b.folder.WriteManifest(&b.manifest)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/mask"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 )
 
@@ -88,8 +89,27 @@ func maskPath(m *mask.Masker, name string) string {
 	return strings.Join(parts, "/") + base
 }
 
-// names returns what to replace, from the objects of both listings.
+// names returns what to replace. Of a collection it reads only the two listings,
+// so that memory does not grow with the dumps. Saved input may have objects and
+// nodes' names in any file.
 func (b *Bundle) names(ctx context.Context) (names, labels []string, err error) {
+	add := func(set objects.Set) {
+		moreNames, moreLabels := namesIn(set)
+		names, labels = append(names, moreNames...), append(labels, moreLabels...)
+	}
+	if b.collected {
+		for _, listing := range []string{bundle.ObjectsFile, bundle.EarlierFile} {
+			if set, err := b.readObjects(listing); err == nil {
+				add(set)
+			} else if !errors.Is(err, fs.ErrNotExist) {
+				return nil, nil, err
+			}
+		}
+		for _, n := range b.manifest.Nodes {
+			names = append(names, n.Name)
+		}
+		return names, labels, nil
+	}
 	inputs := []snapshot.Input{b.Input()}
 	if earlier, err := b.folder.FS().Open(bundle.EarlierFile); err == nil {
 		defer earlier.Close()
@@ -99,19 +119,24 @@ func (b *Bundle) names(ctx context.Context) (names, labels []string, err error) 
 	if err != nil {
 		return nil, nil, err
 	}
+	add(s.Objects)
+	for _, n := range s.Nodes {
+		if !n.Unnamed {
+			names = append(names, n.Name)
+		}
+	}
+	return names, labels, nil
+}
+
+func namesIn(s objects.Set) (names, labels []string) {
 	addLabels := func(set map[string]string) { labels = slices.AppendSeq(labels, maps.Values(set)) }
-	for object := range s.Objects.Sources {
+	for object := range s.Sources {
 		if o, ok := object.(metav1.Object); ok {
 			names = append(names, o.GetNamespace(), o.GetName())
 			addLabels(o.GetLabels())
 		}
 	}
 	for _, n := range s.Nodes {
-		if !n.Unnamed {
-			names = append(names, n.Name)
-		}
-	}
-	for _, n := range s.Objects.Nodes {
 		labels = append(labels, n.Spec.ProviderID)
 		for _, a := range n.Status.Addresses {
 			if !strings.Contains(a.Address, ":") {
@@ -119,23 +144,23 @@ func (b *Bundle) names(ctx context.Context) (names, labels []string, err error) 
 			}
 		}
 	}
-	for _, pod := range s.Objects.Pods {
+	for _, pod := range s.Pods {
 		names = append(names, pod.Spec.NodeName)
 		for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
 			labels = append(labels, container.Name)
 		}
 	}
-	for _, service := range s.Objects.Services {
+	for _, service := range s.Services {
 		addLabels(service.Spec.Selector)
 		names = append(names, service.Spec.ExternalName)
 		for _, ingress := range service.Status.LoadBalancer.Ingress {
 			names = append(names, ingress.Hostname)
 		}
 	}
-	for _, w := range s.Objects.Workloads {
+	for _, w := range s.Workloads {
 		addLabels(w.Spec.Template.Labels)
 	}
-	for _, ingress := range s.Objects.Ingresses {
+	for _, ingress := range s.Ingresses {
 		names = append(names, ingressBackends(ingress)...)
 		for _, rule := range ingress.Spec.Rules {
 			names = append(names, rule.Host)
@@ -147,5 +172,5 @@ func (b *Bundle) names(ctx context.Context) (names, labels []string, err error) 
 			names = append(names, balancer.Hostname)
 		}
 	}
-	return names, labels, nil
+	return names, labels
 }

@@ -40,13 +40,9 @@ func (c *collection) listFirst(ctx context.Context) (listing, error) {
 	if err := c.writeObjects(bundle.ObjectsFile, slices.Concat(listed...)); err != nil {
 		return nil, err
 	}
-	file, err := c.folder.FS().Open(bundle.ObjectsFile)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	c.earlier = objects.Merge([]*objects.Batch{objects.ReadJSON(file, objects.Origin{})})
-	return listed, nil
+	var err error
+	c.earlier, err = c.readObjects(bundle.ObjectsFile)
+	return listed, err
 }
 
 func (c *collection) list(ctx context.Context, kind kube.Kind) ([]json.RawMessage, bundle.Kind) {
@@ -98,6 +94,16 @@ func (b *Bundle) writeObjects(name string, items []json.RawMessage) error {
 		fmt.Fprintln(w, "\n]}")
 		return w.Flush()
 	})
+}
+
+// readObjects reads what writeObjects wrote.
+func (b *Bundle) readObjects(name string) (objects.Set, error) {
+	file, err := b.folder.FS().Open(name)
+	if err != nil {
+		return objects.Set{}, err
+	}
+	defer file.Close()
+	return objects.Merge([]*objects.Batch{objects.ReadJSON(file, objects.Origin{})}), nil
 }
 
 // proxyLag is how long kube-proxy may take to follow a change of endpoints.
