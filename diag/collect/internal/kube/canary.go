@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,7 +38,7 @@ func NewCanary(namespace, image string, lifetime time.Duration) *Canary {
 	return &Canary{image: image, lifetime: lifetime, Service: &corev1.Service{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{
-			managedBy: ourName, canaryLabel: name, expiresLabel: strconv.FormatInt(time.Now().Add(lifetime).Unix(), 10)}},
+			managedBy: ourName, canaryLabel: name, expiresLabel: expiry(lifetime)}},
 		Spec: corev1.ServiceSpec{
 			Type: corev1.ServiceTypeNodePort, IPFamilyPolicy: new(corev1.IPFamilyPolicyPreferDualStack),
 			Selector: map[string]string{canaryLabel: name},
@@ -59,36 +58,31 @@ func (c *Canary) Pod(node string) *corev1.Pod {
 	amounts := func(cpu, memory string) corev1.ResourceList {
 		return corev1.ResourceList{corev1.ResourceCPU: quantity.MustParse(cpu), corev1.ResourceMemory: quantity.MustParse(memory)}
 	}
+	spec := temporarySpec(node, c.lifetime)
+	spec.SecurityContext = &corev1.PodSecurityContext{
+		RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), RunAsGroup: new(int64(nobody)),
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	spec.Volumes = []corev1.Volume{{Name: "empty", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	spec.Containers = []corev1.Container{{
+		Name: "httpd", Image: c.image, ImagePullPolicy: corev1.PullIfNotPresent,
+		Command:      []string{"httpd", "-f", "-p", strconv.Itoa(canaryPort), "-h", "/empty"},
+		Ports:        []corev1.ContainerPort{{ContainerPort: canaryPort}},
+		VolumeMounts: []corev1.VolumeMount{{Name: "empty", MountPath: "/empty", ReadOnly: true}},
+		Resources:    corev1.ResourceRequirements{Requests: amounts("1m", "4Mi"), Limits: amounts("500m", "64Mi")},
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	}}
 	return &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{GenerateName: c.Service.Name + "-", Namespace: c.Service.Namespace, Labels: c.Service.Labels},
-		Spec: corev1.PodSpec{
-			NodeName: node, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-			RestartPolicy: corev1.RestartPolicyNever, ActiveDeadlineSeconds: new(int64(c.lifetime.Seconds())), TerminationGracePeriodSeconds: new(int64(0)),
-			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
-			SecurityContext: &corev1.PodSecurityContext{
-				RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), RunAsGroup: new(int64(nobody)),
-				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-			},
-			Volumes: []corev1.Volume{{Name: "empty", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
-			Containers: []corev1.Container{{
-				Name: "httpd", Image: c.image, ImagePullPolicy: corev1.PullIfNotPresent,
-				Command:      []string{"httpd", "-f", "-p", strconv.Itoa(canaryPort), "-h", "/empty"},
-				Ports:        []corev1.ContainerPort{{ContainerPort: canaryPort}},
-				VolumeMounts: []corev1.VolumeMount{{Name: "empty", MountPath: "/empty", ReadOnly: true}},
-				Resources:    corev1.ResourceRequirements{Requests: amounts("1m", "4Mi"), Limits: amounts("500m", "64Mi")},
-				SecurityContext: &corev1.SecurityContext{
-					AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
-					Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-				},
-			}},
-		},
+		Spec:       spec,
 	}
 }
 
-func (c *Canary) path(words ...string) []string {
-	return append([]string{"/api/v1/namespaces", c.Service.Namespace}, words...)
-}
+func (c *Canary) path(words ...string) string { return corePath(c.Service.Namespace, words...) }
 
 // Nodes lists the nodes.
 func (c *Client) Nodes(ctx context.Context) ([]corev1.Node, error) {
@@ -97,22 +91,8 @@ func (c *Client) Nodes(ctx context.Context) ([]corev1.Node, error) {
 	return list.Items, err
 }
 
-func (c *Client) selected(ctx context.Context, path []string, selector string, list any) error {
-	return c.do(ctx, c.rest.Get().AbsPath(path...).Param("labelSelector", selector), nil, list)
-}
-
-// uninterrupted is for requests that must end before the cleanup starts, or are part of it.
-func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
-}
-
-func (c *Client) create(ctx context.Context, path []string, object, created any) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	ctx, cancel := uninterrupted(ctx)
-	defer cancel()
-	return c.do(ctx, c.rest.Post().AbsPath(path...), object, created)
+func (c *Client) selected(ctx context.Context, path, selector string, list any) error {
+	return c.do(ctx, c.rest.Get().AbsPath(path).Param("labelSelector", selector), nil, list)
 }
 
 // StartCanary creates the Service and the nodes' pods, unless they exist, and
@@ -166,7 +146,7 @@ func (c *Client) canaryService(ctx context.Context, canary *Canary) (*corev1.Ser
 		if service.Name == canary.Service.Name {
 			return &service, nil
 		}
-		if expires, err := strconv.ParseInt(service.Labels[expiresLabel], 10, 64); err == nil && time.Now().Unix() > expires {
+		if expired, _ := hasExpired(service.Labels); expired {
 			if err := c.RemoveCanary(ctx, &Canary{Service: &service, mayExist: true}); err != nil {
 				return nil, err
 			}
@@ -184,7 +164,7 @@ func (c *Client) canaryPending(ctx context.Context, canary *Canary, nodes []stri
 	var endpoints discoveryv1.EndpointSliceList
 	if err := errors.Join(
 		c.selected(ctx, canary.path("pods"), canary.Selector(), &pods),
-		c.selected(ctx, []string{"/apis/discovery.k8s.io/v1/namespaces", canary.Service.Namespace, "endpointslices"},
+		c.selected(ctx, "/apis/discovery.k8s.io/v1/namespaces/"+canary.Service.Namespace+"/endpointslices",
 			discoveryv1.LabelServiceName+"="+canary.Service.Name, &endpoints),
 	); err != nil {
 		return "", err
@@ -218,7 +198,7 @@ func canaryState(pod *corev1.Pod) (string, error) {
 	state := string(corev1.PodPending)
 	for _, status := range pod.Status.ContainerStatuses {
 		switch w := status.State.Waiting; {
-		case w != nil && strings.Contains(w.Reason, "Image"):
+		case lacksImage(w):
 			return "", fmt.Errorf("image %s cannot be pulled; --canary-image names another\n%s: %s", status.Image, w.Reason, w.Message)
 		case w != nil:
 			state = w.Reason
@@ -229,10 +209,6 @@ func canaryState(pod *corev1.Pod) (string, error) {
 	return state, hopeless(pod)
 }
 
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-}
-
 // RemoveCanary deletes the Service and its pods, even if the context is done.
 func (c *Client) RemoveCanary(ctx context.Context, canary *Canary) error {
 	if !canary.mayExist {
@@ -240,7 +216,7 @@ func (c *Client) RemoveCanary(ctx context.Context, canary *Canary) error {
 	}
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	if err := c.do(ctx, c.rest.Delete().AbsPath(canary.path("services", canary.Service.Name)...), nil, nil); err != nil && !apierrors.IsNotFound(err) {
+	if err := c.remove(ctx, c.rest.Delete().AbsPath(canary.path("services", canary.Service.Name))); err != nil {
 		return err
 	}
 	// The garbage collector would do the rest, but later, and only if it runs.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"strings"
 	"time"
 
@@ -58,6 +59,11 @@ func New(config *rest.Config) (*Client, error) {
 	var err error
 	c.rest, err = rest.UnversionedRESTClientFor(c.config)
 	return c, err
+}
+
+// corePath returns the path of something in a namespace, in the core API group.
+func corePath(namespace string, words ...string) string {
+	return path.Join("/api/v1/namespaces", namespace, path.Join(words...))
 }
 
 // do sends a request with a body, if there is one, and decodes the answer.
@@ -115,7 +121,7 @@ func (c *Client) Exec(namespace, pod, container string) host.Stream {
 		if err := c.awaitTurn(ctx); err != nil {
 			return err
 		}
-		request := c.rest.Post().AbsPath("/api/v1/namespaces", namespace, "pods", pod, "exec").
+		request := c.rest.Post().AbsPath(corePath(namespace, "pods", pod, "exec")).
 			Param("container", container).Param("stdout", "true").Param("stderr", "true").Param("stdin", fmt.Sprint(stdin != nil))
 		for _, word := range argv {
 			request.Param("command", word)

@@ -12,51 +12,36 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/client-go/rest"
-)
-
-const (
-	managedBy = "app.kubernetes.io/managed-by"
-	ourName   = "kubectl-nodeport"
-	// expiresLabel holds a Unix time, after which anyone may remove the pod.
-	expiresLabel = ourName + "/expires"
-	// cleanupTime bounds the requests that outlive a Ctrl-C.
-	cleanupTime = 10 * time.Second
 )
 
 // Collector returns a temporary pod for a node. It ends by itself after its lifetime.
 func Collector(namespace, image, node string, lifetime time.Duration) *corev1.Pod {
-	seconds := int64(lifetime.Seconds())
+	spec := temporarySpec(node, lifetime)
+	spec.HostNetwork, spec.HostPID = true, true
+	spec.Containers = []corev1.Container{{
+		Name: "collect", Image: image, ImagePullPolicy: corev1.PullIfNotPresent,
+		Command:         []string{"sleep", strconv.FormatInt(*spec.ActiveDeadlineSeconds, 10)},
+		SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
+	}}
 	return &corev1.Pod{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{
 			// With a name known beforehand, it can be removed even if the answer is lost.
 			Name: ourName + "-" + rand.String(8), Namespace: namespace,
-			Labels: map[string]string{managedBy: ourName, expiresLabel: strconv.FormatInt(time.Now().Add(lifetime).Unix(), 10)},
+			Labels: map[string]string{managedBy: ourName, expiresLabel: expiry(lifetime)},
 		},
-		Spec: corev1.PodSpec{
-			NodeName: node, HostNetwork: true, HostPID: true,
-			Tolerations:   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-			RestartPolicy: corev1.RestartPolicyNever, ActiveDeadlineSeconds: &seconds, TerminationGracePeriodSeconds: new(int64(0)),
-			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
-			Containers: []corev1.Container{{
-				Name: "collect", Image: image, ImagePullPolicy: corev1.PullIfNotPresent,
-				Command:         []string{"sleep", strconv.FormatInt(seconds, 10)},
-				SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
-			}},
-		},
+		Spec: spec,
 	}
 }
 
 // IsLeftover reports whether a pod is a collector that has outlived its run.
 func IsLeftover(pod *corev1.Pod) bool {
-	expires, err := strconv.ParseInt(pod.Labels[expiresLabel], 10, 64)
-	return pod.Labels[managedBy] == ourName && err == nil &&
-		(time.Now().Unix() > expires || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed)
+	expired, ours := hasExpired(pod.Labels)
+	return ours && (expired || hasEnded(pod))
 }
 
-func pods(request *rest.Request, namespace string, name ...string) *rest.Request {
-	return request.AbsPath(append([]string{"/api/v1/namespaces", namespace, "pods"}, name...)...)
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
 // Admits fails if the user may not run this pod, or admission would refuse it.
@@ -67,7 +52,7 @@ func (c *Client) Admits(ctx context.Context, pod *corev1.Pod) error {
 			return err
 		}
 	}
-	err := c.do(ctx, pods(c.rest.Post(), pod.Namespace).Param("dryRun", metav1.DryRunAll), pod, nil)
+	err := c.do(ctx, c.rest.Post().AbsPath(corePath(pod.Namespace, "pods")).Param("dryRun", metav1.DryRunAll), pod, nil)
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "PodSecurity") {
 		return fmt.Errorf("the Pod Security level of namespace %s refuses privileged pods; choose one at level \"privileged\" with --pod-namespace", pod.Namespace)
 	}
@@ -77,10 +62,7 @@ func (c *Client) Admits(ctx context.Context, pod *corev1.Pod) error {
 // Start creates a pod and waits until it runs. Whatever it returns, the caller
 // must Remove the pod.
 func (c *Client) Start(ctx context.Context, pod *corev1.Pod) error {
-	// Were this cancelled midway, the pod could appear after its removal.
-	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
-	defer cancel()
-	if err := c.do(creating, pods(c.rest.Post(), pod.Namespace), pod, nil); err != nil {
+	if err := c.create(ctx, corePath(pod.Namespace, "pods"), pod, nil); err != nil {
 		return err
 	}
 	for pause := 200 * time.Millisecond; ; pause = min(pause+50*time.Millisecond, time.Second) {
@@ -90,7 +72,7 @@ func (c *Client) Start(ctx context.Context, pod *corev1.Pod) error {
 		case <-time.After(pause):
 		}
 		var now corev1.Pod
-		if err := c.do(ctx, pods(c.rest.Get(), pod.Namespace, pod.Name), nil, &now); err != nil && ctx.Err() == nil {
+		if err := c.do(ctx, c.rest.Get().AbsPath(corePath(pod.Namespace, "pods", pod.Name)), nil, &now); err != nil && ctx.Err() == nil {
 			return err
 		}
 		if err := hopeless(&now); err != nil || now.Status.Phase == corev1.PodRunning {
@@ -99,17 +81,21 @@ func (c *Client) Start(ctx context.Context, pod *corev1.Pod) error {
 	}
 }
 
+func lacksImage(waiting *corev1.ContainerStateWaiting) bool {
+	return waiting != nil && strings.Contains(waiting.Reason, "Image")
+}
+
 // hopeless says why a pod will not run, if that is clear.
 func hopeless(pod *corev1.Pod) error {
 	why := pod.Status.Message
 	for _, status := range pod.Status.ContainerStatuses {
-		if w := status.State.Waiting; w != nil && strings.Contains(w.Reason, "Image") {
+		if w := status.State.Waiting; lacksImage(w) {
 			return fmt.Errorf("image %s cannot be had, and --image names another: %s: %s", status.Image, w.Reason, w.Message)
 		} else if t := status.State.Terminated; t != nil {
 			why = t.Reason + " " + t.Message
 		}
 	}
-	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+	if hasEnded(pod) {
 		return errors.New("the temporary pod has ended: " + why)
 	}
 	return nil
@@ -117,11 +103,5 @@ func hopeless(pod *corev1.Pod) error {
 
 // Remove deletes a pod at once, even if the context is done.
 func (c *Client) Remove(ctx context.Context, pod *corev1.Pod) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
-	defer cancel()
-	err := c.do(ctx, pods(c.rest.Delete(), pod.Namespace, pod.Name).Param("gracePeriodSeconds", "0"), nil, nil)
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return c.remove(ctx, c.rest.Delete().AbsPath(corePath(pod.Namespace, "pods", pod.Name)).Param("gracePeriodSeconds", "0"))
 }
