@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
 )
@@ -45,9 +43,8 @@ func (c *Canary) describe() *kube.Canary {
 
 // Plan says what Start would create.
 func (c *Canary) Plan() (string, error) {
-	objects, err := yaml.Marshal([]any{c.describe().Service, c.describe().Pod("NODE")})
-	return fmt.Sprintf("Would create, and remove again, this Service and this pod on up to %d nodes:\n  %s\n",
-		maxCanaryPods, strings.ReplaceAll(strings.TrimSpace(string(objects)), "\n", "\n  ")), err
+	objects, err := indentedYAML([]any{c.describe().Service, c.describe().Pod("NODE")})
+	return fmt.Sprintf("Would create, and remove again, this Service and this pod on up to %d nodes:\n%s", maxCanaryPods, objects), err
 }
 
 // Start creates what is missing, and waits up to Options.NodeTimeout until the pods
@@ -81,10 +78,7 @@ func (c *Canary) Start(ctx context.Context, o Options) (service string, err erro
 }
 
 func takesCanary(n *corev1.Node) bool {
-	return n.DeletionTimestamp == nil && (&node{object: n}).hopeless(Pod) == nil &&
-		slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
+	return n.DeletionTimestamp == nil && (&node{object: n}).hopeless(Pod) == nil && readyIs(n, corev1.ConditionTrue)
 }
 
 // Remove deletes what Start created, even if the context is done.

@@ -157,12 +157,14 @@ func (n *node) hopeless(via Way) error {
 		return errors.New("it runs Windows")
 	case o.Labels["type"] == "virtual-kubelet" || o.Labels["eks.amazonaws.com/compute-type"] == "fargate":
 		return errors.New("it is virtual")
-	case via != SSH && slices.ContainsFunc(o.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-	}):
+	case via != SSH && readyIs(o, corev1.ConditionUnknown):
 		return errors.New("its kubelet does not answer; --via ssh needs none")
 	}
 	return nil
+}
+
+func readyIs(n *corev1.Node, status corev1.ConditionStatus) bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady && c.Status == status })
 }
 
 // someAddress returns an address, with a port, in the direction of the nodes.

@@ -43,18 +43,25 @@ func Plan(ctx context.Context, o Options) (string, error) {
 		fmt.Fprintf(&plan, "  %s: %s\n", n.name, c.describeWay(n))
 	}
 	if c.Via == Auto || c.Via == Pod {
-		pod, err := yaml.Marshal(c.collector("NODE"))
+		pod, err := indentedYAML(c.collector("NODE"))
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&plan, "\nA temporary pod, created only if you allow it, would be:\n  %s\n", strings.ReplaceAll(strings.TrimSpace(string(pod)), "\n", "\n  "))
+		fmt.Fprintf(&plan, "\nA temporary pod, created only if you allow it, would be:\n%s", pod)
 	}
 	return plan.String() + "\n" + LocalPlan(), nil
 }
 
 // LocalPlan says what is run on each node.
 func LocalPlan() string {
-	return "Would run on each node:\n  " + strings.Join(host.Commands(), "\n  ") + "\n"
+	return "Would run on each node:\n" + indented(host.Commands())
+}
+
+func indented(lines []string) string { return "  " + strings.Join(lines, "\n  ") + "\n" }
+
+func indentedYAML(object any) (string, error) {
+	text, err := yaml.Marshal(object)
+	return indented(strings.Split(strings.TrimSpace(string(text)), "\n")), err
 }
 
 func (c *collection) describeWay(n *node) string {

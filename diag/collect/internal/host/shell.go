@@ -17,6 +17,16 @@ import (
 // Stream runs a program on a host until it ends. Its input may be nil.
 type Stream func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error
 
+// run puts what a program that fails has said into its ExitError.
+func (s Stream) run(ctx context.Context, argv []string, stdin io.Reader, stdout io.Writer) error {
+	var stderr message
+	err := s(ctx, argv, stdin, stdout, &stderr)
+	if exit, failed := errors.AsType[*ExitError](err); failed {
+		return &ExitError{exit.Status, stderr.String()}
+	}
+	return err
+}
+
 // Remote returns a Runner that feeds all commands to one shell, or, where there
 // is no shell, starts each by itself. It connects on first use.
 func Remote(stream Stream) Runner { return &remote{stream: stream, missing: map[string]bool{}} }
@@ -59,11 +69,7 @@ func notFound(err error) bool {
 func (r *remote) runTwice(ctx context.Context, argv []string, stdout io.Writer) error {
 	runs := []*tally{{out: stdout}, {out: io.Discard}}
 	for _, out := range runs {
-		var stderr message
-		err := r.stream(ctx, argv, nil, out, &stderr)
-		if exit, failed := errors.AsType[*ExitError](err); failed {
-			return &ExitError{exit.Status, stderr.String()}
-		} else if err != nil {
+		if err := r.stream.run(ctx, argv, nil, out); err != nil {
 			return err
 		}
 	}
@@ -102,12 +108,7 @@ func openSession(ctx context.Context, stream Stream) (*session, error) {
 	context.AfterFunc(ctx, func() { end(ctx.Err()) })
 	go func() {
 		defer close(ended)
-		var stderr message
-		err := stream(ctx, []string{"sh"}, stdin, stdout, &stderr)
-		if exit, failed := errors.AsType[*ExitError](err); failed {
-			err = &ExitError{exit.Status, stderr.String()}
-		}
-		end(cmp.Or(err, errors.New("the shell has ended")))
+		end(cmp.Or(stream.run(ctx, []string{"sh"}, stdin, stdout), errors.New("the shell has ended")))
 	}()
 	s := &session{in: in, out: bufio.NewReaderSize(out, 64<<10), mark: "end-" + rand.Text()}
 	s.stop = func() {
