@@ -10,7 +10,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +49,18 @@ func measure(b *testing.B, cmd *exec.Cmd) (result, usage) {
 			}
 		}
 	}
+}
+
+var heapSizes = regexp.MustCompile(`\d+->\d+->(\d+) MB`)
+
+// liveHeap returns the most MiB that survived a garbage collection, by the lines
+// of GODEBUG=gctrace=1.
+func liveHeap(stderr string) (most int) {
+	for _, sizes := range heapSizes.FindAllStringSubmatch(stderr, -1) {
+		live, _ := strconv.Atoi(sizes[1]) // it is all digits
+		most = max(most, live)
+	}
+	return most
 }
 
 const auditLog = "audit.log"

@@ -43,7 +43,7 @@ const scaleBundle = "scale.tar.gz"
 var jobs = []job{
 	{name: "collect", args: []string{"collect", "-o", scaleBundle}},
 	// The program lets garbage pile up, which hides how much memory it needs.
-	{name: "GOGC=100", args: []string{"collect", "-o", scaleBundle}, env: []string{"GOGC=100"}},
+	{name: "GOGC=100", args: []string{"collect", "-o", scaleBundle}, env: []string{"GOGC=100", "GODEBUG=gctrace=1"}},
 	{name: "mask", args: []string{"collect", "--mask", "-o", scaleBundle}},
 	{name: "no-shell", args: []string{"collect", "-o", scaleBundle}, noShell: true},
 	{name: "check", args: []string{"check", "-o", "json"}},
@@ -90,6 +90,9 @@ func (j job) run(b *testing.B, cluster synth.Cluster, k *kubelets) {
 	} else {
 		r.expect(b, 0)
 		b.ReportMetric(float64(j.verifyBundle(b, cluster, k))/1e6, "bundle-MB")
+	}
+	if live := liveHeap(r.stderr); live > 0 {
+		b.ReportMetric(float64(live), "live-heap-MiB")
 	}
 	seen := loadSince(b, started)
 	b.ReportMetric(used.wall.Seconds(), "wall-s")
