@@ -161,8 +161,12 @@ func mergeNetworks(dumps []*Dump) (n iproute.Network) {
 		for _, r := range d.network.Routes {
 			replaced[view{r.Table, r.Dst.Addr().Is6()}] = d.whole
 		}
-		n.Routes = slices.DeleteFunc(n.Routes, func(r Route) bool { return replaced[view{r.Table, r.Dst.Addr().Is6()}] })
-		n.Routes = append(n.Routes, d.network.Routes...)
+		if len(n.Routes) == 0 { // a large cluster has millions in all, so they are not copied
+			n.Routes = slices.Clip(d.network.Routes)
+		} else if len(replaced) > 0 {
+			kept := slices.DeleteFunc(slices.Clone(n.Routes), func(r Route) bool { return replaced[view{r.Table, r.Dst.Addr().Is6()}] })
+			n.Routes = slices.Concat(kept, d.network.Routes)
+		}
 		if rules := d.network.Rules; len(rules) > 0 {
 			n.Rules = append(slices.DeleteFunc(n.Rules, func(r iproute.Rule) bool { return r.IPv6 == rules[0].IPv6 }), rules...)
 		}

@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
@@ -91,7 +91,7 @@ func (c *collection) chooseNodes() ([]*node, error) {
 func (c *collection) backendNodes() map[string]bool {
 	wanted := map[string]bool{}
 	for _, ingress := range c.earlier.Ingresses {
-		for _, backend := range ingressBackends(ingress) {
+		for _, backend := range objects.BackendsOf(ingress) {
 			wanted[ingress.Namespace+"/"+backend] = len(c.Services) == 0
 		}
 	}
@@ -115,23 +115,6 @@ func (c *collection) backendNodes() map[string]bool {
 		}
 	}
 	return nodes
-}
-
-func ingressBackends(ingress *networkingv1.Ingress) (services []string) {
-	add := func(backend *networkingv1.IngressBackend) {
-		if backend != nil && backend.Service != nil {
-			services = append(services, backend.Service.Name)
-		}
-	}
-	add(ingress.Spec.DefaultBackend)
-	for _, rule := range ingress.Spec.Rules {
-		if rule.HTTP != nil {
-			for _, path := range rule.HTTP.Paths {
-				add(&path.Backend)
-			}
-		}
-	}
-	return services
 }
 
 // addresses returns the node's addresses, those for outsiders first.

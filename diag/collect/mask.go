@@ -161,7 +161,7 @@ func namesIn(s objects.Set) (names, labels []string) {
 		addLabels(w.Spec.Template.Labels)
 	}
 	for _, ingress := range s.Ingresses {
-		names = append(names, ingressBackends(ingress)...)
+		names = append(names, objects.BackendsOf(ingress)...)
 		for _, rule := range ingress.Spec.Rules {
 			names = append(names, rule.Host)
 		}

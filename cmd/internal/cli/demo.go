@@ -21,7 +21,7 @@ It needs no cluster, and exits 0 in spite of what it finds.`,
 	}
 	out := addCheckOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		snapshot, err := diag.Load(cmd.Context(), diag.Demo())
+		snapshot, err := loadSnapshot(cmd.Context(), diag.Demo())
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,6 @@ type Process struct {
 
 // Main runs the command line of this process, and returns its exit status.
 func Main() int {
-	deferCollection()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// The first Ctrl-C winds the work down; a second one ends the process.

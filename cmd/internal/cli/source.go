@@ -52,7 +52,7 @@ func (s *source) load(ctx context.Context, a *app, clients []string) (*diag.Snap
 	if !slices.ContainsFunc(inputs, func(in diag.Input) bool { return in.Reader != nil }) {
 		defer a.startProgress("Reading…").stop()
 	}
-	return diag.Load(ctx, inputs...)
+	return loadSnapshot(ctx, inputs...)
 }
 
 func (s *source) loadCluster(ctx context.Context, a *app, clients []string) (*diag.Snapshot, error) {
@@ -108,7 +108,7 @@ func (a *app) read(ctx context.Context, bundle *collect.Bundle, clients []string
 		}
 	}
 	defer a.startProgress("Reading…").stop()
-	return diag.Load(ctx, bundle.Input())
+	return loadSnapshot(ctx, bundle.Input())
 }
 
 func (s *source) inputs(ctx context.Context, a *app) (inputs []diag.Input, err error) {

@@ -84,7 +84,7 @@ func placeAll(items []item) (current string) {
 		}
 		settle(nameOf(it), namespace)
 		if ingress, ok := it.object.(*networkingv1.Ingress); ok {
-			for _, service := range backendsOf(ingress) {
+			for _, service := range BackendsOf(ingress) {
 				settle(name{"Service", service}, namespace)
 			}
 		}
@@ -108,14 +108,18 @@ func placeAll(items []item) (current string) {
 	return current
 }
 
-func backendsOf(ingress *networkingv1.Ingress) (services []string) {
-	for _, rule := range ingress.Spec.Rules {
-		if rule.HTTP == nil {
-			continue
+// BackendsOf names the Services that an Ingress leads to.
+func BackendsOf(ingress *networkingv1.Ingress) (services []string) {
+	add := func(backend *networkingv1.IngressBackend) {
+		if backend != nil && backend.Service != nil {
+			services = append(services, backend.Service.Name)
 		}
-		for _, path := range rule.HTTP.Paths {
-			if path.Backend.Service != nil {
-				services = append(services, path.Backend.Service.Name)
+	}
+	add(ingress.Spec.DefaultBackend)
+	for _, rule := range ingress.Spec.Rules {
+		if rule.HTTP != nil {
+			for _, path := range rule.HTTP.Paths {
+				add(&path.Backend)
 			}
 		}
 	}

@@ -71,7 +71,7 @@ func outline(readings ...reading) []string {
 		add(o, "Pod", o.Namespace+"/"+o.Name, o.Status.PodIP, o.Spec.NodeName, o.Spec.HostNetwork, o.Labels)
 	}
 	for _, o := range s.Ingresses {
-		add(o, "Ingress", o.Namespace+"/"+o.Name, backendsOf(o))
+		add(o, "Ingress", o.Namespace+"/"+o.Name, BackendsOf(o))
 	}
 	if len(s.Listed)+len(s.ListedIn) > 0 {
 		lines = append(lines, fmt.Sprint("listed ", slices.Sorted(maps.Keys(s.Listed)), " ", s.ListedIn))

@@ -41,9 +41,7 @@ type job struct {
 const scaleBundle = "scale.tar.gz"
 
 var jobs = []job{
-	{name: "collect", args: []string{"collect", "-o", scaleBundle}},
-	// The program lets garbage pile up, which hides how much memory it needs.
-	{name: "GOGC=100", args: []string{"collect", "-o", scaleBundle}, env: []string{"GOGC=100", "GODEBUG=gctrace=1"}},
+	{name: "collect", args: []string{"collect", "-o", scaleBundle}, env: []string{"GODEBUG=gctrace=1"}},
 	{name: "mask", args: []string{"collect", "--mask", "-o", scaleBundle}},
 	{name: "no-shell", args: []string{"collect", "-o", scaleBundle}, noShell: true},
 	{name: "check", args: []string{"check", "-o", "json"}},
