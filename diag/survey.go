@@ -34,7 +34,7 @@ type cell struct {
 
 // nodesAtOnce is how many nodes one core surveys in step. They share a Service's
 // rules and endpoints, which are then fetched from memory once for them all.
-const nodesAtOnce = 5
+const nodesAtOnce = 10
 
 func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []survey {
 	surveys := make([]survey, len(p.entries))

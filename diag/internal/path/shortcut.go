@@ -20,6 +20,7 @@ type shortcuts struct {
 	node  *cluster.Node
 	heads []*tails
 	clock int
+	runs  int
 	// recent has the endpoints of the last branches, as the next client meets the same.
 	recent []classed
 
@@ -79,13 +80,17 @@ type learning struct {
 	forks    int
 }
 
-// maxHeads bounds the kinds of client and mark that are remembered at a time.
-const maxHeads = 16
+const (
+	// maxHeads bounds the kinds of client and mark that are remembered at a time.
+	maxHeads = 16
+	// firstRuns take no shortcut: finding the classes costs more than one trace does.
+	firstRuns = 8
+)
 
 // Knows implements packet.Shortcut.
 func (g *guide) Knows(p *packet.Packet, in, out string, branches []packet.Branch) bool {
 	w, s := (*Walker)(g), &g.shortcuts
-	if w.TakeShortcuts && !w.recording && (len(branches) == 1 || !s.declined) && w.findTails(p, in, out, branches) {
+	if w.TakeShortcuts && s.runs >= firstRuns && !w.recording && (len(branches) == 1 || !s.declined) && w.findTails(p, in, out, branches) {
 		return true
 	}
 	s.skipped, s.declined = s.skipped[:0], s.declined || len(branches) > 1
@@ -190,4 +195,5 @@ func (w *Walker) finishShortcut() {
 		s.learning.into.known[s.learning.key] = &known{p.Source, p.Blind}
 	}
 	s.skipped, s.learning.endpoint, s.unfit = s.skipped[:0], nil, false
+	s.runs++
 }

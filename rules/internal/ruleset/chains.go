@@ -59,9 +59,43 @@ func (cs *Chains) place(name string) (place int32, found bool) {
 	return place, found
 }
 
-// holds reports whether the chain is here, at that place.
-func (cs *Chains) holds(c *Chain, place int32) bool {
-	return int(place) < len(cs.list) && cs.list[place] == c
+// link is a name, and where it led in some table. The tables that share a model
+// have it in the same place, so following a link is quicker than a lookup.
+type link struct {
+	name  string
+	chain *Chain
+	place int32
+}
+
+// link finds a chain. The link's chain is nil if there is none.
+func (cs *Chains) link(name string) link {
+	if place, found := cs.place(name); found {
+		return link{name, cs.list[place], place}
+	}
+	return link{name: name}
+}
+
+// follow is Get for a link's name.
+func (cs *Chains) follow(l *link) *Chain {
+	if int(l.place) < len(cs.list) {
+		if c := cs.list[l.place]; c != nil && (c == l.chain || c.Name == l.name) {
+			return c
+		}
+	}
+	return cs.Get(l.name)
+}
+
+// calledBy is Get for a name that the rule jumps to.
+func (cs *Chains) calledBy(rule *Rule, name string) *Chain {
+	l := rule.firstJump.Load()
+	if l == nil {
+		l = new(cs.link(name))
+		rule.firstJump.Store(l)
+	}
+	if l.name != name { // a verdict map's
+		return cs.Get(name)
+	}
+	return cs.follow(l)
 }
 
 // Seek is Get for one who builds the table. It is quick if the chains are asked

@@ -118,9 +118,10 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 			r.unsure(packet.TooComplex, "the chains fan out into too many rules")
 			return r.undecided().Kind
 		}
-		switch v := r.rule(c.Rules[i].Rule); v.Kind {
+		rule := c.Rules[i].Rule
+		switch v := r.rule(rule); v.Kind {
 		case Jump, Goto:
-			if end := r.enter(v.Chain, depth+1); end == decided || v.Kind == Goto {
+			if end := r.enter(rule, v.Chain, depth+1); end == decided || v.Kind == Goto {
 				return end
 			}
 		case Return, decided:
@@ -129,9 +130,9 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 	}
 }
 
-func (r *Run) enter(name string, depth int) VerdictKind {
+func (r *Run) enter(from *Rule, name string, depth int) VerdictKind {
 	r.Work += jumpCost
-	c := r.table.Chains.Get(name)
+	c := r.table.Chains.calledBy(from, name)
 	switch {
 	case c == nil:
 		r.unsure(packet.MissingRules, "chain "+name+" is not in the input")

@@ -46,10 +46,12 @@ func (r *Run) spreadIsKnown(c *Chain) bool {
 		key.held += mix(uint64(i)+1) * uint64(s.conditions[i].holds(r))
 	}
 	s.mutex.Lock()
-	branches, known := s.spreads[key]
-	if !known && len(s.spreads) < maxSpreads && r.Work < maxEnumeration {
+	var branches []packet.Branch
+	if i := slices.IndexFunc(s.spreads, func(known spread) bool { return known.spreadKey == key }); i >= 0 {
+		branches = s.spreads[i].branches
+	} else if len(s.spreads) < maxSpreads && r.Work < maxEnumeration {
 		branches = r.enumerate(c)
-		s.spreads[key] = branches
+		s.spreads = append(s.spreads, spread{key, branches})
 	}
 	s.mutex.Unlock()
 	return branches != nil && r.Shortcut.Knows(&r.Packet, r.In, r.Out, branches)
@@ -59,9 +61,7 @@ func (r *Run) spreadIsKnown(c *Chain) bool {
 // answer is kept, as a Service's clients come one after another.
 func (r *Run) hasCallees(s *spreader) bool {
 	if r.checked.spreader != s || r.checked.table != r.table {
-		if slices.ContainsFunc(s.callees, func(c callee) bool {
-			return !r.table.Chains.holds(c.Chain, c.place) && r.table.Chains.Get(c.Name) != c.Chain
-		}) {
+		if slices.ContainsFunc(s.callees, func(l link) bool { return r.table.Chains.follow(&l) != l.chain }) {
 			return false
 		}
 		r.checked.spreader, r.checked.table = s, r.table
@@ -82,18 +82,17 @@ const (
 // but the marks and some plain conditions.
 type spreader struct {
 	conditions []Compare
-	callees    []callee
+	callees    []link
 	forks      bool
 
-	mutex sync.Mutex
-	// spreads has nil where some branch does not end in a DNAT.
-	spreads map[spreadKey][]packet.Branch
+	mutex   sync.Mutex
+	spreads []spread
 }
 
-// callee is a chain, and its place in the table where it was found.
-type callee struct {
-	*Chain
-	place int32
+type spread struct {
+	spreadKey
+	// branches is nil if some branch does not end in a DNAT.
+	branches []packet.Branch
 }
 
 type spreadKey struct {
@@ -105,12 +104,12 @@ type spreadKey struct {
 var notSpreading = &spreader{}
 
 func newSpreader(t *Table, c *Chain) *spreader {
-	s := &spreader{spreads: map[spreadKey][]packet.Branch{}}
+	s := &spreader{}
 	if !s.admits(t, c) || !s.forks {
 		return notSpreading
 	}
 	for i := 0; i < len(s.callees); i++ { //nolint:intrange // admits adds callees
-		if len(s.callees) > maxBranches || !s.admits(t, s.callees[i].Chain) {
+		if len(s.callees) > maxBranches || !s.admits(t, s.callees[i].chain) {
 			return notSpreading
 		}
 	}
@@ -127,12 +126,10 @@ func (s *spreader) admits(t *Table, c *Chain) bool {
 			}
 		}
 		for _, name := range t.Targets(rule.Rule) {
-			place, found := t.Chains.place(name)
-			if !found || t.Chains.list[place] == nil {
+			if callee := t.Chains.link(name); callee.chain == nil {
 				return false
-			}
-			if called := (callee{t.Chains.list[place], place}); !slices.Contains(s.callees, called) {
-				s.callees = append(s.callees, called)
+			} else if !slices.ContainsFunc(s.callees, func(l link) bool { return l.chain == callee.chain }) {
+				s.callees = append(s.callees, callee)
 			}
 		}
 		if len(s.callees) > 1 && !s.forks { // a dispatch chain, which may be very long

@@ -2,8 +2,8 @@
 // evaluator. Parsers build tables of chains of rules; a rule is a list of
 // statements over expressions; a Run takes one packet through one base chain.
 //
-// Rules hold no file, line or pointer to a chain, and never change, so hosts
-// with the same rule share it. Tables are edited by copy on write.
+// Rules hold no file or line, name the chains that they jump to, and never change,
+// so hosts with the same rule share it. Tables are edited by copy on write.
 package ruleset
 
 import (
@@ -132,6 +132,8 @@ type Rule struct {
 	// the leading counters of iptables-save -c. For JSON it is nft's syntax.
 	Text    string
 	Comment string
+
+	firstJump atomic.Pointer[link]
 }
 
 // Gap returns a rule that stands for rules that the input leaves out.
