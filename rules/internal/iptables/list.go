@@ -127,6 +127,9 @@ func (r *listReading) hideLinks() {
 		byLink := strings.HasPrefix(t.Comment, "pod traffic for ") && len(t.Statements) == 1
 		if byLink || !r.proxyChains[t.chain] && !isProxyRule(t.rule, t.chain) {
 			t.Statements = slices.Insert(t.Statements, 0, ruleset.Statement(hiddenLinks))
+			if t.Opaque() && !t.opaque {
+				r.Opaque++
+			}
 		}
 	}
 }

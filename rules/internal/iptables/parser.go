@@ -193,6 +193,9 @@ func (r *reading) add(chain string, parsed *rule) {
 	if parsed.problem != "" {
 		r.problem(r.line, "%s", parsed.problem)
 	}
+	if parsed.opaque {
+		r.Opaque++
+	}
 	r.open.add(chain, parsed, r.line)
 }
 
@@ -205,11 +208,7 @@ func (r *reading) finish(sharer *ruleset.Sharer) Result {
 	r.Family = cmp.Or(r.Family, r.announced, packet.IPv4)
 	for _, s := range r.sections {
 		r.build(s, sharer)
-		for _, listed := range s.rules { // in this order they lie side by side in memory
-			if r.Rules++; listed.Opaque() {
-				r.Opaque++
-			}
-		}
+		r.Rules += len(s.rules)
 		spareSections.Put(s)
 	}
 	for _, t := range r.Tables {

@@ -23,6 +23,8 @@ type facts struct {
 	table  string
 	// problem says why the rule could not be read.
 	problem string
+	// opaque is Rule.Opaque, which is slow to ask of every node's every rule.
+	opaque bool
 }
 
 // builder turns arguments into rules. It keeps its buffers between rules.
@@ -65,7 +67,9 @@ func (b *builder) fromArgs(text string, args []string) *rule {
 	if b.problem != "" {
 		return unreadable(text, b.problem)
 	}
-	r := &rule{Rule: ruleset.Rule{Statements: slices.Clone(b.statements), Text: text, Comment: b.comment}, facts: b.sharedFacts()}
+	r := &rule{Rule: ruleset.Rule{Statements: slices.Clone(b.statements), Text: text, Comment: b.comment}}
+	b.opaque = r.Opaque()
+	r.facts = b.sharedFacts()
 	if chain := jumpTarget(&r.Rule); chain != "" {
 		r.target = hash(chain)
 	}
@@ -82,7 +86,7 @@ func (b *builder) sharedFacts() *facts {
 
 func unreadable(text, problem string) *rule {
 	action := ruleset.UnknownAction{Why: "the rule cannot be read: " + problem}
-	return &rule{Rule: ruleset.Rule{Statements: []ruleset.Statement{action}, Text: text}, facts: &facts{problem: problem}}
+	return &rule{Rule: ruleset.Rule{Statements: []ruleset.Statement{action}, Text: text}, facts: &facts{problem: problem, opaque: true}}
 }
 
 func (b *builder) basic(o option) {

@@ -33,6 +33,9 @@ func (p *Parser) ParseSave(in Input) Result {
 	if s := r.open; s != nil && s.needsCommit && len(s.rules) > 0 && s.rules[len(s.rules)-1].Line == r.line &&
 		!strings.HasSuffix(in.Text, "\n") {
 		last := &s.rules[len(s.rules)-1]
+		if !last.Opaque() {
+			r.Opaque++
+		}
 		last.Rule = &unreadable(last.Text, "the input ends within it").Rule
 	}
 	r.interrupt()

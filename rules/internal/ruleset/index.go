@@ -95,6 +95,13 @@ func (c *candidates) next() (int, bool) {
 		c.from++
 		return c.from - 1, true
 	}
+	return c.nextListed()
+}
+
+func (c *candidates) nextListed() (int, bool) {
+	if c.following == nil {
+		return 0, false
+	}
 	first := &c.heads[0]
 	for i := range c.heads {
 		if head := &c.heads[i]; *head != 0 && (*first == 0 || *head < *first) {
