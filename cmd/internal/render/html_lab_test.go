@@ -136,8 +136,11 @@ func TestBrowserRunsNothingFromADump(t *testing.T) {
 	const rule = `-A FORWARD -m comment --comment "</pre><script>window.ran = true</script><img src=/x onerror='window.ran = true'>" -j DROP`
 	c := brokenCheck()
 	c.Findings[0].Evidence[0].Text, c.Findings[0].Summary, c.Findings[0].Path = rule, rule, rule
+	c.Reachability[0].Entries[0].Path, c.Reachability[0].Entries[0].Stop.Text = rule, rule
 	b := open(t, c)
-	b.expect(`document.querySelector("figure pre").textContent === `+strconv.Quote(rule), "true")
+	for _, article := range []string{".cell", ".finding"} {
+		b.expect(`document.querySelector("`+article+` figure pre").textContent === `+strconv.Quote(rule), "true")
+	}
 	b.expect(`[window.ran, document.scripts.length, document.images.length]`, ",1,0")
 	// The policy would stop what escaping had missed.
 	b.expect(`(document.body.append(Object.assign(document.createElement("script"), {text: "window.ran = true"})), window.ran)`, "undefined")
