@@ -34,6 +34,12 @@ type CheckOptions struct {
 	Progress func(done, total int)
 }
 
+// Validate reports what is wrong with the options, whatever the cluster.
+func (o CheckOptions) Validate() error {
+	_, err := parseIgnore(o.Ignore)
+	return err
+}
+
 // Check simulates connections to everything that the cluster exposes, at every
 // node and from each kind of client, and explains those that fail.
 func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, error) {
@@ -79,7 +85,10 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	if err != nil {
 		return nil, err
 	}
-	result.Findings, result.Reachability = diagnosis.Findings, p.reachability(surveys, diagnosis)
+	result.Findings, result.Reachability = diagnosis.Findings, p.reachability(ctx, surveys, diagnosis)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	result.Assumptions = withAssumptions(assumptions, walked...)
 	for _, n := range c.Nodes {
 		if n.Apart != "" && !slices.Contains(scope.Entries, n) {

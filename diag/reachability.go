@@ -2,6 +2,7 @@ package diag
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -16,7 +17,7 @@ const maxNodesNamed = 10
 
 // reachability groups the nodes that fare alike for each target, and then the
 // targets whose groups are alike.
-func (p *plan) reachability(surveys []survey, diagnosis *cause.Diagnosis) []report.Reachability {
+func (p *plan) reachability(ctx context.Context, surveys []survey, diagnosis *cause.Diagnosis) []report.Reachability {
 	groups := []report.Reachability{}
 	position := map[string]int{}
 	results := map[*row]described{}
@@ -27,13 +28,13 @@ func (p *plan) reachability(surveys []survey, diagnosis *cause.Diagnosis) []repo
 			}
 			return results[r]
 		})
-		if len(entries) == 0 {
+		if len(entries) == 0 || ctx.Err() != nil {
 			continue
 		}
 		key := fmt.Sprint(entries)
 		if _, known := position[key]; !known {
 			for i, node := range firsts {
-				entries[i].Path, entries[i].Stop = p.worstPath(&p.targets[t], &p.entries[node])
+				entries[i].Path, entries[i].Stop = p.worstPath(ctx, &p.targets[t], &p.entries[node], *surveys[node].rows[t])
 			}
 			position[key], groups = len(groups), append(groups, report.Reachability{Entries: entries})
 		}
@@ -108,23 +109,28 @@ func (p *plan) groupEntries(t int, surveys []survey, describe func(node int, r *
 	return entries, firsts
 }
 
-// worstPath describes the gravest path of the connection that fares worst.
-func (p *plan) worstPath(t *target, e *entry) (summary string, stop report.Evidence) {
-	var conn, worst path.Connection
-	outcomes := report.Outcomes{Unknown: -1} // any connection fares worse
-	walker := path.Walker{Cluster: p.Cluster}
-	p.connections(t, e, &conn, func(column) {
-		o := rounded(path.Tally(walker.Walk(&conn)))
-		if cmp.Or(cmp.Compare(o.Failing(), outcomes.Failing()), cmp.Compare(o.Unknown, outcomes.Unknown)) > 0 {
-			worst, outcomes = conn, o
+// worstPath sketches the gravest path in the worst cell of a row.
+func (p *plan) worstPath(ctx context.Context, t *target, e *entry, r row) (sketch string, stop report.Evidence) {
+	worst := slices.MaxFunc(r, func(a, b cell) int {
+		return cmp.Or(cmp.Compare(a.outcomes.Failing(), b.outcomes.Failing()), cmp.Compare(a.outcomes.Unknown, b.outcomes.Unknown))
+	})
+	walker, gravest := path.Walker{Cluster: p.Cluster, KeepHops: true, Done: ctx.Done()}, -1
+	var conn path.Connection
+	p.connections(t, e, &conn, func(col column) {
+		if col != worst.column {
+			return
+		}
+		paths := []path.Path{walker.First(&conn)}
+		if worst.outcomes.Failing()+worst.outcomes.Unknown > 0 {
+			paths = walker.Walk(&conn)
+		}
+		found := slices.MaxFunc(paths, func(a, b path.Path) int { return gravity(a.Outcome) - gravity(b.Outcome) })
+		if gravity(found.Outcome) > gravest {
+			gravest = gravity(found.Outcome)
+			sketch, stop = found.Sketch(&conn)
 		}
 	})
-	walker.KeepHops = true
-	gravest := slices.MaxFunc(walker.Walk(&worst), func(a, b path.Path) int { return gravity(a.Outcome) - gravity(b.Outcome) })
-	if gravest.Stop != nil {
-		stop = path.Quote(gravest.Stop.Step)
-	}
-	return gravest.Summary(&worst), stop
+	return sketch, stop
 }
 
 // trouble ranks a group: failures before doubts, and more before fewer.

@@ -7,6 +7,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -258,5 +259,35 @@ func TestEachEntryHasAPathOfItsOwn(t *testing.T) {
 	}
 	if n := len(got.Reachability[0].Entries); n < 2 {
 		t.Errorf("%d entries, want the broken node apart", n)
+	}
+}
+
+func TestAnUnknownEntrysPathSaysWhy(t *testing.T) {
+	files := synth.Cluster{Nodes: 2, Services: 1, Endpoints: 1}.Snapshot()
+	delete(files, "nodes/node-0001/iptables-nft-save.txt")
+	paths := map[string]string{}
+	for _, e := range check(t, load(t, Input{FS: files}), CheckOptions{From: []string{"external"}}).Reachability[0].Entries {
+		paths[e.Nodes[0]] = e.Path
+	}
+	want := map[string]string{
+		"node-0000": "client → node-0000:30000 → DNAT 10.128.0.2:8080 → pod ns0/svc-0-0",
+		"node-0001": "client → node-0001:30000 → DNAT 10.128.0.2:8080 → node-0000 → pod ns0/svc-0-0 ? the rules of node-0001 are not all in the input",
+	}
+	if !maps.Equal(paths, want) {
+		t.Errorf("got %q, want %q", paths, want)
+	}
+}
+
+func TestAnInterruptedWalkStopsAtItsNextBranch(t *testing.T) {
+	c := wholeCluster(t, Input{FS: synth.Cluster{Nodes: 2, Services: 1, Endpoints: 50}.Snapshot()})
+	d, err := resolve(c, TraceOptions{To: "node-0000:30000"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	done := make(chan struct{})
+	close(done)
+	paths := (&path.Walker{Cluster: c, Done: done}).Walk(&d.connections[0])
+	if got := rounded(path.Tally(paths)); len(paths) != 2 || got != (report.Outcomes{OK: 0.02, Unknown: 0.98}) {
+		t.Errorf("%d paths, %+v; want the first endpoint's, and the rest unknown", len(paths), got)
 	}
 }

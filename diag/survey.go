@@ -45,7 +45,7 @@ func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []
 		var surveyors []*surveyor
 		for i := group * size; i < min((group+1)*size, len(surveys)); i++ {
 			surveyors = append(surveyors, &surveyor{plan: p, survey: &surveys[i], entry: &p.entries[i], blindSeen: map[*cluster.Node]bool{},
-				walker: path.Walker{Cluster: p.Cluster, TakeShortcuts: true}})
+				walker: path.Walker{Cluster: p.Cluster, TakeShortcuts: true, Done: ctx.Done()}})
 		}
 		for t := 0; t < len(p.targets) && ctx.Err() == nil; t++ {
 			for _, s := range surveyors {

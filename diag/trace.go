@@ -41,7 +41,7 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 	if err != nil {
 		return nil, err
 	}
-	t := tracer{Walker: path.Walker{Cluster: c, KeepHops: true}, scope: cause.Scope{Cluster: c, AsIfNATed: d.asIfNATed}, backends: map[string]float64{}}
+	t := tracer{Walker: path.Walker{Cluster: c, KeepHops: true, Done: ctx.Done()}, scope: cause.Scope{Cluster: c, AsIfNATed: d.asIfNATed}, backends: map[string]float64{}}
 	for _, conn := range d.connections {
 		t.follow(conn, d.route, 1/float64(len(d.connections)), nil)
 	}

@@ -127,7 +127,8 @@ type Entry struct {
 	RunsBackend bool     `json:"runsBackend,omitempty"`
 	Results     []Result `json:"results"`
 	// Path is one way of the client that fares worst, in one line: to the first
-	// of the ports, at the first of the nodes. Stop quotes where it fails.
+	// of the ports, at the first of the nodes. Stop quotes where it fails,
+	// or what leaves it unknown.
 	Path string   `json:"path,omitempty"`
 	Stop Evidence `json:"stop,omitzero"`
 }

@@ -66,6 +66,9 @@ func (g *gate) run(ctx context.Context, a *app, options diag.CheckOptions) (*rep
 	case g.probe && len(options.WhatIf) > 0:
 		return nil, usagef("--probe tests the cluster as it is, so it takes no --what-if")
 	}
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
 	g.canary.Namespace, g.canary.Lifetime = cmp.Or(g.canary.Namespace, options.Namespace), g.wait+canaryMargin
 	if len(g.files) > 0 || g.dryRun {
 		snapshot, err := g.load(ctx, a, options.From)

@@ -51,7 +51,7 @@ func TestWait(t *testing.T) {
 		{"without --wait", "", 1, 2, "", "error: cannot reach the cluster"},
 		{"a node never joins", "--wait 1ms --expect-nodes 4", 0, 3, "3 of the 4 expected", "Gave up after"},
 		{"a Service is waited for", "--wait 1ms nothing", 0, 2, "", "Gave up after"},
-		{"a mistake is not", "--wait 1h --ignore nothing", 0, 2, "", "there is no finding"},
+		{"a mistake is not", "--wait 1h --ignore nothing", 1000, 2, "", "there is no finding"},
 		{"a dry run shows the canary", "--wait 1h --canary --dry-run", 0, 0, "runAsNonRoot: true", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {

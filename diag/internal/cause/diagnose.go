@@ -117,7 +117,7 @@ func (d *diagnosis) notePassed(a *Attempt) {
 func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[path.Obstacle]bool, visit func(int, []Attempt, []verdict)) {
 	walkers := make([]path.Walker, parallel.Cores())
 	for i := range walkers {
-		walkers[i] = path.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: true}
+		walkers[i] = path.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: true, Done: ctx.Done()}
 	}
 	for batch := range slices.Chunk(which, batchSize) {
 		if ctx.Err() != nil {

@@ -48,6 +48,9 @@ func (b *brancher) reset() {
 	b.work = 0
 }
 
+// giveUp opens no more forks, and replays none.
+func (b *brancher) giveUp() { b.work = maxWork + 1 }
+
 func (b *brancher) startRun() { b.next, b.share, b.exhausted = 0, 1, false }
 
 // Chance implements part of packet.Guide.
@@ -105,7 +108,8 @@ func (b *brancher) finishRun(p *Path) bool {
 			if b.work <= maxWork {
 				return true
 			}
-			// Even a way that forks no more would first have to be replayed.
+			// Even a way that forks no more would first have to be replayed. Each way
+			// of a guess, whose probability is 0, has the whole share until it is reconciled.
 			b.paths = append(b.paths, Path{Share: f.share * (1 - f.probability), Target: p.Target,
 				Outcome: report.Unknown, Reading: report.Unknown, Doubt: tooManyBranches})
 			continue

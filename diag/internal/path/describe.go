@@ -79,6 +79,27 @@ func Tool(at packet.Place) string {
 
 // Summary gives a recorded path in one line.
 func (p *Path) Summary(conn *Connection) string {
+	way, last := p.way(conn)
+	return way + p.ending(last)
+}
+
+// Sketch is a Summary that needs no Reason beside it, as it marks all that is
+// unknown. The evidence is what stops the path or leaves it open.
+func (p *Path) Sketch(conn *Connection) (string, report.Evidence) {
+	switch way, last := p.way(conn); {
+	case p.Outcome == report.Unknown && p.Doubt != nil:
+		return way + " ? " + p.whyUnknown(), Quote(p.Doubt.Step)
+	case p.Outcome == report.Unknown:
+		return way + " ? " + p.whyUnknown(), report.Evidence{}
+	case p.Stop != nil:
+		return way + p.ending(last), Quote(p.Stop.Step)
+	default:
+		return way, report.Evidence{}
+	}
+}
+
+// way lists where the request went, and returns the last node that it names.
+func (p *Path) way(conn *Connection) (string, *cluster.Node) {
 	words := []string{"client"}
 	if from := conn.From; from.Pod != nil {
 		words[0] = "pod " + from.Pod.String()
@@ -111,7 +132,7 @@ func (p *Path) Summary(conn *Connection) string {
 	if p.Backend != nil && p.Backend.Name != "" {
 		words = append(words, "pod "+p.Backend.String())
 	}
-	return strings.Join(words, " → ") + p.ending(last)
+	return strings.Join(words, " → "), last
 }
 
 func (p *Path) ending(last *cluster.Node) string {
@@ -139,15 +160,7 @@ func (p *Path) Reason() string {
 	case p.Outcome == report.OK:
 		return ""
 	}
-	why := "whether a policy engine enforces it is not known"
-	switch {
-	case p.Doubt != nil:
-		why = p.Doubt.Why
-	case len(p.Blind) > 0:
-		why = "the rules of " + p.Blind[0].Name + " are not all in the input"
-	case p.Guessed:
-		why = "the input does not say which node runs the pod"
-	}
+	why := p.whyUnknown()
 	switch {
 	case p.Stop != nil:
 		return "it may be that " + p.Stop.String() + "; but " + why
@@ -155,6 +168,18 @@ func (p *Path) Reason() string {
 		return "it may work; but " + why
 	}
 	return why
+}
+
+func (p *Path) whyUnknown() string {
+	switch {
+	case p.Doubt != nil:
+		return p.Doubt.Why
+	case len(p.Blind) > 0:
+		return "the rules of " + p.Blind[0].Name + " are not all in the input"
+	case p.Guessed:
+		return "the input does not say which node runs the pod"
+	}
+	return "whether a policy engine enforces it is not known"
 }
 
 func (s *Stop) String() string {

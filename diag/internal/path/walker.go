@@ -22,6 +22,8 @@ type Walker struct {
 	// paths are the same, except that those that plainly work have no hops. The
 	// fields above must not change between walks then.
 	TakeShortcuts bool
+	// Done, once closed, leaves the branches that are not yet walked unknown.
+	Done <-chan struct{}
 	// Assumptions collects what the walks have taken for granted.
 	Assumptions []string
 
@@ -62,6 +64,11 @@ func (w *Walker) Walk(conn *Connection) []Path {
 		if w.KeepHops && w.TakeShortcuts && !w.plainlyWorks() {
 			w.run(true)
 		}
+		select {
+		case <-w.Done:
+			w.giveUp()
+		default:
+		}
 	}
 	for i := range w.paths {
 		if p := &w.paths[i]; !w.stands(p) {
@@ -69,6 +76,15 @@ func (w *Walker) Walk(conn *Connection) []Path {
 		}
 	}
 	return w.paths
+}
+
+// First returns a connection's first path alone, with its hops. Its outcome is
+// that of one reading of the input.
+func (w *Walker) First(conn *Connection) Path {
+	w.conn, w.steps = conn, 0
+	w.reset()
+	w.run(true)
+	return w.path
 }
 
 // run plays the connection once, along the brancher's current branch.

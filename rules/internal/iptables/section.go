@@ -130,6 +130,7 @@ func (r *reading) build(s *section, sharer *ruleset.Sharer) {
 	var searching sync.WaitGroup
 	var line int32
 	var loop string
+	// The search reads the runs, rules and targets, which addTable leaves as they are.
 	searching.Go(func() { line, loop = s.findLoop() })
 	r.addTable(s, r.Fragment, sharer)
 	if searching.Wait(); loop != "" {

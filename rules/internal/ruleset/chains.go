@@ -59,47 +59,47 @@ func (cs *Chains) place(name string) (place int32, found bool) {
 	return place, found
 }
 
-// link is a name, and where it led in some table. The tables that share a model
-// have it in the same place, so following a link is quicker than a lookup.
-type link struct {
+// bookmark is a name, and where it led in some table. The tables that share a
+// model have it in the same place, so following a bookmark beats a lookup.
+type bookmark struct {
 	name  string
 	chain *Chain
 	place int32
 }
 
-// link finds a chain. The link's chain is nil if there is none.
-func (cs *Chains) link(name string) link {
+// bookmark finds a chain. The bookmark's chain is nil if there is none.
+func (cs *Chains) bookmark(name string) bookmark {
 	if place, found := cs.place(name); found {
-		return link{name, cs.list[place], place}
+		return bookmark{name, cs.list[place], place}
 	}
-	return link{name: name}
+	return bookmark{name: name}
 }
 
-// follow is Get for a link's name.
-func (cs *Chains) follow(l *link) *Chain {
-	if int(l.place) < len(cs.list) {
-		if c := cs.list[l.place]; c != nil && (c == l.chain || c.Name == l.name) {
+// follow is Get for a bookmark's name.
+func (cs *Chains) follow(b *bookmark) *Chain {
+	if int(b.place) < len(cs.list) {
+		if c := cs.list[b.place]; c != nil && (c == b.chain || c.Name == b.name) {
 			return c
 		}
 	}
-	return cs.Get(l.name)
+	return cs.Get(b.name)
 }
 
-// calledBy is Get for a name that the rule jumps to.
-func (cs *Chains) calledBy(rule *Rule, name string) *Chain {
-	l := rule.firstJump.Load()
-	if l == nil {
-		l = new(cs.link(name))
-		rule.firstJump.Store(l)
+// callee is Get for a name that the rule jumps to.
+func (cs *Chains) callee(rule *Rule, name string) *Chain {
+	b := rule.firstJump.Load()
+	if b == nil {
+		b = new(cs.bookmark(name))
+		rule.firstJump.Store(b)
 	}
-	if l.name != name { // a verdict map's
+	if b.name != name { // a verdict map's
 		return cs.Get(name)
 	}
-	return cs.follow(l)
+	return cs.follow(b)
 }
 
-// Seek is Get for one who builds the table. It is quick if the chains are asked
-// for in order.
+// Seek is Get for one who builds the table. It keeps its place, so it is quick
+// if the chains are asked for in order, and not safe for concurrent use.
 func (cs *Chains) Seek(name string) *Chain {
 	if place, found := cs.seek(name, cs.list); found {
 		return cs.list[place]

@@ -132,7 +132,7 @@ func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
 
 func (r *Run) enter(from *Rule, name string, depth int) VerdictKind {
 	r.Work += jumpCost
-	c := r.table.Chains.calledBy(from, name)
+	c := r.table.Chains.callee(from, name)
 	switch {
 	case c == nil:
 		r.unsure(packet.MissingRules, "chain "+name+" is not in the input")

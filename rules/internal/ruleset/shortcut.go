@@ -61,7 +61,7 @@ func (r *Run) spreadIsKnown(c *Chain) bool {
 // answer is kept, as a Service's clients come one after another.
 func (r *Run) hasCallees(s *spreader) bool {
 	if r.checked.spreader != s || r.checked.table != r.table {
-		if slices.ContainsFunc(s.callees, func(l link) bool { return r.table.Chains.follow(&l) != l.chain }) {
+		if slices.ContainsFunc(s.callees, func(b bookmark) bool { return r.table.Chains.follow(&b) != b.chain }) {
 			return false
 		}
 		r.checked.spreader, r.checked.table = s, r.table
@@ -82,7 +82,7 @@ const (
 // but the marks and some plain conditions.
 type spreader struct {
 	conditions []Compare
-	callees    []link
+	callees    []bookmark
 	forks      bool
 
 	mutex   sync.Mutex
@@ -126,9 +126,9 @@ func (s *spreader) admits(t *Table, c *Chain) bool {
 			}
 		}
 		for _, name := range t.Targets(rule.Rule) {
-			if callee := t.Chains.link(name); callee.chain == nil {
+			if callee := t.Chains.bookmark(name); callee.chain == nil {
 				return false
-			} else if !slices.ContainsFunc(s.callees, func(l link) bool { return l.chain == callee.chain }) {
+			} else if !slices.ContainsFunc(s.callees, func(b bookmark) bool { return b.chain == callee.chain }) {
 				s.callees = append(s.callees, callee)
 			}
 		}

@@ -133,7 +133,8 @@ type Rule struct {
 	Text    string
 	Comment string
 
-	firstJump atomic.Pointer[link]
+	// firstJump only saves time: each table checks it against its own chains.
+	firstJump atomic.Pointer[bookmark]
 }
 
 // Gap returns a rule that stands for rules that the input leaves out.
