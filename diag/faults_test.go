@@ -168,9 +168,21 @@ var networkFaults = []scenario{
 	{name: "checksum offload with a masqueraded tunnel", edit: func(f *fixture) {
 		checksumOffload(f)
 		f.replace("nodes/kube1/iptables-nft-save.txt", `^-A KUBE-POSTROUTING -j MARK.*\n`, "")
+		f.replace("nodes/kube1/ip-addr.json", `"udp_csum":true`, `"udp_csum":false`)
 	}, want: only("warning vxlan-checksum kube1 fixed")},
+	{name: "a new kernel spoils a tunnel's checksum too", edit: masqueradedTunnelOnNewKernel, want: only("warning vxlan-checksum kube1 fixed")},
+	{name: "but not that of a tunnel which has none", edit: func(f *fixture) {
+		masqueradedTunnelOnNewKernel(f)
+		f.replace("nodes/kube1/ip-addr.json", `"udp_csum":true`, `"udp_csum":false`)
+	}},
 	{name: "masquerading to an address that nobody has", edit: withRules("kube1", "nat", "-A POSTROUTING -o flannel.1 -j SNAT --to-source 10.156.0.99"),
 		want: only("error unexplained kube2,kube3"), status: report.Failed},
+}
+
+func masqueradedTunnelOnNewKernel(f *fixture) {
+	checksumOffload(f)
+	f.patch("Node/*", `status: {nodeInfo: {kernelVersion: 6.8.0-45-generic}}`)
+	f.replace("nodes/kube1/iptables-nft-save.txt", `^-A KUBE-POSTROUTING -j MARK.*\n`, "")
 }
 
 func checksumOffload(f *fixture) {

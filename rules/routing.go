@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
@@ -260,17 +261,29 @@ func (h *ruleHost) Fib(f ruleset.Fib) (ruleset.Value, bool) {
 	if h.run.In == iproute.Loopback {
 		return ruleset.Name(iproute.Loopback), true
 	}
-	route := h.host.router.Lookup(&query)
-	switch {
+	out, known := h.fibLink(f, &query, via)
+	if ipv6 && !f.OfIPTables {
+		query.KeepsSuppressed = true
+		other, otherKnown := h.fibLink(f, &query, via)
+		known = known && otherKnown && other == out
+	}
+	if !known || out == "" {
+		return ruleset.Value{}, known
+	}
+	return ruleset.Name(h.LinkName(out)), true
+}
+
+// fibLink returns the link of a route, or "" if there is none or it is not via.
+func (h *ruleHost) fibLink(f ruleset.Fib, query *iproute.Query, via string) (link string, known bool) {
+	switch route := h.host.router.Lookup(query); {
 	case route != nil && (route.Unsupported != "" || route.Type == iproute.Throw):
-		return ruleset.Value{}, false
+		return "", false
 	case route == nil || len(route.Hops) == 0, via != "" && !route.Uses(via),
 		route.Type != iproute.Unicast && (route.Type != iproute.Local || !f.AcceptLocal):
-		return ruleset.Value{}, true
-	case via == "":
-		via = route.Hops[0].Link
+		return "", true
+	default:
+		return cmp.Or(via, route.Hops[0].Link), true
 	}
-	return ruleset.Name(h.LinkName(via)), true
 }
 
 // addressType asks only the local table, except in nft's IPv6 code, which also

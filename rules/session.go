@@ -170,6 +170,16 @@ func (s *Session) Refuse() *Fate {
 	if answer.kind == packet.Reset && s.fate.End == Stopped && s.run.InPort != "" {
 		return s.resetFrame(reply)
 	}
+	if s.fate.End == Stopped && s.fate.Stop.Action == packet.Rejected && s.hook == packet.Prerouting && s.in.Name != iproute.Loopback {
+		// The packet has no route yet, so the kernel first asks for one to its sender.
+		back := s.host.router.Lookup(&iproute.Query{In: iproute.Loopback, Flow: packet.Flow{Dst: netip.AddrPortFrom(p.Src.Addr(), 0)}})
+		if back == nil || back.Type >= iproute.Blackhole {
+			s.begin(reply, conntrack.Tracking{})
+			s.take(back)
+			s.fate.Refuses = false
+			return &s.fate
+		}
+	}
 	tracking := s.run.Tracking.Answer()
 	if s.fate.End == Delivered { // TCP and UDP answer afresh, so raw chains see no entry
 		tracking = conntrack.Tracking{}

@@ -16,15 +16,15 @@ import (
 var vxlanChecksum = Cause{
 	ID:    "vxlan-checksum",
 	Title: "Masqueraded VXLAN packets leave with a bad checksum",
-	Explanation: `A VXLAN packet keeps the mark of the packet inside it. If kube-proxy's masquerade mark is still set, the outer packet is masqueraded too, and kernels before 5.7 then spoil its UDP checksum when checksum offload is on. The other node discards it. Connections from a node to a Service time out, or open after 63 seconds, when TCP's retries lose the mark.
+	Explanation: `A VXLAN packet keeps the mark of the packet inside it. If kube-proxy's masquerade mark is still set, the outer packet is masqueraded too, which spoils its UDP checksum when checksum offload is on. From Linux 5.7 that happens only to a tunnel with ´udpcsum´, which is the default. The other node discards it. Connections from a node to a Service time out, or open after 63 seconds, when TCP's retries lose the mark.
 
-Offload being on is no fault by itself. This is reported only if the output of ´ethtool -k´ shows it on for the tunnel, the rules do masquerade the outer packet, and the Node reports an older kernel. Distributions have backported the kernel's fix, so it stays a warning.`,
+Offload being on is no fault by itself. This is reported only if the output of ´ethtool -k´ shows it on for the tunnel, the rules do masquerade the outer packet, and the tunnel has ´udpcsum´ or the Node reports an older kernel. Whether the checksum is ever verified depends on the network cards, so it stays a warning.`,
 
 	Inspect: func(s *Scope) (claims []*Claim) {
 		for _, n := range s.Entries {
 			for _, l := range s.Host(n).Links() {
 				offload, _ := s.Host(n).Setting(rules.FeatureSetting(l.Name, "tx-checksum-ip-generic"))
-				if l.Kind != "vxlan" || offload.Value == 0 || !hasChecksumBug(n) {
+				if l.Kind != "vxlan" || offload.Value == 0 || !l.Tunnel.Checksummed && !hasOldKernel(n) {
 					continue
 				}
 				if port, rule := masqueradedTunnel(s, n); rule != nil {
@@ -39,12 +39,13 @@ Offload being on is no fault by itself. This is reported only if the output of �
 	},
 	Tell: func(c *Case) (string, []string) {
 		return fmt.Sprintf("VXLAN packets from %s may leave with a bad checksum", c.nodes()),
-			[]string{"The outer packet is masqueraded while checksum offload is on, which kernel " + c.Nodes[0].Object.Status.NodeInfo.KernelVersion + " may get wrong."}
+			[]string{"The outer packet is masqueraded while checksum offload is on, which the kernel gets wrong."}
 	},
-	Mend: ownRemedies("Upgrade the kernel or kube-proxy; until then, run the command whenever the link is created, from a udev rule."),
+	Mend: ownRemedies("Upgrade kube-proxy, or keep the rule off the tunnel's own packets; until then, run the command whenever the link is created, from a udev rule."),
 }
 
-func hasChecksumBug(n *cluster.Node) bool {
+// hasOldKernel reports whether NAT gives a checksum even to a packet that has none.
+func hasOldKernel(n *cluster.Node) bool {
 	if n.Object == nil {
 		return false
 	}

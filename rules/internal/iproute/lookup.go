@@ -136,6 +136,8 @@ type Query struct {
 	// StopsAtThrow returns a throw route instead of trying the next rule. What
 	// nft's fib makes of one in IPv6 depends on the kernel's version.
 	StopsAtThrow bool
+	// KeepsSuppressed ignores suppress_prefixlength, as some versions of that fib do.
+	KeepsSuppressed bool
 }
 
 // Lookup finds the route for a packet, or nil if there is none. A policy rule
@@ -166,7 +168,8 @@ func (r *Router) Lookup(q *Query) *Route {
 			continue
 		case rule.Goto == 0:
 			route = rule.table.lookup(q.Dst.Addr(), q.Out)
-			if route == nil || route.Type == Throw && !q.StopsAtThrow || route.Type <= Multicast && route.Dst.Bits() < rule.MinPrefix {
+			if route == nil || route.Type == Throw && !q.StopsAtThrow ||
+				route.Type <= Multicast && route.Dst.Bits() < rule.MinPrefix && !q.KeepsSuppressed {
 				continue
 			}
 		}

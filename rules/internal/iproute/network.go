@@ -61,6 +61,8 @@ type Tunnel struct {
 	Link string
 	// External says that eBPF or Open vSwitch supplies all this for each packet.
 	External bool
+	// Checksummed says that outer packets are shown to carry a UDP checksum.
+	Checksummed bool
 }
 
 // RouteType is the kernel's RTN_ number, which addrtype and fib compare.

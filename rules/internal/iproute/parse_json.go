@@ -182,6 +182,7 @@ func (l *Link) setDetailsJSON(data json.RawMessage) error {
 		Local, Local6, Remote, Remote6, Link string
 		External                             bool
 		CollectMetadata                      bool `json:"collect_metadata"`
+		Checksummed                          bool `json:"udp_csum"`
 		CallsIPTables                        any  `json:"nf_call_iptables"`
 	}
 	err := json.Unmarshal(data, &d)
@@ -189,7 +190,7 @@ func (l *Link) setDetailsJSON(data json.RawMessage) error {
 		l.FiltersFrames = d.CallsIPTables == true || d.CallsIPTables == 1.0
 		return err
 	}
-	l.Tunnel = Tunnel{VNI: d.ID, Port: d.Port, Link: d.Link, External: d.External || d.CollectMetadata}
+	l.Tunnel = Tunnel{VNI: d.ID, Port: d.Port, Link: d.Link, External: d.External || d.CollectMetadata, Checksummed: d.Checksummed}
 	l.Tunnel.Local, _ = netip.ParseAddr(cmp.Or(d.Local, d.Local6)) // or "any"
 	l.Tunnel.Remote, _ = netip.ParseAddr(cmp.Or(d.Remote, d.Remote6))
 	return err

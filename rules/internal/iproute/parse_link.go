@@ -179,6 +179,8 @@ func (t *Tunnel) read(w *words) error {
 			t.Link = w.next()
 		case "external":
 			t.External = true
+		case "udpcsum":
+			t.Checksummed = true
 		}
 	}
 	return w.err

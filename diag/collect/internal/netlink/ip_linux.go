@@ -102,7 +102,8 @@ func linkInfo(link netlink.Link, names map[int]string) object {
 	info := object{"info_kind": strings.NewReplacer("device", "", "tuntap", "tun").Replace(link.Type())}
 	switch l := link.(type) {
 	case *netlink.Vxlan:
-		data := object{"id": l.VxlanId, "port": l.Port, "local": address(l.SrcAddr), "link": names[l.VtepDevIndex], "external": l.FlowBased}
+		data := object{"id": l.VxlanId, "port": l.Port, "local": address(l.SrcAddr), "link": names[l.VtepDevIndex],
+			"external": l.FlowBased, "udp_csum": l.UDPCSum}
 		if !l.Group.IsMulticast() {
 			data["remote"] = address(l.Group)
 		}

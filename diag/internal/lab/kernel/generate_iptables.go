@@ -256,8 +256,10 @@ func (w *iptablesWriter) drawTarget() string {
 		return when(w.table != "nat", w.one("NFQUEUE --queue-num 7 --queue-bypass", "NFQUEUE --queue-balance 1:2 --queue-cpu-fanout", when(w.legacy, "QUEUE")))
 	}
 	mangle, tcp := w.table == "mangle", w.protocol == "tcp"
+	// Filling in a tunnel's outer checksum shows that NAT has spoilt it, which is not modelled.
+	checksum := when(tcp || !w.VXLAN, "CHECKSUM --checksum-fill")
 	return w.one(`LOG --log-prefix "-j DROP "`, "NFLOG --nflog-group 5", when(w.table == "raw", "TRACE"), when(mangle, w.one(
-		"CHECKSUM --checksum-fill", "DSCP --set-dscp 8", "TOS --set-tos 0x20", when(w.hook == "INPUT", w.either("TTL --ttl-set 9", "HL --hl-set 9")), "CONNSECMARK --save",
+		checksum, "DSCP --set-dscp 8", "TOS --set-tos 0x20", when(w.hook == "INPUT", w.either("TTL --ttl-set 9", "HL --hl-set 9")), "CONNSECMARK --save",
 		when(w.at("FORWARD OUTPUT POSTROUTING"), "CLASSIFY --set-class 1:1"), when(tcp && !w.IPv6, "ECN --ecn-tcp-remove"),
 		when(tcp, "TCPOPTSTRIP --strip-options sack-permitted"), when(tcp, "TCPMSS --set-mss 1200 -m tcp --syn"))))
 }

@@ -73,6 +73,13 @@ func (t *trial) judge(conn Connection) verdict {
 	t.forget()
 	t.emptyDynamicSets()
 	v.real, v.repeated = t.connect(conn, 12*time.Millisecond), true
+	if !v.agrees() && v.real.Outcome == report.Timeout && conn.Protocol == "tcp" &&
+		slices.ContainsFunc(v.Endings, func(e Ending) bool { return e.Outcome.Fails() }) {
+		// TCP ignores an error about the answer to its SYN that comes before connect
+		// has returned, as it can over veth. It hears it when it sends the SYN again.
+		t.forget()
+		v.real = t.connect(conn, 1200*time.Millisecond)
+	}
 	return v
 }
 
