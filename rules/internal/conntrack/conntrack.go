@@ -119,6 +119,7 @@ func (e *Entry) see(p *packet.Packet, isReply bool) Tracking {
 		return Tracking{Entry: e, State: Related, IsReply: isReply}
 	case isReply:
 		e.Status |= SeenReply
+	case e.Status&SeenReply != 0 && p.Kind == packet.Reset: // it ends the handshake, and does not complete it
 	case e.Status&SeenReply != 0:
 		e.Status |= Assured
 	case p.Protocol == packet.TCP && p.Kind == packet.Data && e.sawSYN:
