@@ -165,6 +165,8 @@ func randomCommand(random *rand.Rand, c *cluster.Cluster) string {
 		"iptables -t nat -I PREROUTING -d "+network+" -j DNAT --to-destination 192.0.2.1",
 		"iptables -t nat -I "+endpointChain+" -j "+pick("RETURN", "MARK --set-mark 1", "CONNMARK --set-mark 1")+
 			" && iptables -I FORWARD -m "+pick("mark", "connmark")+" --mark 1 -j DROP",
+		"iptables -t nat -I "+pick(endpointChain, "KUBE-SERVICES", "POSTROUTING")+" -m statistic --mode random --probability 0.25 -j MARK --set-mark 1"+
+			" && iptables -I FORWARD -d "+network+" -m mark --mark 1 -j DROP",
 		"nft insert rule ip kube-proxy nat-postrouting ip daddr { "+pod.String()+", 192.0.2.1 } drop",
 		"ip route add "+pick("blackhole ", "unreachable ")+pod.String(),
 		"ip rule add "+pick("to ", "from ")+pod.String()+" blackhole",

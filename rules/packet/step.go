@@ -178,6 +178,7 @@ type Guide interface {
 type Shortcut interface {
 	// Knows is offered a first packet, its links, and the ways in which it is
 	// about to be translated. If it reports true, the host goes no further.
+	// Otherwise it asks a Chance for each branch but the last, until one is taken.
 	Knows(p *Packet, in, out string, branches []Branch) bool
 }
 

@@ -14,8 +14,8 @@ import (
 const (
 	// firstTarget is how much the heap may grow before the first garbage collection.
 	firstTarget = 128 << 20
-	// headroom is how much it may always grow between two later ones.
-	headroom = 224 << 20
+	// Between two later ones it may triple, within these bounds, and always double.
+	leastGrowth, mostGrowth = 224 << 20, 768 << 20
 )
 
 // loadSnapshot is diag.Load, with the garbage collector set for the analysis.
@@ -32,11 +32,13 @@ var deferGC = sync.OnceFunc(func() {
 	}
 })
 
-// startGCAt sets the growth that starts the next collection, and sets it anew after that.
-func startGCAt(growth uint64) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
+// startGCAt sets the least growth that starts the next collection, and sets it anew after that.
+func startGCAt(least uint64) {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := sample[0].Value.Uint64()
+	growth := min(max(2*live, least), mostGrowth)
 	// The runtime scales its least heap, 4 MiB, by the same percentage.
-	debug.SetGCPercent(max(100, int(100*growth/max(live[0].Value.Uint64(), 4<<20))))
-	runtime.AddCleanup(new([64]byte), startGCAt, uint64(headroom))
+	debug.SetGCPercent(max(100, int(100*growth/max(live, 4<<20))))
+	runtime.AddCleanup(new([64]byte), startGCAt, uint64(leastGrowth))
 }

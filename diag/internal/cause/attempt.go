@@ -32,7 +32,10 @@ func (a *Attempt) stopper() owner.Owner {
 	if !a.endedByRule() {
 		return owner.Nobody
 	}
-	return owner.Of(a.Host(a.Stop.Node), a.Stop.Step)
+	if a.stoppedBy == nil {
+		a.stoppedBy = new(owner.Of(a.Host(a.Stop.Node), a.Stop.Step))
+	}
+	return *a.stoppedBy
 }
 
 func (a *Attempt) metObstacle() bool {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -95,6 +96,8 @@ type Attempt struct {
 	*cluster.Cluster
 	Conn *path.Connection
 	*path.Path
+
+	stoppedBy *owner.Owner // once it has been asked for
 }
 
 // Claim says that a cause is at work.

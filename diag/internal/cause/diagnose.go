@@ -107,7 +107,7 @@ func (d *diagnosis) notePassed(a *Attempt) {
 			if c.obstacles[obstacle] {
 				stopped := *a.Path
 				stopped.Stop = &a.Passed[i]
-				c.keep(&Claim{Node: stopped.Stop.Node, Attempt: &Attempt{a.Cluster, a.Conn, &stopped}})
+				c.keep(&Claim{Node: stopped.Stop.Node, Attempt: &Attempt{Cluster: a.Cluster, Conn: a.Conn, Path: &stopped}})
 			}
 		}
 	}
@@ -130,7 +130,7 @@ func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []in
 			attempts[i] = make([]Attempt, len(paths))
 			for j := range paths {
 				// Only a path that plainly works has no hops; it needs no judging.
-				if attempts[i][j] = (Attempt{c, conn, &paths[j]}); paths[j].Hops != nil || paths[j].Outcome != report.OK {
+				if attempts[i][j] = (Attempt{Cluster: c, Conn: conn, Path: &paths[j]}); paths[j].Hops != nil || paths[j].Outcome != report.OK {
 					verdicts[i] = append(verdicts[i], judge(&attempts[i][j])...)
 				}
 			}

@@ -53,12 +53,14 @@ func (b *brancher) giveUp() { b.work = maxWork + 1 }
 
 func (b *brancher) startRun() { b.next, b.share, b.exhausted = 0, 1, false }
 
-// Chance implements part of packet.Guide.
-func (b *brancher) Chance(probability float64) bool {
+// replaying reports whether the run's next fork is one that an earlier run opened.
+func (b *brancher) replaying() bool { return b.next < len(b.forks) }
+
+func (b *brancher) chance(probability float64) bool {
 	if probability <= 0 || probability >= 1 {
 		return probability >= 1
 	}
-	if b.next == len(b.forks) && !b.open(fork{ways: 2, probability: probability}) {
+	if !b.replaying() && !b.open(fork{ways: 2, probability: probability}) {
 		return true
 	}
 	b.next++
@@ -74,7 +76,7 @@ func (b *brancher) guess(ways int, doubt Doubt) int {
 	if ways < 2 {
 		return 0
 	}
-	if b.next == len(b.forks) {
+	if !b.replaying() {
 		b.guessesMade++
 		if !b.open(fork{ways: ways, doubt: &doubt, starts: []int{len(b.paths)}}) {
 			return 0

@@ -20,16 +20,16 @@ func TestBranchesAddUp(t *testing.T) {
 		want report.Outcomes
 	}{
 		"chances multiply": {func(b *brancher) report.Outcome {
-			return either(b.Chance(0.25) || b.Chance(0.5), report.OK, report.Timeout)
+			return either(b.chance(0.25) || b.chance(0.5), report.OK, report.Timeout)
 		}, report.Outcomes{OK: 0.625, Timeout: 0.375}},
 		"a guess that changes nothing stands": {func(b *brancher) report.Outcome {
 			return either(unsure(b), report.Refused, report.Refused)
 		}, report.Outcomes{Refused: 1}},
 		"a guess spoils only its own share": {func(b *brancher) report.Outcome {
-			return either(b.Chance(0.25) && unsure(b), report.Timeout, report.OK)
+			return either(b.chance(0.25) && unsure(b), report.Timeout, report.OK)
 		}, report.Outcomes{OK: 0.75, Unknown: 0.25}},
 		"what both readings share stands": {func(b *brancher) report.Outcome {
-			return either(unsure(b) && b.Chance(0.5), report.Timeout, report.OK)
+			return either(unsure(b) && b.chance(0.5), report.Timeout, report.OK)
 		}, report.Outcomes{OK: 0.5, Unknown: 0.5}},
 		"too many guesses are unknown": {func(b *brancher) report.Outcome {
 			for range 40 {

@@ -24,14 +24,23 @@ type shortcuts struct {
 	// recent has the endpoints of the last branches, as the next client meets the same.
 	recent []classed
 
-	// declined says that this walk has begun to take a chain's branches one by one.
-	declined bool
+	// spread has the branches that this walk takes one by one, as some are not known.
+	spread   []skipped
+	spreadAt offer
+	// ahead are those of them that this run has yet to pass.
+	ahead []skipped
 	// unfit says that this run depends on something that the keys leave out.
 	unfit bool
 	// skipped are the branches for which this run stands.
 	skipped []skipped
 	// learning is the tail that this run is walking, if it can be kept.
 	learning learning
+}
+
+// offer is where a walk was offered a chain's branches.
+type offer struct {
+	fork  int
+	first *packet.Branch
 }
 
 // head is all that a tail depends on of the connection so far.
@@ -89,14 +98,41 @@ const (
 
 // Knows implements packet.Shortcut.
 func (g *guide) Knows(p *packet.Packet, in, out string, branches []packet.Branch) bool {
-	w, s := (*Walker)(g), &g.shortcuts
-	if w.TakeShortcuts && s.runs >= firstRuns && !w.recording && (len(branches) == 1 || !s.declined) && w.findTails(p, in, out, branches) {
+	w, s, here := (*Walker)(g), &g.shortcuts, offer{g.next, &branches[0]}
+	switch {
+	case !w.TakeShortcuts || s.runs < firstRuns || w.recording:
+		return false
+	case len(branches) > 1 && w.replaying():
+	case w.findTails(p, in, out, branches):
 		return true
+	case len(branches) > 1: // the last branch has no fork of its own
+		s.spread, s.spreadAt = append(s.spread[:0], s.skipped[:min(len(s.skipped), len(branches)-1)]...), here
 	}
-	s.skipped, s.declined = s.skipped[:0], s.declined || len(branches) > 1
+	if s.skipped, s.ahead = s.skipped[:0], nil; here == s.spreadAt {
+		s.ahead = s.spread
+	}
 	return false
 }
 
+// Chance implements part of packet.Guide. It spares the runs for a spread's known branches.
+func (g *guide) Chance(probability float64) bool {
+	s := &g.shortcuts
+	if len(s.ahead) == 0 || probability <= 0 || probability >= 1 {
+		return g.chance(probability)
+	}
+	if branch := &s.ahead[0]; branch.known != nil && !g.replaying() && g.open(fork{ways: 2, taken: 1, probability: probability}) {
+		g.paths = append(g.paths, g.path)
+		(*Walker)(g).complete(&g.paths[len(g.paths)-1], branch, g.share*probability)
+	}
+	taken := g.chance(probability)
+	if s.ahead = s.ahead[1:]; taken {
+		s.ahead = nil
+	}
+	return taken
+}
+
+// findTails puts the branches into skipped, up to the first that can have no
+// tail. It reports whether all are known.
 func (w *Walker) findTails(p *packet.Packet, in, out string, branches []packet.Branch) bool {
 	s, entry := &w.shortcuts, w.Cluster.Host(w.at)
 	if w.exhausted || s.unfit || s.learning.endpoint != nil || len(w.sessions) > 1 || w.tunnel.name != "" || !w.conn.Offer.Proxied() ||
@@ -111,6 +147,7 @@ func (w *Walker) findTails(p *packet.Packet, in, out string, branches []packet.B
 		s.node, s.heads, s.recent = w.at, nil, s.recent[:0]
 	}
 	var current *tails
+	all := true
 	for i := range branches {
 		b := &branches[i]
 		e := w.conn.Offer.Port.Endpoint(netip.AddrPortFrom(b.Addr, cmp.Or(b.Port, p.Dst.Port())))
@@ -125,15 +162,12 @@ func (w *Walker) findTails(p *packet.Packet, in, out string, branches []packet.B
 			current = s.tailsOf(&head{b.Mark, b.ConnMark, dialled, w.conn.From.Pod, w.conn.From.IsOutside(), p.Protocol, p.Src.Addr(), in, out})
 		}
 		found := current.known[key]
-		if found == nil {
-			if len(branches) == 1 {
-				s.learning = learning{e, current, key, w.next}
-			}
-			return false
+		if found == nil && len(branches) == 1 {
+			s.learning = learning{e, current, key, w.next}
 		}
-		s.skipped = append(s.skipped, skipped{b.Share, e, found})
+		s.skipped, all = append(s.skipped, skipped{b.Share, e, found}), all && found != nil
 	}
-	return true
+	return all
 }
 
 // tailOf returns the tail of the endpoint that a branch leads to, if it has classes.
@@ -177,13 +211,8 @@ func (s *shortcuts) tailsOf(h *head) *tails {
 // finishShortcut completes a run that was cut short, or learns from one that was not.
 func (w *Walker) finishShortcut() {
 	s, p := &w.shortcuts, &w.path
-	for i, branch := range s.skipped {
-		e := branch.endpoint
-		p.Outcome, p.Reading, p.Target, p.Backend, p.Source, p.Blind = report.OK, report.OK, e.Addr, e.Pod, branch.source, branch.blind
-		if e.Pod.Sockets == nil {
-			w.assume(podsListen)
-		}
-		if p.Share = w.share * branch.share; i < len(s.skipped)-1 {
+	for i := range s.skipped {
+		if w.complete(p, &s.skipped[i], w.share*s.skipped[i].share); i < len(s.skipped)-1 {
 			w.paths = append(w.paths, *p)
 		} else {
 			w.share = p.Share
@@ -194,6 +223,16 @@ func (w *Walker) finishShortcut() {
 		!slices.ContainsFunc(w.sessions, func(other *session) bool { return other.node != s.node && other.node != e.Node }) {
 		s.learning.into.known[s.learning.key] = &known{p.Source, p.Blind}
 	}
-	s.skipped, s.learning.endpoint, s.unfit = s.skipped[:0], nil, false
+	s.skipped, s.ahead, s.learning.endpoint, s.unfit = s.skipped[:0], nil, nil, false
 	s.runs++
+}
+
+// complete gives a path that has come as far as the DNAT its known end.
+func (w *Walker) complete(p *Path, branch *skipped, share float64) {
+	e := branch.endpoint
+	p.Share, p.Outcome, p.Reading = share, report.OK, report.OK
+	p.Target, p.Backend, p.Source, p.Blind = e.Addr, e.Pod, branch.source, branch.blind
+	if e.Pod.Sockets == nil {
+		w.assume(podsListen)
+	}
 }

@@ -56,8 +56,7 @@ type session struct {
 // Walk returns all the paths of a connection. Their shares sum to 1. The slice
 // is valid until the next call.
 func (w *Walker) Walk(conn *Connection) []Path {
-	w.conn, w.shortcuts.declined = conn, false
-	w.steps = 0
+	w.conn, w.steps, w.shortcuts.spread = conn, 0, w.shortcuts.spread[:0]
 	w.reset()
 	for more := true; more; more = w.finishRun(&w.path) {
 		w.run(w.KeepHops && !w.TakeShortcuts)

@@ -53,12 +53,14 @@ type object map[string]any
 // take removes a key, and spells its value after a word.
 func (o object) take(key, word string) string {
 	value, found := o[key]
+	if !found {
+		return ""
+	}
 	delete(o, key)
 	switch value := value.(type) {
 	case nil:
-		if !found {
-			return ""
-		}
+	case string:
+		return word + value
 	case []any:
 		var text string
 		for _, element := range value {
@@ -79,7 +81,9 @@ func (o object) take(key, word string) string {
 
 func (o object) spell(keys ...string) (text string) {
 	for _, key := range keys {
-		text += o.take(key, " "+key+" ")
+		if _, found := o[key]; found {
+			text += o.take(key, " "+key+" ")
+		}
 	}
 	return text
 }

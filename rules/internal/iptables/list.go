@@ -32,7 +32,7 @@ func (p *Parser) ParseList(in Input) Result {
 		r.read(strings.Clone(line))
 	}
 	r.hideLinks()
-	return r.finish(&p.chains)
+	return r.finish(p)
 }
 
 type listReading struct {

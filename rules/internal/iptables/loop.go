@@ -2,6 +2,8 @@ package iptables
 
 import (
 	"fmt"
+	"hash/maphash"
+	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 )
@@ -13,6 +15,31 @@ func jumpTarget(r *ruleset.Rule) string {
 	}
 	v, _ := r.Statements[len(r.Statements)-1].(ruleset.Verdict)
 	return v.Chain
+}
+
+// loopFinder searches each set of jumps once, in whichever order hosts list them.
+type loopFinder struct {
+	// loopless has the sums of the hashes of such sets' jumps.
+	loopless sync.Map
+}
+
+func (f *loopFinder) find(s *section) (line int32, cause string) {
+	var jumps uint64
+	for _, run := range s.runs {
+		from := hash(run.chain)
+		for _, to := range s.targets[run.from:run.to] {
+			if to != 0 {
+				jumps += maphash.Comparable(seed, [2]uint64{from, to})
+			}
+		}
+	}
+	if _, known := f.loopless.Load(jumps); known {
+		return 0, ""
+	}
+	if line, cause = s.findLoop(); cause == "" {
+		f.loopless.Store(jumps, nil)
+	}
+	return line, cause
 }
 
 // findLoop returns the first loop of chains, which the kernel would have refused.

@@ -49,6 +49,7 @@ type Parser struct {
 	rules  cache[*rule]
 	names  cache[struct{}]
 	chains ruleset.Sharer
+	loops  loopFinder
 	// hasPinned says that one large text is kept whole. Nearly all of it would be
 	// copied otherwise, and later ones mostly repeat it.
 	hasPinned atomic.Bool
@@ -200,20 +201,20 @@ func (r *reading) add(chain string, parsed *rule) {
 }
 
 // finish turns the sections into tables.
-func (r *reading) finish(sharer *ruleset.Sharer) Result {
+func (r *reading) finish(p *Parser) Result {
 	r.Backend = cmp.Or(r.Backend, packet.IPTables)
 	for _, s := range r.sections {
 		r.Family = cmp.Or(r.Family, s.family)
 	}
 	r.Family = cmp.Or(r.Family, r.announced, packet.IPv4)
 	for _, s := range r.sections {
-		r.build(s, sharer)
+		r.build(s, p)
 		r.Rules += len(s.rules)
 		spareSections.Put(s)
 	}
 	for _, t := range r.Tables {
 		r.Whole = r.Whole && !t.Partial
-		sharer.Share(t)
+		p.chains.Share(t)
 	}
 	return r.Result
 }

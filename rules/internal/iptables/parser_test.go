@@ -211,3 +211,16 @@ func BenchmarkSave(b *testing.B) {
 		})
 	}
 }
+
+func TestALoopIsFoundAfterALikeTableWithout(t *testing.T) {
+	var p Parser
+	for _, c := range []struct {
+		rules string
+		loops int
+	}{{"-A A -j B\n-A C -j A", 0}, {"-A C -j A\n-A A -j B", 0}, {"-A A -j A\n-A C -j B", 1}, {"-A A -j A\n-A C -j B", 1}} {
+		got := p.ParseSave(Input{Text: "*filter\n:A - [0:0]\n:B - [0:0]\n:C - [0:0]\n" + c.rules + "\nCOMMIT\n"})
+		if len(got.Problems) != c.loops {
+			t.Errorf("%q: %v", c.rules, got.Problems)
+		}
+	}
+}

@@ -43,7 +43,7 @@ func (p *Parser) ParseSave(in Input) Result {
 		r.problem(r.line, "the input ends before the table that its last header announces")
 		r.Whole = false
 	}
-	return r.finish(&p.chains)
+	return r.finish(p)
 }
 
 const largeText = 1 << 20

@@ -111,14 +111,14 @@ func (s *section) elide(line int32) {
 var gap = ruleset.Gap("rules may be missing from the input here")
 
 // build adds a section's tables to the result.
-func (r *reading) build(s *section, sharer *ruleset.Sharer) {
+func (r *reading) build(s *section, p *Parser) {
 	s.family = cmp.Or(s.family, r.Family)
 	if s.table == "" {
 		s.table, s.unnamed = r.tableOf(s), true
 	}
 	if s.table == "" {
 		for _, part := range s.splitByTable() {
-			r.addTable(part, true, sharer)
+			r.addTable(part, true, &p.chains)
 		}
 		return
 	}
@@ -131,8 +131,8 @@ func (r *reading) build(s *section, sharer *ruleset.Sharer) {
 	var line int32
 	var loop string
 	// The search reads the runs, rules and targets, which addTable leaves as they are.
-	searching.Go(func() { line, loop = s.findLoop() })
-	r.addTable(s, r.Fragment, sharer)
+	searching.Go(func() { line, loop = p.loops.find(s) })
+	r.addTable(s, r.Fragment, &p.chains)
 	if searching.Wait(); loop != "" {
 		r.problem(line, "%s", loop)
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-func isSpace(c byte) bool { return c == ' ' || c == '\t' }
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\t') }
 
 // cutWord splits off the first word, and the spaces after it.
 func cutWord(line string) (word, rest string) {

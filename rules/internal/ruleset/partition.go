@@ -68,7 +68,7 @@ func (p *Partition) Finish() {
 func (p *Partition) Class(v Value) uint64 {
 	low, high := 0, len(p.edges)
 	for low < high {
-		if middle := (low + high) / 2; p.edges[middle].at.Compare(v) <= 0 {
+		if middle := (low + high) / 2; !v.below(p.edges[middle].at) {
 			low = middle + 1
 		} else {
 			high = middle

@@ -91,7 +91,7 @@ type spreader struct {
 
 type spread struct {
 	spreadKey
-	// branches is nil if some branch does not end in a DNAT.
+	// branches is nil if some branch does not end in a DNAT, or forks again after a "yes".
 	branches []packet.Branch
 }
 
@@ -185,55 +185,43 @@ func (s *spreader) admitsExpr(e Expr) bool {
 // enumerate runs a chain down each of its branches, on a copy of the run. That
 // counts as work of the connection, but not against the packet's limit.
 func (r *Run) enumerate(c *Chain) (branches []packet.Branch) {
-	trial, entry, guide := *r, *r.Tracking.Entry, &counting{}
+	trial, entry, guide := *r, *r.Tracking.Entry, &ladder{}
 	trial.Guide, trial.Shortcut, trial.Tracking.Entry = guide, nil, &entry
 	trial.limit = r.Work + maxEnumeration
 	defer func() { r.limit, r.Work = r.limit+trial.Work-r.Work, trial.Work }()
 	for len(branches) < maxBranches {
 		trial.Packet, entry = r.Packet, *r.Tracking.Entry
-		guide.asked, guide.share = 0, 1
-		if trial.chain(c, 1, false) != decided || trial.result.Action != packet.DNAT || !trial.result.To.Addr.IsValid() {
+		*guide = ladder{rung: len(branches), share: 1}
+		if trial.chain(c, 1, false) != decided || trial.result.Action != packet.DNAT || !trial.result.To.Addr.IsValid() ||
+			guide.asked > guide.rung+1 {
 			return nil
 		}
-		if branches = append(branches, trial.branch(trial.result.To, guide.share)); !guide.advance() {
+		if branches = append(branches, trial.branch(trial.result.To, guide.share)); guide.asked == guide.rung {
 			return branches
 		}
 	}
 	return nil
 }
 
-// counting is a guide that counts through all answers to chances, "yes" first.
+// ladder is a guide that says "yes" to one chance, and "no" to those before it.
 // A spreader's statements ask it nothing else but whether a drop is lifted.
-type counting struct {
+type ladder struct {
 	packet.Guide
-	answers []bool
-	asked   int
-	share   float64
+	rung, asked int
+	share       float64
 }
 
-func (g *counting) Recording() bool         { return false }
-func (g *counting) Lifted(packet.Step) bool { return false }
+func (g *ladder) Recording() bool         { return false }
+func (g *ladder) Lifted(packet.Step) bool { return false }
 
-func (g *counting) Chance(probability float64) bool {
+func (g *ladder) Chance(probability float64) bool {
 	if probability <= 0 || probability >= 1 {
 		return probability >= 1
 	}
-	if g.asked++; g.asked > len(g.answers) {
-		g.answers = append(g.answers, true)
-	}
-	if !g.answers[g.asked-1] {
+	yes := g.asked == g.rung
+	if g.asked++; !yes {
 		probability = 1 - probability
 	}
 	g.share *= probability
-	return g.answers[g.asked-1]
-}
-
-func (g *counting) advance() bool {
-	for last := len(g.answers) - 1; last >= 0; last-- {
-		if g.answers[last] {
-			g.answers = append(g.answers[:last], false)
-			return true
-		}
-	}
-	return false
+	return yes
 }

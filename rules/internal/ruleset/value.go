@@ -67,6 +67,8 @@ func (v Value) Compare(w Value) int {
 	return cmp.Compare(v.Lo, w.Lo)
 }
 
+func (v Value) below(w Value) bool { return v.Hi < w.Hi || v.Hi == w.Hi && v.Lo < w.Lo }
+
 // Range is the values from From to To, both included.
 type Range struct{ From, To Value }
 
@@ -100,7 +102,7 @@ func (r Range) Prefix() (netip.Prefix, bool) {
 }
 
 // Contains reports whether v is in the range.
-func (r Range) Contains(v Value) bool { return r.From.Compare(v) <= 0 && v.Compare(r.To) <= 0 }
+func (r Range) Contains(v Value) bool { return !v.below(r.From) && !r.To.below(v) }
 
 // Single reports whether the range has one value.
 func (r Range) Single() bool { return r.From == r.To }
