@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
@@ -53,6 +54,7 @@ type described struct {
 
 func describeRow(r row, diagnosis *cause.Diagnosis, firstSuspect int) (d described) {
 	d.fine = true
+	var key []byte
 	for _, c := range r {
 		result := report.Result{Address: string(c.address), Client: c.client, Outcomes: c.outcomes}
 		if c.ipv6 {
@@ -69,10 +71,22 @@ func describeRow(r row, diagnosis *cause.Diagnosis, firstSuspect int) (d describ
 		}
 		slices.Sort(result.Findings)
 		result.Findings = slices.Compact(result.Findings)
-		d.results = append(d.results, result)
+		d.results, key = append(d.results, result), appendKey(key, &result)
 	}
-	d.key = fmt.Sprint(d.results)
+	d.key = string(key)
 	return d
+}
+
+// appendKey spells a result so that no other has the same spelling.
+func appendKey(key []byte, r *report.Result) []byte {
+	key = strconv.AppendQuote(append(key, r.Address...), r.Client)
+	for _, share := range [...]float64{r.Outcomes.OK, r.Outcomes.Timeout, r.Outcomes.Refused, r.Outcomes.Unreachable, r.Outcomes.Unknown} {
+		key = append(strconv.AppendFloat(key, share, 'b', -1, 64), ' ')
+	}
+	for _, finding := range r.Findings {
+		key = append(strconv.AppendInt(key, int64(finding), 10), ' ')
+	}
+	return key
 }
 
 // groupEntries also returns the index of each entry's first node.

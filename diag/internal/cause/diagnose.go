@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
@@ -14,7 +15,7 @@ import (
 const (
 	// maxLayers bounds how many obstacles are lifted one behind the other.
 	maxLayers = 12
-	// batchSize is how many connections' recorded paths are in memory at once.
+	// batchSize is how many connections' recorded paths are handled at once.
 	batchSize = 256
 )
 
@@ -119,6 +120,8 @@ func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []in
 	for i := range walkers {
 		walkers[i] = path.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: true, Done: ctx.Done()}
 	}
+	var visiting sync.WaitGroup // one batch, while the next is walked
+	defer visiting.Wait()
 	for batch := range slices.Chunk(which, batchSize) {
 		if ctx.Err() != nil {
 			return
@@ -139,8 +142,11 @@ func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []in
 				verdicts[i] = slices.DeleteFunc(verdicts[i], func(v verdict) bool { return v.Variant == cannotTell })
 			}
 		})
-		for i, conn := range batch {
-			visit(conn, attempts[i], verdicts[i])
-		}
+		visiting.Wait()
+		visiting.Go(func() {
+			for i, conn := range batch {
+				visit(conn, attempts[i], verdicts[i])
+			}
+		})
 	}
 }

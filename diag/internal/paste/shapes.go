@@ -1,9 +1,6 @@
 package paste
 
-import (
-	"regexp"
-	"strings"
-)
+import "regexp"
 
 // shape is how one tool's output is told from the text around it. Patterns
 // see a line without its indentation. They only find bounds: what the lines
@@ -205,4 +202,9 @@ var (
 	noise = re(`\[sudo] password|Password:$|Defaulted container|Warning: (?:v1 Endpoints|Permanently added)|--More--|\(END\)$|lines \d+-\d+`)
 )
 
-func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+func indentOf(line string) (indent int) {
+	for indent < len(line) && (line[indent] == ' ' || line[indent] == '\t') {
+		indent++
+	}
+	return indent
+}

@@ -11,7 +11,7 @@ import (
 // cache holds one value for each text, for many goroutines at once. It is keyed
 // by hash, so that growing it does not read every text again.
 type cache[V any] struct {
-	shards [64]struct {
+	shards [256]struct {
 		sync.Mutex
 		entries map[uint64]*cached[V]
 		_       [48]byte // a cache line each

@@ -84,14 +84,16 @@ func takes(list string) syntax {
 }
 
 var (
-	basicOptions = [...]string{"-s", "-d", "-i", "-o", "-p", "-f"}
 	commonSyntax = takes("-s|--source|--src= -d|--destination|--dst= -i|--in-interface= -o|--out-interface= " +
 		"-p|--protocol= -f|--fragment -m|--match= -j|--jump= -g|--goto= -c|--set-counters== -4|--ipv4 -6|--ipv6")
 	// freeText are the options whose argument may look like another option.
 	freeText = takes("--comment= --log-prefix= --nflog-prefix= --ulog-prefix= --string= --hex-string=")
 )
 
-const protocolOption = 4 // in basicOptions
+const (
+	basicOptions   = "sdiopf" // their letters
+	protocolOption = 4        // in basicOptions
+)
 
 // parse reads the arguments after the chain's name, reusing the spec's memory.
 func (s *spec) parse(args []string) error {
@@ -161,12 +163,9 @@ func (c *clause) skipForeign(o option, args []string) []string {
 
 // setCommon returns the clause that the next options most likely belong to.
 func (s *spec) setCommon(o option, last *clause) (*clause, error) {
-	for i, name := range basicOptions {
-		if o.name != name {
-			continue
-		}
+	if i := strings.IndexByte(basicOptions, o.name[1]); i >= 0 {
 		if s.basic[i].name != "" {
-			return nil, fmt.Errorf("%s is given twice", name)
+			return nil, fmt.Errorf("%s is given twice", o.name)
 		}
 		s.basic[i] = o
 		return last, nil
