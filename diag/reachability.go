@@ -21,14 +21,14 @@ const maxNodesNamed = 10
 func (p *plan) reachability(ctx context.Context, surveys []survey, diagnosis *cause.Diagnosis) []report.Reachability {
 	groups := []report.Reachability{}
 	position := map[string]int{}
-	results := map[*row]described{}
+	rows := make([]described, len(surveys))
 	for t := range p.targets {
-		entries, firsts := p.groupEntries(t, surveys, func(node int, r *row) described {
-			if _, known := results[r]; !known {
-				results[r] = describeRow(*r, diagnosis, surveys[node].firstSuspect)
+		for node := range surveys {
+			if s := &surveys[node]; t == 0 || s.rows[t] != s.rows[t-1] {
+				rows[node] = describeRow(*s.rows[t], diagnosis, s.firstSuspect)
 			}
-			return results[r]
-		})
+		}
+		entries, firsts := p.groupEntries(t, rows)
 		if len(entries) == 0 || ctx.Err() != nil {
 			continue
 		}
@@ -89,17 +89,14 @@ func appendKey(key []byte, r *report.Result) []byte {
 	return key
 }
 
-// groupEntries also returns the index of each entry's first node.
-func (p *plan) groupEntries(t int, surveys []survey, describe func(node int, r *row) described) (entries []report.Entry, firsts []int) {
+// groupEntries groups the nodes' rows for one target. It also returns the index
+// of each entry's first node.
+func (p *plan) groupEntries(t int, rows []described) (entries []report.Entry, firsts []int) {
 	type likeness struct {
 		results     string
 		runsBackend bool
 	}
-	rows, fine := make([]described, len(surveys)), true
-	for node := range surveys {
-		rows[node] = describe(node, surveys[node].rows[t])
-		fine = fine && rows[node].fine
-	}
+	fine := !slices.ContainsFunc(rows, func(r described) bool { return !r.fine })
 	position, largest := map[likeness]int{}, 0
 	for node, r := range rows {
 		if len(r.results) == 0 {

@@ -2,6 +2,7 @@ package diag
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -32,18 +33,35 @@ type cell struct {
 	from, to int
 }
 
-// nodesAtOnce is how many nodes one core surveys in step. They share a Service's
+// nodesInStep is how many nodes one core surveys in step. They share a Service's
 // rules and endpoints, which are then fetched from memory once for them all.
-const nodesAtOnce = 10
+const nodesInStep = 10
+
+// groupStarts divides nodes into groups, and ends with their number. The last
+// groups are small, so that the cores finish together.
+func groupStarts(nodes, cores int) []int {
+	starts := []int{0}
+	for next := 0; next < nodes; {
+		next += min(nodesInStep, max((nodes-next)/cores, 1))
+		starts = append(starts, next)
+	}
+	return starts
+}
 
 func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []survey {
 	surveys := make([]survey, len(p.entries))
-	size := min(nodesAtOnce, max(len(surveys)/parallel.Cores(), 1))
+	// Left to the walks, the cores would all wait for the same host's classes.
+	parallel.Each(len(p.entries), func(i int) {
+		if ctx.Err() == nil {
+			p.Host(p.entries[i].Node).Class(netip.AddrPort{})
+		}
+	})
+	starts := groupStarts(len(surveys), parallel.Cores())
 	var reporting sync.Mutex
 	done := 0
-	parallel.Each((len(surveys)+size-1)/size, func(group int) {
+	parallel.Each(len(starts)-1, func(group int) {
 		var surveyors []*surveyor
-		for i := group * size; i < min((group+1)*size, len(surveys)); i++ {
+		for i := starts[group]; i < starts[group+1]; i++ {
 			surveyors = append(surveyors, &surveyor{plan: p, survey: &surveys[i], entry: &p.entries[i], blindSeen: map[*cluster.Node]bool{},
 				walker: path.Walker{Cluster: p.Cluster, TakeShortcuts: true, Done: ctx.Done()}})
 		}
