@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -213,12 +212,12 @@ func (c *Cluster) ClassOf(e *Endpoint) (rules.Class, bool) {
 		return find()
 	}
 	// It is asked for at every entry node, and is a walk through cold memory.
-	if known := atomic.LoadUint64(&e.class); known != 0 {
+	if known := e.class.Load(); known != 0 {
 		return rules.Class(known - 1), true
 	}
 	class, classed := find()
 	if classed {
-		atomic.StoreUint64(&e.class, uint64(class)+1)
+		e.class.Store(uint64(class) + 1)
 	}
 	return class, classed
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -23,7 +24,8 @@ func (c *Cluster) placeEndpoints() {
 	for _, s := range c.Services {
 		for _, port := range s.Ports {
 			for i := range port.Endpoints {
-				if e := &port.Endpoints[i]; !c.place(s, e, nodeAt[e.Addr.Addr()]) {
+				e := &port.Endpoints[i]
+				if e.class = new(atomic.Uint64); !c.place(s, e, nodeAt[e.Addr.Addr()]) {
 					homeless = append(homeless, e)
 				}
 			}

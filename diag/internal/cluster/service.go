@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -58,9 +59,6 @@ type Port struct {
 
 // Endpoint is one address behind a port.
 type Endpoint struct {
-	// class is one more than what ClassOf found, or 0. It comes first to be aligned.
-	class uint64
-
 	Port *Port
 	Addr netip.AddrPort
 	// Node and Pod are nil for a machine outside the cluster.
@@ -73,6 +71,9 @@ type Endpoint struct {
 
 	podName   string
 	fromRules bool
+	// class is one more than what ClassOf found, or 0. It is kept apart, as
+	// endpoints are copied while other cores write it.
+	class *atomic.Uint64
 }
 
 // Endpoint returns the port's endpoint at an address, ready or not, or nil.
