@@ -11,7 +11,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 )
 
 // Bundle is what was collected. It lives in a private temporary folder until Close.

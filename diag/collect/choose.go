@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // node is one to read.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 )
 
 // nodesAtOnce bounds the load on the API server, and the temporary pods.

@@ -22,9 +22,9 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/archive"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 

@@ -3,8 +3,8 @@ package render
 import (
 	"slices"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // grid is one Reachability as a table of entry nodes by client.

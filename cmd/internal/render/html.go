@@ -9,8 +9,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 var (

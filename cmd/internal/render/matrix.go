@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // matrix is a whole check in one table: entry nodes by ports. Nodes that fare

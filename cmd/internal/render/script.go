@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // script is all that is to be typed on each of some nodes.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/charmbracelet/lipgloss"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 func checkText(w io.Writer, c *report.Check, o Options) error {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 )
 
 // The wording that all formats share.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 

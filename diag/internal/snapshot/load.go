@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/internal/english"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
