@@ -11,6 +11,12 @@ type Check struct {
 	SchemaVersion int       `json:"schemaVersion"`
 	Inputs        []Input   `json:"inputs"`
 	Findings      []Finding `json:"findings"`
+	// Platform is what the cluster was recognised as.
+	Platform Platform `json:"platform,omitzero"`
+	// Unseen is what was not read, and could turn a pass into a failure.
+	Unseen []Unseen `json:"unseen,omitempty"`
+	// Attempts are the connections that the input shows someone making.
+	Attempts []Attempt `json:"attempts,omitempty"`
 	// Reachability has one entry for each group of ports that fare alike,
 	// the worst first.
 	Reachability []Reachability `json:"reachability"`
@@ -45,6 +51,44 @@ type Trace struct {
 	Inputs      []Input            `json:"inputs"`
 	Assumptions []string           `json:"assumptions"`
 	Notes       []string           `json:"notes,omitempty"`
+	// Platform and Unseen are as in Check.
+	Platform Platform `json:"platform,omitzero"`
+	Unseen   []Unseen `json:"unseen,omitempty"`
+}
+
+// Platform is what a cluster was recognised as. A field is empty where the input does not tell.
+type Platform struct {
+	// Distribution is such as "EKS" or "k3s".
+	Distribution string `json:"distribution,omitempty"`
+	// PodNetwork is the network plugin, such as "flannel".
+	PodNetwork string `json:"podNetwork,omitempty"`
+	// ProxyMode is kube-proxy's mode: "iptables", "nftables" or "IPVS".
+	ProxyMode string `json:"proxyMode,omitempty"`
+	// PolicyEngine is what enforces NetworkPolicy.
+	PolicyEngine string `json:"policyEngine,omitempty"`
+	// LoadBalancer is what gives LoadBalancer Services their addresses.
+	LoadBalancer string `json:"loadBalancer,omitempty"`
+}
+
+// Unseen is something that was not read, and was given its usual value.
+type Unseen struct {
+	// What is a phrase that can follow "Not seen:", such as "pods' listening sockets".
+	What  string   `json:"what"`
+	Nodes []string `json:"nodes"`
+	// Get is the command that reads it.
+	Get string `json:"get"`
+}
+
+// Attempt sets a connection that someone made, with curl or the like, beside the simulated one.
+type Attempt struct {
+	// Command quotes the command line.
+	Command Evidence `json:"command"`
+	// From is the client simulated, spelled as for --from. To is the address dialled.
+	From     string  `json:"from"`
+	To       string  `json:"to"`
+	Observed Outcome `json:"observed"`
+	// Predicted is all unknown if the input does not tell what the address is.
+	Predicted Outcomes `json:"predicted"`
 }
 
 // Input is one dump that was read. A file may hold several.
