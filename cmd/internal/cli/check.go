@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/render"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -60,6 +61,7 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 	flags.StringArrayVar(&options.From, "from", nil, "the `client`: "+clientForms+"; repeatable")
 	addWhatIf(cmd, &options.WhatIf)
 	failOn := addChoice(cmd, "fail-on", "", "the `level` that gives exit status 1", []string{"error", "warning", "never"})
+	addStrict(cmd, &g.strict)
 	flags.StringSliceVar(&options.Ignore, "ignore", nil, "expect this `finding`, as ID or ID:NS/SERVICE; repeatable")
 	flags.IntVar(&options.ExpectNodes, "expect-nodes", 0, "do not pass with fewer than this `number` of ready nodes")
 	g.addGateFlags(cmd)
@@ -81,6 +83,9 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 			return err
 		}
 		a.status = result.Status(g.failOn...)
+		if g.strict {
+			a.status = render.Strictly(a.status, result.Unseen)
+		}
 		return errors.Join(err, out.write(a, result, g.failOn...))
 	}
 	return cmd

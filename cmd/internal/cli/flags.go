@@ -45,3 +45,7 @@ func addWhatIf(cmd *cobra.Command, commands *[]string) {
 	cmd.Flags().StringArrayVar(commands, "what-if", nil, "judge as if this `command` had run on every node, or NODE: COMMAND on one; repeatable")
 	complete(cmd, "what-if", cobra.NoFileCompletions)
 }
+
+func addStrict(cmd *cobra.Command, strict *bool) {
+	cmd.Flags().BoolVar(strict, "strict", false, "exit 3 where a pass rests on something that was not seen")
+}

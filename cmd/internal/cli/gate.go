@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/render"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect"
@@ -197,7 +196,7 @@ func (g *gate) obstacle(err error) string {
 			reasons = append(reasons, f.Summary)
 		}
 	}
-	reasons, more := english.Cut(reasons, 3)
+	reasons, more := render.Cut(reasons, 3)
 	if more > 0 {
 		reasons = append(reasons, fmt.Sprintf("and %d more", more))
 	}

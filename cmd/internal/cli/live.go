@@ -24,6 +24,8 @@ type live struct {
 	via         *choice
 	ssh         string
 	yes, dryRun bool
+	// strict is --strict: a pass that rests on something unseen counts as undecided.
+	strict bool
 	// asked keeps --wait from asking about pods in every round.
 	asked bool
 	// flags are those that mean nothing without a cluster.
@@ -49,6 +51,7 @@ func (l *live) addFlags(cmd *cobra.Command) {
 	kubectl := o.Kubeconfig.Flags()
 	kubectl.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != "kubeconfig" && f.Name != "context" })
 	cmd.Flags().AddFlagSet(kubectl)
+	complete(cmd, "context", completeContexts)
 }
 
 // refuse fails if a flag for clusters was given with another, which reads none.

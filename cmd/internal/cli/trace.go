@@ -35,6 +35,7 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 	protocol := addChoice(cmd, "protocol", "", "use this `protocol`", []string{"tcp", "udp", "sctp"})
 	cmd.Flags().StringVar(&options.Entry, "entry", "", "the `node` at which a load-balancer or external IP arrives (default each)")
 	addWhatIf(cmd, &options.WhatIf)
+	addStrict(cmd, &from.strict)
 	cmd.Flags().StringSliceVar(&from.options.Nodes, "node", nil, "collect only this `node`, and those of the backends; repeatable")
 	from.addClusterFlags(cmd)
 	from.flags.AddFlag(cmd.Flags().Lookup("node"))
@@ -58,6 +59,9 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 			return err
 		}
 		a.status = result.Status()
+		if from.strict {
+			a.status = render.Strictly(a.status, result.Unseen)
+		}
 		return out.write(a, result)
 	}
 	return cmd

@@ -11,7 +11,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -46,7 +45,7 @@ func dropOn(node string) report.Evidence {
 func forwardDrop(nodes ...string) report.Finding {
 	f := report.Finding{
 		ID: "forward-drop", Severity: report.Error, Nodes: nodes, Services: []string{"default/web"},
-		Summary: english.List(nodes, 2) + " drop connections that another node passes on",
+		Summary: list(nodes, 2) + " drop connections that another node passes on",
 		Details: []string{"Docker set this policy. flannel's accept rules are in `iptables-legacy`, where they cannot override it."},
 		Path:    "client → cp-0:31118 → DNAT 10.244.1.3:8080 → VXLAN → worker-1 ✗ filter FORWARD",
 		Fix:     &report.Fix{Simulated: true, Persist: "Run `netfilter-persistent save`.", Opens: "Forwarding to all pods."},

@@ -43,3 +43,11 @@ var Formats = []Format{
 	{"markdown", escaping(checkMarkdown), nil},
 	{"html", escaping(checkHTML), nil},
 }
+
+// Strictly gives the status under --strict, where a pass that rests on something unseen is undecided.
+func Strictly(status report.Status, unseen []report.Unseen) report.Status {
+	if status == report.Passed && len(unseen) > 0 {
+		return report.Undecided
+	}
+	return status
+}

@@ -3,7 +3,6 @@ package render
 import (
 	"slices"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -72,7 +71,7 @@ func (r gridRow) Label(limit int) string {
 	if r.Via != "" {
 		return "↳ " + r.Via
 	}
-	label := english.List(r.Entry.Nodes, limit)
+	label := list(r.Entry.Nodes, limit)
 	if label == "" {
 		label = count(r.Entry.NodeCount, "other node")
 	}
@@ -129,5 +128,5 @@ func portsTitle(ports []report.Port, limit int) (names, policy string) {
 	if policies := groupBy(ports, func(p report.Port) string { return p.Policy }); len(policies) == 1 && ports[0].Policy != "" {
 		policy = "externalTrafficPolicy " + ports[0].Policy
 	}
-	return english.List(mapped(ports, portName), limit), policy
+	return list(mapped(ports, portName), limit), policy
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -27,7 +26,7 @@ var (
 func checkHTML(w io.Writer, c *report.Check, _ Options) error {
 	page, err := template.New("page").Funcs(template.FuncMap{
 		"apartNames": apartNames, "clientName": clientName, "detailBlocks": detailBlocks, "findingLabel": findingLabel,
-		"inputLine": inputLine, "inputSummary": inputSummary, "join": strings.Join, "list": english.List, "place": place,
+		"inputLine": inputLine, "inputSummary": inputSummary, "join": strings.Join, "list": list, "place": place,
 		"scripts": scripts, "simulation": simulation, "spans": spans, "stops": stops, "trim": strings.TrimSpace,
 		"labelled": func(label string, lines []string) commandBox { return commandBox{label, lines} },
 	}).Parse(pageHTML)

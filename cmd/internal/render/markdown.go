@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -21,16 +20,16 @@ func checkMarkdown(w io.Writer, c *report.Check, o Options) error {
 	m := &markdown{Options: o}
 	m.add("## ", verdict(c).String())
 	troubled, working := triage(c.Reachability)
-	shown, more := english.Cut(troubled, m.limit(20))
+	shown, more := Cut(troubled, m.limit(20))
 	for _, r := range shown {
 		m.reachability(r)
 	}
 	m.more(more, "table")
 	if len(working) > 0 {
-		m.add("**✓ Works everywhere:** ", english.List(working, m.limit(20)))
+		m.add("**✓ Works everywhere:** ", list(working, m.limit(20)))
 	}
 	if len(c.NodesApart) > 0 {
-		m.add("**Not entered at:** ", english.List(apartNames(c.NodesApart), m.limit(10)))
+		m.add("**Not entered at:** ", list(apartNames(c.NodesApart), m.limit(10)))
 	}
 	m.probes(c.Probes)
 	for _, f := range c.Findings {
@@ -43,7 +42,7 @@ func checkMarkdown(w io.Writer, c *report.Check, o Options) error {
 	}
 	basis = append(basis, mapped(c.Notes, func(s string) string { return "Note: " + s })...)
 	basis = append(basis, mapped(c.Assumptions, func(s string) string { return "Assumed: " + s })...)
-	basis, more = english.Cut(basis, m.limit(20))
+	basis, more = Cut(basis, m.limit(20))
 	m.blocks = append(m.blocks, "- "+strings.Join(mapped(basis, inline), "\n- "))
 	m.more(more, "line")
 	m.add("", notChecked(c.Probes))
@@ -55,7 +54,7 @@ func (m *markdown) reachability(r report.Reachability) {
 	names, policy := portsTitle(r.Ports, m.limit(5))
 	m.add("### ", names)
 	g := newGrid(r.Entries)
-	rows, more := english.Cut(g.Rows, m.limit(30))
+	rows, more := Cut(g.Rows, m.limit(30))
 	m.table(slices.Insert(mapped(g.Clients, clientName), 0, "entry node"), mapped(rows, func(row gridRow) []string {
 		return slices.Insert(mapped(row.Cells, phrase.String), 0, row.Label(m.limit(5)))
 	}))
@@ -74,9 +73,9 @@ func (m *markdown) table(header []string, rows [][]string) {
 func (m *markdown) finding(f report.Finding) {
 	m.add("### ", findingLabel(f)+": "+f.Summary)
 	m.add("**Path:** ", f.Path)
-	m.add("**Nodes:** ", english.List(f.Nodes, m.limit(10)))
-	m.add("**Affects:** ", english.List(f.Services, m.limit(10)))
-	evidence, more := english.Cut(f.Evidence, m.limit(10))
+	m.add("**Nodes:** ", list(f.Nodes, m.limit(10)))
+	m.add("**Affects:** ", list(f.Services, m.limit(10)))
+	evidence, more := Cut(f.Evidence, m.limit(10))
 	m.fence("text", mapped(evidence, func(e report.Evidence) string {
 		return strings.TrimSpace(place(e) + "  " + strings.TrimSpace(e.Text))
 	}))
@@ -100,7 +99,7 @@ func (m *markdown) finding(f report.Finding) {
 }
 
 func (m *markdown) scripts(purpose string, all []script) {
-	shown, more := english.Cut(all, m.limit(5))
+	shown, more := Cut(all, m.limit(5))
 	for _, s := range shown {
 		m.add("", s.Heading(purpose, m.limit(10)))
 		m.fence("sh", s.Run)

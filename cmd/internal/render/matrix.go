@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -110,7 +109,7 @@ func newMatrixCell(id string, e report.Entry) *matrixCell {
 		}
 	}
 	if len(clients) < len(cell.Grid.Clients) {
-		cell.Scope = english.List(clients, 2)
+		cell.Scope = list(clients, 2)
 	}
 	if othersFail {
 		cell.Scope += "; also others"

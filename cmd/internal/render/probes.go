@@ -7,7 +7,6 @@ import (
 
 	"github.com/charmbracelet/lipgloss"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -40,7 +39,7 @@ func newProbeTable(probes []report.Probe) probeTable {
 	sources := mapped(groupBy(probes, func(p report.Probe) string { return p.From }), func(alike []report.Probe) string {
 		return strings.TrimPrefix(alike[0].From, "external:")
 	})
-	t := probeTable{Title: "Real connections from " + english.List(sources, 3), Header: []string{"service", "address", "predicted", "real"}}
+	t := probeTable{Title: "Real connections from " + list(sources, 3), Header: []string{"service", "address", "predicted", "real"}}
 	for _, p := range probes {
 		row := probeRow{p.Service, p.To, describe(p.Predicted), describe(p.Observed)}
 		if p.Node != "" {
@@ -62,7 +61,7 @@ func (p *page) probes(probes []report.Probe) {
 	}
 	const gutter = 3
 	t := newProbeTable(probes)
-	rows, more := english.Cut(t.Rows, p.limit(8))
+	rows, more := Cut(t.Rows, p.limit(8))
 	p.gap()
 	p.prose("", p.bold, t.Title)
 	defer p.more("  ", more, "row")
@@ -97,7 +96,7 @@ func (m *markdown) probes(probes []report.Probe) {
 		return
 	}
 	t := newProbeTable(probes)
-	rows, more := english.Cut(t.Rows, m.limit(30))
+	rows, more := Cut(t.Rows, m.limit(30))
 	m.add("### ", t.Title)
 	m.table(t.Header, mapped(rows, probeRow.cells))
 	m.more(more, "row")

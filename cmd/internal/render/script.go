@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -56,5 +55,5 @@ func (s script) Heading(purpose string, limit int) string {
 	if s.Nodes == nil {
 		return purpose + ":"
 	}
-	return purpose + ", as root on " + english.List(s.Nodes, limit) + ":"
+	return purpose + ", as root on " + list(s.Nodes, limit) + ":"
 }

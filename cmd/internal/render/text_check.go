@@ -6,24 +6,23 @@ import (
 
 	"github.com/charmbracelet/lipgloss"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
 func checkText(w io.Writer, c *report.Check, o Options) error {
 	p := newPage(o)
 	troubled, working := triage(c.Reachability)
-	shown, more := english.Cut(troubled, p.limit(4))
+	shown, more := Cut(troubled, p.limit(4))
 	for _, r := range shown {
 		p.reachability(r)
 		p.gap()
 	}
 	p.more("", more, "table")
 	if len(working) > 0 {
-		p.hanging(p.tones[good].Render("✓ Works everywhere:")+" ", "  ", p.plain, english.List(working, p.limit(3)))
+		p.hanging(p.tones[good].Render("✓ Works everywhere:")+" ", "  ", p.plain, list(working, p.limit(3)))
 	}
 	if len(c.NodesApart) > 0 {
-		p.hanging("Not entered at: ", "  ", p.plain, english.List(apartNames(c.NodesApart), p.limit(3)))
+		p.hanging("Not entered at: ", "  ", p.plain, list(apartNames(c.NodesApart), p.limit(3)))
 	}
 	p.probes(c.Probes)
 	p.findings(c.Findings)
@@ -52,7 +51,7 @@ func (p *page) reachability(r report.Reachability) {
 // grid draws a table, or a list if the terminal is too narrow for one.
 func (p *page) grid(g grid) {
 	const corner, gutter, nodesNamed = "entry node", 3, 2
-	rows, more := english.Cut(g.Rows, p.limit(12))
+	rows, more := Cut(g.Rows, p.limit(12))
 	defer p.more("  ", more, "row")
 
 	header := mapped(g.Clients, clientName)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/charmbracelet/lipgloss"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -34,7 +33,7 @@ func (p *page) finding(f report.Finding) {
 	p.names("affects", f.Services, f.Summary)
 
 	p.gap()
-	evidence, more := english.Cut(f.Evidence, p.limit(3))
+	evidence, more := Cut(f.Evidence, p.limit(3))
 	for _, e := range evidence {
 		p.evidence("  ", e)
 	}
@@ -68,7 +67,7 @@ func (p *page) field(name, value string) {
 func (p *page) names(field string, names []string, headline string) {
 	said := strings.FieldsFunc(headline, func(r rune) bool { return strings.ContainsRune(" ,:;'`", r) })
 	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(said, name) }) {
-		p.field(field, english.List(names, p.limit(4)))
+		p.field(field, list(names, p.limit(4)))
 	}
 }
 
@@ -116,7 +115,7 @@ func (p *page) fix(fix *report.Fix) {
 }
 
 func (p *page) scripts(purpose string, all []script) {
-	shown, more := english.Cut(all, p.limit(3))
+	shown, more := Cut(all, p.limit(3))
 	for _, s := range shown {
 		p.prose("  ", p.bold, s.Heading(purpose, p.limit(6)))
 		p.commands(p.accent, s.Run)

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -28,13 +27,13 @@ func traceText(w io.Writer, t *report.Trace, o Options) error {
 	for _, s := range shares(t.Outcomes) {
 		ph := phrase{outcomePhrases[s.outcome].Tone, s.String()}
 		if s.outcome == report.OK && len(t.Backends) > 0 {
-			p.hanging("  "+p.cell(ph)+": ", "    ", p.plain, english.List(backendShares(t.Backends), p.limit(4)))
+			p.hanging("  "+p.cell(ph)+": ", "    ", p.plain, list(backendShares(t.Backends), p.limit(4)))
 		} else {
 			p.say("  ", ph)
 		}
 	}
 
-	groups, more := english.Cut(foldPaths(t.Paths, p.limit(pathsShown)), p.limit(pathsShown))
+	groups, more := Cut(foldPaths(t.Paths, p.limit(pathsShown)), p.limit(pathsShown))
 	for _, alike := range groups {
 		p.gap()
 		p.path(alike)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -117,7 +116,7 @@ func count(n int, noun string) string {
 // everything is the limit of a list that is not cut.
 const everything = math.MaxInt
 
-// leftOut says how much english.Cut left out, if anything.
+// leftOut says how much Cut left out, if anything.
 func leftOut(n int, noun string) string {
 	if n == 0 {
 		return ""
@@ -221,7 +220,7 @@ func verdict(c *report.Check) phrase {
 		p.Text = strings.TrimSuffix(p.Text, " as configured") + " after the --what-if commands"
 	}
 	if len(counts) > 0 {
-		p.Text += ": " + english.List(counts, everything)
+		p.Text += ": " + list(counts, everything)
 	}
 	p.Text += fmt.Sprintf(" (%s simulated).", count(c.Connections, "connection"))
 	return p

@@ -1,5 +1,4 @@
-// Package english words the lists in messages and reports.
-package english
+package render
 
 import (
 	"fmt"
@@ -16,8 +15,8 @@ func Cut[T any](items []T, limit int) (shown []T, more int) {
 	return items[:limit], len(items) - limit
 }
 
-// List gives "a, b and c", or "a, b and 7 more".
-func List(items []string, limit int) string {
+// list gives "a, b and c", or "a, b and 7 more".
+func list(items []string, limit int) string {
 	shown, more := Cut(items, limit)
 	if more > 0 {
 		shown = append(slices.Clip(shown), fmt.Sprintf("%d more", more))
