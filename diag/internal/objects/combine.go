@@ -12,7 +12,6 @@ import (
 func combine(sightings []item) item {
 	best := sightings[len(sightings)-1]
 	for _, other := range slices.Backward(sightings[:len(sightings)-1]) {
-		best.unplaced = best.unplaced && other.unplaced
 		if best.detail == stored || best.detail == manifest && other.detail == manifest {
 			continue
 		}

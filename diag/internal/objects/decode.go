@@ -35,6 +35,8 @@ func newObject(apiVersion, kind string) metav1.Object {
 		return &corev1.Pod{}
 	case "Ingress":
 		return &networkingv1.Ingress{}
+	case "IngressClass":
+		return &networkingv1.IngressClass{}
 	case "NetworkPolicy":
 		return &networkingv1.NetworkPolicy{}
 	case "ConfigMap":
@@ -69,7 +71,7 @@ func decode(apiVersion, kind string, data []byte) (item, error) {
 
 // asWritten reports whether an object lacks what every stored one has.
 func asWritten(object metav1.Object) bool {
-	if object.GetUID() != "" || object.GetResourceVersion() != "" {
+	if hasServerFields(object) {
 		return false
 	}
 	switch o := object.(type) {

@@ -25,6 +25,16 @@ type subset struct {
 	Ports             []corev1.EndpointPort    `json:"ports"`
 }
 
+// hasHiddenAddress reports whether a redactor has replaced the address of an endpoint.
+func hasHiddenAddress(slice *discoveryv1.EndpointSlice) bool {
+	if slice.AddressType == discoveryv1.AddressTypeFQDN {
+		return false
+	}
+	return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+		return len(e.Addresses) == 0 || !isAddress(e.Addresses[0])
+	})
+}
+
 type objectName struct{ namespace, name string }
 
 // addEndpoints converts the Endpoints of the Services that have no slice.

@@ -15,9 +15,10 @@ func ReadJSON(r io.Reader, origin Origin) *Batch {
 	d := newDecoder(origin)
 	s := &scanner{in: bufio.NewReaderSize(r, 64<<10), line: max(origin.Source.Line, 1)}
 	for {
-		if c, err := s.peek(); errors.Is(err, errCutOff) {
+		if _, err := s.peek(); errors.Is(err, errCutOff) {
 			break
-		} else if c == '=' && s.skipLogs() {
+		}
+		if s.skipBetween(LogsStart, logsEnd) || s.skipBetween(dumpClosingLine, "") {
 			continue
 		}
 		list := d.startList()
@@ -29,12 +30,18 @@ func ReadJSON(r io.Reader, origin Origin) *Batch {
 	return d.finish()
 }
 
-// LogsStart begins each container's log in the output of kubectl cluster-info dump.
-const LogsStart = "==== START logs for "
+// What kubectl cluster-info dump prints besides JSON.
+const (
+	// LogsStart begins each container's log.
+	LogsStart       = "==== START logs for "
+	logsEnd         = "==== END logs for "
+	dumpClosingLine = "Cluster info dumped to "
+)
 
-// skipLogs passes over a container's log, if one is next.
-func (s *scanner) skipLogs() bool {
-	if next, _ := s.in.Peek(len(LogsStart)); string(next) != LogsStart {
+// skipBetween reports whether the next line starts with first. If so, it skips
+// through the nearest line that contains last, which may be that same line.
+func (s *scanner) skipBetween(first, last string) bool {
+	if next, _ := s.in.Peek(len(first)); string(next) != first {
 		return false
 	}
 	for {
@@ -42,7 +49,8 @@ func (s *scanner) skipLogs() bool {
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
-		if s.line++; err != nil || bytes.Contains(line, []byte("==== END logs for ")) {
+		s.line++
+		if err != nil || bytes.Contains(line, []byte(last)) {
 			return true
 		}
 	}

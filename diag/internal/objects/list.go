@@ -159,6 +159,7 @@ func (d *decoder) finish() *Batch {
 				b.problem(at, "this %s has no name", e.kind)
 			default:
 				e.item.source = at
+				e.item.inList = l.hasItems
 				if d.origin.Fragment {
 					e.item.detail, e.item.truncated = excerpt, true
 				}

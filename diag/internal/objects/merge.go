@@ -2,6 +2,7 @@ package objects
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,37 +17,58 @@ import (
 func Merge(batches []*Batch) Set {
 	var items []item
 	for _, b := range batches {
-		items = append(items, b.items...)
+		for _, it := range b.items {
+			it.inWholeList = it.inList && len(b.whole) > 0
+			items = append(items, it)
+		}
 	}
 	current := placeAll(items)
-	slices.SortStableFunc(items, func(a, b item) int { return cmp.Or(compareIdentity(a, b), cmp.Compare(a.detail, b.detail)) })
+	slices.SortStableFunc(items, func(a, b item) int {
+		return cmp.Or(compareIdentity(a, b), cmp.Compare(a.detail, b.detail))
+	})
 
 	set := Set{
 		Listed: map[string]bool{}, ListedIn: map[string]map[string]bool{},
-		Partial: map[any]bool{}, Unapplied: map[any]bool{}, Unplaced: map[any]bool{},
+		Partial: map[any]bool{}, Unapplied: map[any]bool{},
 		Sources: make(map[any]packet.Source, len(items)),
 	}
-	var legacy []item
-	for len(items) > 0 {
-		n := 1
-		for n < len(items) && compareIdentity(items[0], items[n]) == 0 {
-			n++
-		}
-		if best := combine(items[:n]); best.kind == "Endpoints" {
-			legacy = append(legacy, best)
-		} else {
-			set.add(best)
-		}
-		items = items[n:]
-	}
-	set.inferHostNetwork()
-	set.addEndpoints(legacy)
 	for _, b := range batches {
 		for _, s := range b.whole {
 			set.markListed(s, current)
 		}
 	}
+	var legacyEndpoints []item
+	for sightings := range byObject(items) {
+		if set.isNewService(sightings) {
+			set.noteNotApplied(sightings[len(sightings)-1], true)
+			continue
+		}
+		best := combine(set.setAsideManifests(sightings))
+		if best.kind == "Endpoints" {
+			legacyEndpoints = append(legacyEndpoints, best)
+		} else {
+			set.add(best)
+		}
+	}
+	set.inferHostNetwork()
+	set.addEndpoints(legacyEndpoints)
 	return set
+}
+
+// byObject yields the sightings of each object among sorted items.
+func byObject(items []item) iter.Seq[[]item] {
+	return func(yield func([]item) bool) {
+		for len(items) > 0 {
+			n := 1
+			for n < len(items) && compareIdentity(items[0], items[n]) == 0 {
+				n++
+			}
+			if !yield(items[:n]) {
+				return
+			}
+			items = items[n:]
+		}
+	}
 }
 
 func compareIdentity(a, b item) int {
@@ -99,10 +121,9 @@ func placeAll(items []item) (current string) {
 	if len(found) != 1 {
 		current = corev1.NamespaceDefault
 	}
-	for i, it := range items {
+	for _, it := range items {
 		if unplaced(it) {
 			it.object.SetNamespace(current)
-			items[i].unplaced = true
 		}
 	}
 	return current
@@ -141,11 +162,13 @@ func (s *Set) add(it item) {
 		}
 	case *discoveryv1.EndpointSlice:
 		s.EndpointSlices = append(s.EndpointSlices, o)
-		partial = it.truncated
+		partial = it.truncated || hasHiddenAddress(o)
 	case *corev1.Pod:
 		s.Pods = append(s.Pods, o)
 	case *networkingv1.Ingress:
 		s.Ingresses = append(s.Ingresses, o)
+	case *networkingv1.IngressClass:
+		s.IngressClasses = append(s.IngressClasses, o)
 	case *networkingv1.NetworkPolicy:
 		s.NetworkPolicies = append(s.NetworkPolicies, o)
 	case *corev1.ConfigMap:
@@ -156,9 +179,6 @@ func (s *Set) add(it item) {
 	}
 	if partial {
 		s.Partial[it.object] = true
-	}
-	if it.unplaced {
-		s.Unplaced[it.object] = true
 	}
 	if it.detail == manifest {
 		s.Unapplied[it.object] = true

@@ -23,6 +23,7 @@ type Set struct {
 	EndpointSlices  []*discoveryv1.EndpointSlice // Endpoints are converted, for Services with no slice
 	Pods            []*corev1.Pod
 	Ingresses       []*networkingv1.Ingress
+	IngressClasses  []*networkingv1.IngressClass
 	NetworkPolicies []*networkingv1.NetworkPolicy
 	ConfigMaps      []*corev1.ConfigMap
 	Workloads       []*Workload
@@ -41,14 +42,23 @@ type Set struct {
 	// Unapplied marks the Services and Pods known only from a manifest as its
 	// author wrote it. Their status, and all that the cluster assigns, is unknown.
 	Unapplied map[any]bool
-	// Unplaced marks the objects whose namespace no input tells, and which are
-	// taken to be in "default", or with the objects shown beside them.
-	Unplaced map[any]bool
+	// NotApplied lists the manifests that the cluster's objects contradict. The
+	// lists above have the cluster's object in place of each, or none if it is new.
+	NotApplied []NotApplied
 	// Changing marks the Services, as NAMESPACE/NAME, whose ports or endpoints
 	// changed while the nodes were read. A node's rules may show either state.
 	Changing map[string]bool
 	// Sources says where each object above was read, by its pointer.
 	Sources map[any]packet.Source
+}
+
+// NotApplied is a manifest that is not in force in the cluster.
+type NotApplied struct {
+	Kind, Namespace, Name string
+	// Source is where the manifest was read.
+	Source packet.Source
+	// New says that the cluster has no such object. Otherwise it has one that differs.
+	New bool
 }
 
 // Workload is a Deployment, StatefulSet, DaemonSet or the like.
@@ -104,8 +114,9 @@ type item struct {
 	detail detail
 	// truncated says that a list of endpoints is cut short.
 	truncated bool
-	// unplaced says that its namespace is a guess.
-	unplaced bool
+	// inList says that it is among the items of a list. inWholeList adds that
+	// its text shows all of the cluster's objects of some kind.
+	inList, inWholeList bool
 }
 
 // detail ranks sightings of one object: the highest is believed, and the

@@ -73,6 +73,12 @@ func outline(readings ...reading) []string {
 	for _, o := range s.Ingresses {
 		add(o, "Ingress", o.Namespace+"/"+o.Name, BackendsOf(o))
 	}
+	for _, o := range s.IngressClasses {
+		add(o, "IngressClass", o.Namespace+"/"+o.Name, o.Spec.Controller)
+	}
+	for _, n := range s.NotApplied {
+		lines = append(lines, fmt.Sprintf("%d not applied: %s %s/%s, new=%t", n.Source.Line, n.Kind, n.Namespace, n.Name, n.New))
+	}
 	if len(s.Listed)+len(s.ListedIn) > 0 {
 		lines = append(lines, fmt.Sprint("listed ", slices.Sorted(maps.Keys(s.Listed)), " ", s.ListedIn))
 	}
@@ -125,6 +131,19 @@ var cases = []struct {
 		[]string{"f:2: bad Node: invalid character '}' in literal null (expecting 'l')"}},
 	{"logs of cluster-info dump", []reading{{readJSON, "", "{}\n==== START logs for c ====\n{oops\n==== END logs for c ====\n" + `{"kind": "Node", "metadata": {"name": "a"}}`}},
 		[]string{"5 Node a []"}},
+	{"closing line of cluster-info dump",
+		[]reading{{readJSON, "", `{"kind": "Node", "metadata": {"name": "a"}}` + "\nCluster info dumped to standard output\n"}},
+		[]string{"1 Node a []"}},
+	{"IngressClass", []reading{{readJSON, "", `{"kind": "IngressClass", "metadata": {"name": "a"}, "spec": {"controller": "x/y"}}`}},
+		[]string{"1 IngressClass /a x/y"}},
+	{"redacted endpoints", []reading{{ReadManifests, "", `kind: EndpointSlice
+metadata: {name: a}
+endpoints: [{addresses: ["***HIDDEN***"]}]
+---
+kind: Endpoints
+metadata: {name: b}
+subsets: [{addresses: [{ip: x.x.x.x}]}]
+`}}, []string{"1 Slice default/a ***HIDDEN*** partial", "5 Slice default/b x.x.x.x partial"}},
 	{"namesake of another group", []reading{{readJSON, "", `{"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "a"}}`}}, nil},
 	{"pods of kube-system alone", []reading{{readJSON, "", `{"kind": "PodList", "items": [{"metadata": {"name": "a", "namespace": "kube-system", "uid": "1"}}]}`}},
 		[]string{"1 Pod kube-system/a false map[]"}},

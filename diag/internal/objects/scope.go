@@ -24,6 +24,7 @@ var kindNames = map[string]string{
 	"endpointslice": "EndpointSlice", "endpointslices": "EndpointSlice",
 	"po": "Pod", "pod": "Pod", "pods": "Pod",
 	"ing": "Ingress", "ingress": "Ingress", "ingresses": "Ingress",
+	"ingressclass": "IngressClass", "ingressclasses": "IngressClass",
 	"netpol": "NetworkPolicy", "networkpolicy": "NetworkPolicy", "networkpolicies": "NetworkPolicy",
 }
 
@@ -37,7 +38,9 @@ func kindOf(word string) string {
 	return kindNames[name]
 }
 
-func clusterScoped(kind string) bool { return kind == "Node" || kind == "Namespace" }
+func clusterScoped(kind string) bool {
+	return kind == "Node" || kind == "Namespace" || kind == "IngressClass"
+}
 
 func parseCommand(line string) command {
 	line, _, _ = strings.Cut(line, "|")

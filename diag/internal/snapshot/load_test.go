@@ -216,7 +216,7 @@ func TestVariedFilesReadAlike(t *testing.T) {
 		for _, source := range s.Objects.Sources {
 			sources = append(sources, source.String())
 		}
-		s.Objects.Sources, s.Objects.Partial, s.Objects.Unapplied, s.Objects.Unplaced = nil, nil, nil, nil
+		s.Objects.Sources, s.Objects.Partial, s.Objects.Unapplied = nil, nil, nil
 		return s, slices.Sorted(slices.Values(sources))
 	}
 	want, wantSources := comparable(text)
