@@ -55,6 +55,12 @@ func readIPTables(parse func(*iptables.Parser, iptables.Input) iptables.Result) 
 		d.tables, d.Problems, d.whole = result.Tables, result.Problems, result.Whole
 		d.Rules, d.OpaqueRules = result.Rules, result.Opaque
 		d.backend, d.ipv6, d.legacyHint = result.Backend, result.Family == packet.IPv6, result.LegacyHint
+		d.dates = result.Dates
+		for _, date := range d.dates {
+			if date.After(d.Date) {
+				d.Date = date
+			}
+		}
 	}
 }
 

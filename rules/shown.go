@@ -20,7 +20,12 @@ type Shown struct {
 	// MarkHint is a rule that serves policy routing, though no policy rule is shown.
 	MarkHint packet.Step
 
-	Addresses, Routes, Settings, IPVS bool
+	// Addresses, Routes and IPVS say that a listing of those was read.
+	Addresses, Routes, IPVS bool
+	// Settings says that a listing of sysctls was read, and was not empty.
+	Settings bool
+	// PolicyRules says that the output of "ip rule" was read.
+	PolicyRules bool
 }
 
 type shown struct {
@@ -47,7 +52,8 @@ func whatIsShown(dumps []*Dump, tables []*ruleset.Table, complete bool) (s shown
 		f.Addresses, f.IPVS = s.subjects[linkAddresses], complete || s.subjects[ipvsServices]
 		whole := map[packet.Backend]bool{packet.NFTables: s.subjects[nftRules]}
 		for _, d := range dumps {
-			f.Settings = f.Settings || d.shows == settings
+			f.Settings = f.Settings || d.Format == "sysctl" && len(d.settings) > 0
+			f.PolicyRules = f.PolicyRules || d.shows == policyRules && d.whole && familyIndex(d.ipv6) == i
 			f.Routes = f.Routes || slices.ContainsFunc(d.network.Routes, func(r Route) bool {
 				return r.Table == iproute.MainTable && r.Dst.Addr().Is6() == (i == 1)
 			})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -14,6 +15,7 @@ type section struct {
 	table       string
 	family      packet.Family
 	line        int32
+	date        time.Time
 	needsCommit bool
 	// unnamed says that no header gave the table, so its first lines may be missing.
 	unnamed bool
@@ -171,6 +173,9 @@ func (r *reading) addTable(s *section, scattered bool, sharer *ruleset.Sharer) {
 		builtins++
 	}
 	t.Partial = scattered || s.elided || s.hidden || builtins < len(builtinChains[t.Name]) && s.unnamed
+	if !s.date.IsZero() {
+		r.Dates[t] = s.date
+	}
 	r.keep(t)
 }
 
