@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -86,7 +86,7 @@ func (c *Case) openings() (openings []opening) {
 		i := slices.IndexFunc(openings, func(other opening) bool {
 			at, otherAt := o.Stop.Entered, other.Stop.Entered
 			return other.Traffic == o.Traffic && other.Stop.Node == o.Stop.Node && other.fromPod() == o.fromPod() &&
-				owner.SameTable(at, otherAt) && at.Chain == otherAt.Chain
+				platform.SameTable(at, otherAt) && at.Chain == otherAt.Chain
 		})
 		switch {
 		case i < 0:
@@ -164,11 +164,11 @@ func (c *Case) deletions() Remedy {
 // mendRules proposes fixes for a rule in its owner's own language.
 func mendRules(c *Case) []Remedy {
 	switch c.First().stopper() {
-	case owner.Firewalld:
+	case platform.Firewalld:
 		return mendFirewalld(c)
-	case owner.UFW:
+	case platform.UFW:
 		return mendUFW(c)
-	case owner.Nobody, owner.Docker:
+	case platform.Nobody, platform.Docker:
 		return []Remedy{c.exceptions(c.openings())}
 	}
 	return nil // a controller's rule, which it would write again

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -28,12 +28,12 @@ func (a *Attempt) endedByHiddenRule() bool {
 }
 
 // stopper returns the owner of the rule that stopped the path.
-func (a *Attempt) stopper() owner.Owner {
+func (a *Attempt) stopper() platform.Owner {
 	if !a.endedByRule() {
-		return owner.Nobody
+		return platform.Nobody
 	}
 	if a.stoppedBy == nil {
-		a.stoppedBy = new(owner.Of(a.Host(a.Stop.Node), a.Stop.Step))
+		a.stoppedBy = new(platform.Of(a.Host(a.Stop.Node), a.Stop.Step))
 	}
 	return *a.stoppedBy
 }
@@ -86,7 +86,7 @@ func (a *Attempt) missedNAT() bool {
 // packet on a node, at a hook where NAT may not have had its turn.
 func (a *Attempt) stoppedBeforeNAT(n *cluster.Node) bool {
 	s := a.Stop
-	if s == nil || s.Node != n || s.Action == packet.Martian || a.stopper() == owner.KubeProxy {
+	if s == nil || s.Node != n || s.Action == packet.Martian || a.stopper() == platform.KubeProxy {
 		return false
 	}
 	if s.Hook == packet.Output {
@@ -99,7 +99,7 @@ func (a *Attempt) stoppedBeforeNAT(n *cluster.Node) bool {
 // they do when they have nowhere to send it.
 func (a *Attempt) turnedAway() bool {
 	return a.Conn.Offer.Proxied() && !a.translated() && a.Stop != nil && a.Stop.Kind == packet.Request &&
-		(a.stopper() == owner.KubeProxy || a.endedBy(packet.NoRealServer))
+		(a.stopper() == platform.KubeProxy || a.endedBy(packet.NoRealServer))
 }
 
 // enteredProxyRules reports whether the request was shown to kube-proxy's NAT rules.
@@ -115,7 +115,7 @@ func (a *Attempt) enteredProxyRules() bool {
 func (a *Attempt) proxyMappings(n *cluster.Node) (found []rules.Mapping) {
 	to := a.Conn.To
 	for _, m := range n.MappingsOf(to.Port()) {
-		if m.Port == to.Port() && m.Protocol == a.Conn.Protocol && m.IPv6 == to.Addr().Is6() && owner.OfMapping(&m) == owner.KubeProxy &&
+		if m.Port == to.Port() && m.Protocol == a.Conn.Protocol && m.IPv6 == to.Addr().Is6() && platform.OfMapping(&m) == platform.KubeProxy &&
 			(a.Conn.Offer.Kind == cluster.NodePort || m.Addr == to.Addr()) {
 			found = append(found, m)
 		}

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -97,7 +97,7 @@ type Attempt struct {
 	Conn *path.Connection
 	*path.Path
 
-	stoppedBy *owner.Owner // once it has been asked for
+	stoppedBy *platform.Owner // once it has been asked for
 }
 
 // Claim says that a cause is at work.

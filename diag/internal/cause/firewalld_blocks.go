@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -22,7 +22,7 @@ var firewalldBlocks = Cause{
 The fix is a runtime command and its ´--permanent´ twin. Do not reload instead: with the iptables backend a reload flushes kube-proxy's rules and those of hostPorts.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if a.stopper() != owner.Firewalld {
+		if a.stopper() != platform.Firewalld {
 			return nil
 		}
 		found := a.blameStop()

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -19,7 +19,7 @@ Docker sets that policy when it turns forwarding on; so do hardening guides and 
 The fix accepts the pod network's traffic at the end of the chain, after any NetworkPolicy's rules. A policy of DROP that no connection dies of is not reported.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if !a.endedByRule() || a.Stop.Hook != packet.Forward || !a.Stop.CatchAll || a.stopper() == owner.Calico {
+		if !a.endedByRule() || a.Stop.Hook != packet.Forward || !a.Stop.CatchAll || a.stopper() == platform.Calico {
 			return nil
 		}
 		return a.blameStop()
@@ -33,7 +33,7 @@ The fix accepts the pod network's traffic at the end of the chain, after any Net
 		case at != nil && at != a.Stop.Node:
 			why = "kube-proxy lets a connection through FORWARD by a mark, which does not travel from " + at.Name + " to the pod's node."
 		}
-		if at := a.Stop.Place; at.Position == 0 && owner.InTable(c.Host(a.Stop.Node), at, owner.Docker) {
+		if at := a.Stop.Place; at.Position == 0 && platform.InTable(c.Host(a.Stop.Node), at, platform.Docker) {
 			who = "Docker sets this policy when it starts."
 		}
 		verb := c.nodesDo("drops", "drop")
@@ -44,7 +44,7 @@ The fix accepts the pod network's traffic at the end of the chain, after any Net
 	},
 	Mend: func(c *Case) []Remedy {
 		r := c.exceptions(bothWays(c.openings()))
-		if a := c.First(); owner.InTable(c.Host(a.Stop.Node), a.Stop.Place, owner.Docker) {
+		if a := c.First(); platform.InTable(c.Host(a.Stop.Node), a.Stop.Place, platform.Docker) {
 			r.Persist = `Run the same commands at boot, after Docker; or, from Docker 28, set "ip-forward-no-drop": true in /etc/docker/daemon.json.`
 		}
 		return []Remedy{r}

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -47,7 +47,9 @@ Delete the pod, so that its controller makes a new one. If the rule never appear
 
 // flushedByFirewalld names the likeliest reason for lost rules, where it applies.
 func flushedByFirewalld(h *rules.Host) []string {
-	if len(h.Chains(func(p packet.Place) bool { return p.Backend != packet.NFTables && owner.OfChain(p) == owner.Firewalld })) == 0 {
+	if len(h.Chains(func(p packet.Place) bool {
+		return p.Backend != packet.NFTables && platform.OfChain(p) == platform.Firewalld
+	})) == 0 {
 		return nil
 	}
 	return []string{"firewalld runs there with its iptables backend, which flushes every table when it restarts or reloads."}

@@ -7,8 +7,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -23,7 +23,7 @@ Admit the source that the finding names with an ´ipBlock´, or set ´externalTr
 Where a node's rules are not in the input, or a queue rule hands packets to the policy engine, the NetworkPolicy objects are judged instead.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if a.stopper() != owner.NetworkPolicy && !a.endedBy(path.PolicyDenied) {
+		if a.stopper() != platform.NetworkPolicy && !a.endedBy(path.PolicyDenied) {
 			return nil
 		}
 		found := a.blameStop()

@@ -3,8 +3,8 @@ package cause
 import (
 	"fmt"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
 var overlayBlocked = Cause{
@@ -22,7 +22,7 @@ The client sees a timeout even if the rule rejects, because the refusal goes to 
 	},
 	Tell: func(c *Case) (string, []string) {
 		details := []string{"Pods on other nodes cannot be reached. The client sees a timeout."}
-		if c.First().stopper() == owner.Calico {
+		if c.First().stopper() == platform.Calico {
 			details = append(details, "Calico takes tunnel packets only from the addresses it knows as nodes': check its IP autodetection.")
 		}
 		return fmt.Sprintf("%s %s in %s", c.nodesDo("blocks", "block"), c.stoppedWhat(), path.Where(c.First().Stop.Step)), details

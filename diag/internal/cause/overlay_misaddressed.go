@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -24,7 +24,7 @@ flannel and Calico pick the address of the default route's link. On a machine wi
 	Claim: func(a *Attempt) *Claim {
 		inTunnel := a.Stop != nil && a.Stop.Tunnel != ""
 		// Calico's own rule drops what comes from an address that it does not know as a node's.
-		if !inTunnel && !a.endedBy(path.NoTunnelPeer) || a.endedByRule() && a.stopper() != owner.Calico {
+		if !inTunnel && !a.endedBy(path.NoTunnelPeer) || a.endedByRule() && a.stopper() != platform.Calico {
 			return nil
 		}
 		if found := a.wrongCard(); found != nil || a.metObstacle() {

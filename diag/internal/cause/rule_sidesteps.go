@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -46,7 +46,7 @@ func (a *Attempt) sidestep() (*cluster.Node, *packet.Step) {
 		return nil, nil
 	}
 	return a.Find(func(h *path.Hop, s *packet.Step) bool {
-		if h.Node != a.proxyNode() || h.Tunnel != "" || owner.OfChain(s.Place) == owner.KubeProxy {
+		if h.Node != a.proxyNode() || h.Tunnel != "" || platform.OfChain(s.Place) == platform.KubeProxy {
 			return false
 		}
 		endsChain := s.Action == packet.Accepted || s.Action == packet.Returned && s.Place == s.Entered

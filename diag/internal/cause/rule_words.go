@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -22,7 +22,7 @@ func (a *Attempt) overruled() string {
 	}
 	otherForwardChain := func(p packet.Place) bool {
 		sameFamily := p.Family == s.Place.Family || s.Place.Family == packet.Inet
-		return sameFamily && !owner.SameTable(p, s.Place) && slices.Contains([]string{"FORWARD", "FLANNEL-FWD", "filter-FORWARD"}, p.Chain)
+		return sameFamily && !platform.SameTable(p, s.Place) && slices.Contains([]string{"FORWARD", "FLANNEL-FWD", "filter-FORWARD"}, p.Chain)
 	}
 	pods := cmp.Or(a.PodRange(s.Packet.Dst.Addr()), a.PodRange(s.Packet.Src.Addr()))
 	for _, chain := range a.Host(s.Node).Chains(otherForwardChain) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -21,7 +21,7 @@ The fix detaches the rules that disagree with the API. A reboot removes them for
 
 	Claim: func(a *Attempt) *Claim {
 		n, dnat := a.Translation()
-		if n == nil || !a.Conn.Offer.Proxied() || a.Conn.Offer.Port.Endpoint(dnat.Packet.Dst) != nil || owner.Of(a.Host(n), *dnat) != owner.KubeProxy {
+		if n == nil || !a.Conn.Offer.Proxied() || a.Conn.Offer.Port.Endpoint(dnat.Packet.Dst) != nil || platform.Of(a.Host(n), *dnat) != platform.KubeProxy {
 			return nil
 		}
 		for _, m := range a.proxyMappings(n) {
@@ -43,7 +43,7 @@ The fix detaches the rules that disagree with the API. A reboot removes them for
 			if at := dnat.Place; at.Backend == packet.NFTables {
 				return []Command{{Node: found.Node, Run: line("nft", "flush", "table", string(at.Family), "kube-proxy")}}
 			}
-			for _, chain := range c.Host(found.Node).Chains(func(p packet.Place) bool { return owner.SameTable(p, dnat.Place) }) {
+			for _, chain := range c.Host(found.Node).Chains(func(p packet.Place) bool { return platform.SameTable(p, dnat.Place) }) {
 				for _, rule := range chain.Rules() {
 					if chain.Hooked && strings.HasSuffix(rule.Text, "-j KUBE-SERVICES") {
 						run, undo, _ := change.Delete(rule)

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -27,7 +27,7 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 			return nil
 		}
 		if n, dnat := a.Translation(); n != nil {
-			if dnat.Place.Assumed || owner.Of(a.Host(n), *dnat) != owner.KubeProxy {
+			if dnat.Place.Assumed || platform.Of(a.Host(n), *dnat) != platform.KubeProxy {
 				return nil
 			}
 			// A pod that is not ready may be so for a moment only, and do no harm.
@@ -55,9 +55,9 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 	Inspect: func(s *Scope) (claims []*Claim) {
 		for _, n := range s.Entries {
 			for _, m := range fragmentMappings(n) {
-				name, named := owner.ServiceOf(&m)
+				name, named := platform.ServiceOf(&m)
 				for _, p := range s.Ports {
-					if named && m.To.IsValid() && name == (owner.ServicePort{Namespace: p.Service.Namespace, Name: p.Service.Name, Port: p.Name}) && isStale(p, m.To) {
+					if named && m.To.IsValid() && name == (platform.ServicePort{Namespace: p.Service.Namespace, Name: p.Service.Name, Port: p.Name}) && isStale(p, m.To) {
 						claims = append(claims, staleRule(s.Cluster, n, p, m.Rule, m.To).doubt())
 					}
 				}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -31,8 +31,8 @@ Remove the rule, or move one of the two to another port.`,
 			if s.Action != packet.DNAT || h.Tunnel != "" {
 				return false
 			}
-			o := owner.Of(a.Host(h.Node), *s)
-			return o != owner.KubeProxy && (o != owner.HostPorts || offer.Proxied())
+			o := platform.Of(a.Host(h.Node), *s)
+			return o != platform.KubeProxy && (o != platform.HostPorts || offer.Proxied())
 		})
 		// The kernel drops what it cannot redirect for want of an address on the link, as on Calico's.
 		if a.endedBy(packet.Dropped) && strings.Contains(strings.ToLower(a.Stop.Text), " redirect") {
@@ -47,11 +47,11 @@ Remove the rule, or move one of the two to another port.`,
 		if rule.Action != packet.DNAT {
 			found.Note = "It redirects them to the node itself."
 		}
-		o := owner.OfChain(rule.Place)
-		if o != owner.Nobody {
+		o := platform.OfChain(rule.Place)
+		if o != platform.Nobody {
 			found.Note += fmt.Sprintf(" The rule is written by %s: move what it publishes to another port.", o)
 		}
-		if o == owner.Nobody || o == owner.Docker { // Docker writes it again only when the container restarts
+		if o == platform.Nobody || o == platform.Docker { // Docker writes it again only when the container restarts
 			found.Remedy = []Command{disarm(n, *rule, change.Traffic{Protocol: a.Conn.Protocol, Ports: fmt.Sprint(a.Conn.To.Port())})}
 		}
 		return found

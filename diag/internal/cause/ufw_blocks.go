@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -19,7 +19,7 @@ var ufwBlocks = Cause{
 ufw keeps its rules over a reboot.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if a.stopper() != owner.UFW {
+		if a.stopper() != platform.UFW {
 			return nil
 		}
 		found := a.blameStop()

@@ -3,7 +3,7 @@ package cluster
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -76,7 +76,7 @@ func lacksProxyRules(n *Node, h *rules.Host) bool {
 // HasProxyRules reports whether the node's own rules serve any Service.
 func (n *Node) HasProxyRules(ipv6 bool) bool {
 	for m := range n.own.EachMapping(0) {
-		if m.IPv6 == ipv6 && m.To.IsValid() && !m.Detached && owner.OfMapping(m) == owner.KubeProxy {
+		if m.IPv6 == ipv6 && m.To.IsValid() && !m.Detached && platform.OfMapping(m) == platform.KubeProxy {
 			return true
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -14,10 +14,10 @@ import (
 // rules they stand for, as far as connections to the node itself go. What they
 // do with forwarded packets depends on more than a summary shows.
 func firewallStandIns(h *rules.Host, saved *snapshot.Node) (tables []string) {
-	if saved.Firewalld != nil && !owner.OnHost(h, owner.Firewalld) {
+	if saved.Firewalld != nil && !platform.OnHost(h, platform.Firewalld) {
 		tables = append(tables, firewalldStandIn(saved.Firewalld.Zones))
 	}
-	if saved.UFW != nil && saved.UFW.Active && saved.UFW.Incoming != "allow" && !owner.OnHost(h, owner.UFW) {
+	if saved.UFW != nil && saved.UFW.Active && saved.UFW.Incoming != "allow" && !platform.OnHost(h, platform.UFW) {
 		tables = append(tables, ufwStandIn(saved.UFW))
 	}
 	return tables

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
@@ -101,10 +101,10 @@ func (c *Cluster) podNetworkStyle() (style podNetworkStyle) {
 		return ""
 	}
 	first := c.hosts[:min(len(c.hosts), 3)]
-	runs := func(o owner.Owner, podPrefixes ...string) bool {
-		return c.RunsPod(nil, podPrefixes...) != nil || slices.ContainsFunc(first, func(h *rules.Host) bool { return owner.OnHost(h, o) })
+	runs := func(o platform.Owner, podPrefixes ...string) bool {
+		return c.RunsPod(nil, podPrefixes...) != nil || slices.ContainsFunc(first, func(h *rules.Host) bool { return platform.OnHost(h, o) })
 	}
-	style.routed = annotated("projectcalico.org/IPv4Address") != "" || runs(owner.Calico, "calico-node", "canal")
+	style.routed = annotated("projectcalico.org/IPv4Address") != "" || runs(platform.Calico, "calico-node", "canal")
 	routesShown := false
 	for _, h := range c.hosts {
 		routesShown = routesShown || h.Shows(false).Routes
@@ -123,7 +123,7 @@ func (c *Cluster) podNetworkStyle() (style podNetworkStyle) {
 		style.tunnel = "tunl0"
 	case backend == "wireguard":
 		style.tunnel = "flannel-wg"
-	case backend == "vxlan" || backend == "" && runs(owner.Flannel, "kube-flannel", "canal"):
+	case backend == "vxlan" || backend == "" && runs(platform.Flannel, "kube-flannel", "canal"):
 		style.tunnel = "flannel.1"
 	}
 	style.kind, style.setup = usualLink(style.tunnel)

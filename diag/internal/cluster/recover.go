@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/owner"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -36,7 +36,7 @@ func (c *Cluster) recoverServices(onlyPort uint16) {
 		// Cluster IPs go first, so that a node port without a name can join one.
 		for _, nodePorts := range []bool{false, true} {
 			for m := range n.own.EachMapping(onlyPort) {
-				if m.Port != 0 && !m.Detached && owner.OfMapping(m) == owner.KubeProxy && c.isNodePort(n, m) == nodePorts {
+				if m.Port != 0 && !m.Detached && platform.OfMapping(m) == platform.KubeProxy && c.isNodePort(n, m) == nodePorts {
 					r.add(m, nodePorts, !allServices)
 				}
 			}
@@ -97,7 +97,7 @@ func (r *recovery) add(m *rules.Mapping, isNodePort, mayCreate bool) {
 }
 
 func (r *recovery) portFor(m *rules.Mapping, isNodePort bool) *Port {
-	name, named := owner.ServiceOf(m)
+	name, named := platform.ServiceOf(m)
 	if !named {
 		for _, s := range r.Services {
 			for _, p := range s.Ports {
@@ -106,7 +106,7 @@ func (r *recovery) portFor(m *rules.Mapping, isNodePort bool) *Port {
 				}
 			}
 		}
-		name = owner.ServicePort{Namespace: "unknown", Name: fmt.Sprintf("port-%d", m.Port)}
+		name = platform.ServicePort{Namespace: "unknown", Name: fmt.Sprintf("port-%d", m.Port)}
 		if !isNodePort {
 			name.Name, name.Port = m.Addr.String(), fmt.Sprint(m.Port)
 		}

@@ -1,6 +1,6 @@
 // Package owner tells whose a rule is, from the names around it. That decides
 // how a finding is worded and mended; outcomes never depend on it.
-package owner
+package platform
 
 import (
 	"regexp"
