@@ -127,7 +127,7 @@ func (d *dial) addAddress(addr netip.Addr, port uint16) error {
 	onHost := c.Holder(addr).Node != nil || addr.IsLoopback() || d.from.Node != nil && c.Host(d.from.Node).Holds(addr)
 	unknown := service.Port == nil && !c.PodRange(addr).IsValid() && !c.IsEndpoint(netip.AddrPortFrom(addr, port))
 	switch {
-	case addr.IsLoopback() && d.from.IsOutside() && isNodePort && c.Nodes[0].NestedIn() != "":
+	case addr.IsLoopback() && d.from.IsOutside() && isNodePort && c.Nodes[0].NestedIn() != nil:
 		d.addEveryNode(port, true)
 	case addr.IsLoopback() && d.from.IsOutside():
 		return fmt.Errorf("%s is the client's own address: say which node dials it, with --from node:NAME", addr)

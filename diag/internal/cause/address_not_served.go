@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -81,10 +82,10 @@ Use the address in the Node's status, or widen ´nodePortAddresses´ in the Conf
 // addressCondition quotes the rule that says where node ports are served.
 func (a *Attempt) addressCondition(n *cluster.Node, mappings []rules.Mapping) report.Evidence {
 	for _, chain := range a.Host(n).Chains(func(p packet.Place) bool {
-		return (p.Chain == "KUBE-SERVICES" && p.Table == "nat" || p.Chain == "services") && (p.Family == packet.IPv6) == a.Conn.To.Addr().Is6()
+		return (p.Chain == platform.ServicesChain && p.Table == "nat" || p.Chain == platform.ServicesChainNFT) && (p.Family == packet.IPv6) == a.Conn.To.Addr().Is6()
 	}) {
 		for _, rule := range chain.Rules() {
-			if strings.Contains(rule.Text, "KUBE-NODEPORTS") || strings.Contains(rule.Text, "@service-nodeports") {
+			if strings.Contains(rule.Text, platform.NodePortsChain) || strings.Contains(rule.Text, platform.NodePortsMapNFT) {
 				return path.Quote(rule)
 			}
 		}

@@ -168,7 +168,7 @@ func mendRules(c *Case) []Remedy {
 		return mendFirewalld(c)
 	case platform.UFW:
 		return mendUFW(c)
-	case platform.Nobody, platform.Docker:
+	case nil, platform.Docker:
 		return []Remedy{c.exceptions(c.openings())}
 	}
 	return nil // a controller's rule, which it would write again

@@ -28,12 +28,12 @@ func (a *Attempt) endedByHiddenRule() bool {
 }
 
 // stopper returns the owner of the rule that stopped the path.
-func (a *Attempt) stopper() platform.Owner {
+func (a *Attempt) stopper() *platform.Component {
 	if !a.endedByRule() {
-		return platform.Nobody
+		return nil
 	}
 	if a.stoppedBy == nil {
-		a.stoppedBy = new(platform.Of(a.Host(a.Stop.Node), a.Stop.Step))
+		a.stoppedBy = new(platform.OwnerOfRule(a.Host(a.Stop.Node), a.Stop.Step))
 	}
 	return *a.stoppedBy
 }
@@ -105,8 +105,8 @@ func (a *Attempt) turnedAway() bool {
 // enteredProxyRules reports whether the request was shown to kube-proxy's NAT rules.
 func (a *Attempt) enteredProxyRules() bool {
 	_, step := a.Find(func(h *path.Hop, s *packet.Step) bool {
-		return h.Node == a.proxyNode() && (s.Place.Table == "nat" && strings.Contains(s.Text, "KUBE-SERVICES") ||
-			s.Place.Table == "kube-proxy" && strings.HasPrefix(s.Place.Chain, "nat-"))
+		return h.Node == a.proxyNode() && (s.Place.Table == "nat" && strings.Contains(s.Text, platform.ServicesChain) ||
+			s.Place.Table == platform.ProxyTable && strings.HasPrefix(s.Place.Chain, "nat-"))
 	})
 	return step != nil
 }
@@ -115,7 +115,7 @@ func (a *Attempt) enteredProxyRules() bool {
 func (a *Attempt) proxyMappings(n *cluster.Node) (found []rules.Mapping) {
 	to := a.Conn.To
 	for _, m := range n.MappingsOf(to.Port()) {
-		if m.Port == to.Port() && m.Protocol == a.Conn.Protocol && m.IPv6 == to.Addr().Is6() && platform.OfMapping(&m) == platform.KubeProxy &&
+		if m.Port == to.Port() && m.Protocol == a.Conn.Protocol && m.IPv6 == to.Addr().Is6() && platform.OwnerOfMapping(&m) == platform.KubeProxy &&
 			(a.Conn.Offer.Kind == cluster.NodePort || m.Addr == to.Addr()) {
 			found = append(found, m)
 		}
@@ -148,7 +148,7 @@ func (a *Attempt) wantsLocal() bool {
 	// kubectl's tables do not show the policy, but kube-proxy's comment does.
 	s := offer.Port.Service
 	if s.Object == nil || a.Objects.Partial[s.Object] {
-		return s.Local || a.Stop != nil && strings.Contains(a.Stop.Text, "no local endpoints")
+		return s.Local || a.Stop != nil && strings.Contains(a.Stop.Text, platform.NoLocalEndpointsComment)
 	}
 	return s.Local
 }

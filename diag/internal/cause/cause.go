@@ -97,7 +97,7 @@ type Attempt struct {
 	Conn *path.Connection
 	*path.Path
 
-	stoppedBy *platform.Owner // once it has been asked for
+	stoppedBy **platform.Component // once it has been asked for
 }
 
 // Claim says that a cause is at work.

@@ -33,7 +33,7 @@ The fix accepts the pod network's traffic at the end of the chain, after any Net
 		case at != nil && at != a.Stop.Node:
 			why = "kube-proxy lets a connection through FORWARD by a mark, which does not travel from " + at.Name + " to the pod's node."
 		}
-		if at := a.Stop.Place; at.Position == 0 && platform.InTable(c.Host(a.Stop.Node), at, platform.Docker) {
+		if at := a.Stop.Place; at.Position == 0 && platform.Docker.InTable(c.Host(a.Stop.Node), at) {
 			who = "Docker sets this policy when it starts."
 		}
 		verb := c.nodesDo("drops", "drop")
@@ -44,7 +44,7 @@ The fix accepts the pod network's traffic at the end of the chain, after any Net
 	},
 	Mend: func(c *Case) []Remedy {
 		r := c.exceptions(bothWays(c.openings()))
-		if a := c.First(); platform.InTable(c.Host(a.Stop.Node), a.Stop.Place, platform.Docker) {
+		if a := c.First(); platform.Docker.InTable(c.Host(a.Stop.Node), a.Stop.Place) {
 			r.Persist = `Run the same commands at boot, after Docker; or, from Docker 28, set "ip-forward-no-drop": true in /etc/docker/daemon.json.`
 		}
 		return []Remedy{r}

@@ -18,7 +18,7 @@ Load balancers that announce an address from the nodes, such as MetalLB, do not 
 		if a.Conn.Offer.Kind != cluster.HealthCheck || !a.endedByRule() && !a.endedBy(packet.PortClosed) {
 			return nil
 		}
-		return a.blameStop().as(string(a.stopper()))
+		return a.blameStop().as(a.stopper().String())
 	},
 	Tell: func(c *Case) (string, []string) {
 		a := c.First()

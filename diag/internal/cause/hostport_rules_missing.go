@@ -48,7 +48,7 @@ Delete the pod, so that its controller makes a new one. If the rule never appear
 // flushedByFirewalld names the likeliest reason for lost rules, where it applies.
 func flushedByFirewalld(h *rules.Host) []string {
 	if len(h.Chains(func(p packet.Place) bool {
-		return p.Backend != packet.NFTables && platform.OfChain(p) == platform.Firewalld
+		return p.Backend != packet.NFTables && platform.OwnerOfChain(p) == platform.Firewalld
 	})) == 0 {
 		return nil
 	}

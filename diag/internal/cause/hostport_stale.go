@@ -24,7 +24,7 @@ The fix deletes the jump to the old pod's chain.`,
 	Claim: func(a *Attempt) *Claim {
 		offer := a.Conn.Offer
 		n, dnat := a.Translation()
-		if offer.Kind != cluster.HostPort || n == nil || platform.OfChain(dnat.Place) != platform.HostPorts || a.Conn.Intends(a.Cluster, dnat.Packet.Dst) {
+		if offer.Kind != cluster.HostPort || n == nil || platform.OwnerOfChain(dnat.Place) != platform.Portmap || a.Conn.Intends(a.Cluster, dnat.Packet.Dst) {
 			return nil
 		}
 		return staleHostPort(a.Cluster, offer.Pod, *dnat, dnat.Packet.Dst).certain()
@@ -34,7 +34,7 @@ The fix deletes the jump to the old pod's chain.`,
 		for _, n := range s.Entries {
 			decided := map[uint16]bool{}
 			for _, m := range fragmentMappings(n) {
-				if platform.OfMapping(&m) != platform.HostPorts || !m.To.IsValid() || decided[m.Port] {
+				if platform.OwnerOfMapping(&m) != platform.Portmap || !m.To.IsValid() || decided[m.Port] {
 					continue
 				}
 				decided[m.Port] = true
@@ -56,7 +56,7 @@ func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to ne
 	found := claim(report.Error, pod.Node, path.Quote(rule))
 	found.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
 	for _, chain := range c.Host(pod.Node).Chains(func(p packet.Place) bool {
-		return platform.SameTable(p, rule.Place) && platform.OfChain(p) == platform.HostPorts
+		return platform.SameTable(p, rule.Place) && platform.OwnerOfChain(p) == platform.Portmap
 	}) {
 		for _, jump := range chain.Rules() {
 			if run, undo, err := change.Delete(jump); err == nil && strings.HasSuffix(jump.Text, "-j "+rule.Place.Chain) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -44,7 +45,7 @@ The policy is about external traffic. A connection from the node itself, or from
 			return nil
 		}
 		_, rule := a.Find(func(h *path.Hop, s *packet.Step) bool {
-			return h.Node == n && s.Action == packet.Jumped && (strings.Contains(s.Text, "KUBE-SVC-") || strings.Contains(s.Text, "goto service-"))
+			return h.Node == n && s.Action == packet.Jumped && (strings.Contains(s.Text, platform.ServiceChain) || strings.Contains(s.Text, "goto "+platform.ServiceChainNFT))
 		})
 		return claim(report.Info, n, path.Quote(*cmp.Or(rule, dnat))).certain().as(shortcut)
 	},

@@ -15,22 +15,14 @@ Everything inside the node may be sound. Publish the port as that tool provides,
 
 	Inspect: func(s *Scope) (claims []*Claim) {
 		for _, n := range s.Entries {
-			if tool := n.NestedIn(); tool != "" && !s.Empty {
-				claims = append(claims, claim(report.Info, n, quoteObject(s.Cluster, n.Object, "Node "+n.Name)).as(tool))
+			if tool := n.NestedIn(); tool != nil && !s.Empty {
+				claims = append(claims, claim(report.Info, n, quoteObject(s.Cluster, n.Object, "Node "+n.Name)).as(tool.Name))
 			}
 		}
 		return claims
 	},
 	Tell: func(c *Case) (string, []string) {
 		return fmt.Sprintf("%s inside %s, so node ports are not on this machine's own addresses", c.nodesDo("runs", "run"), c.Variant),
-			[]string{waysIn[c.Variant]}
+			[]string{c.Nodes[0].NestedIn().WayIn}
 	},
-}
-
-var waysIn = map[string]string{
-	"kind":           "Map the port with extraPortMappings when you create the cluster.",
-	"k3d":            "Publish the port with k3d cluster edit --port-add.",
-	"minikube":       "Get a URL that works from minikube service --url.",
-	"Docker Desktop": "Docker Desktop forwards ports to localhost; the node's own address is inside its virtual machine.",
-	"VirtualBox NAT": "Forward the port in VirtualBox, or add a host-only network and give the kubelet that address with --node-ip.",
 }

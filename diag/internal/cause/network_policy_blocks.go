@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"

@@ -129,7 +129,7 @@ func (t *crossing) outOfDate(c *cluster.Cluster) *Claim {
 		found.Note = fmt.Sprintf("%s on %s takes %s for %s at %s, but it is %s at %s.", link, t.from.Name, t.to.Name, known.MAC, known.Remote, mac, addr)
 	}
 	// Peers can only believe what a node publishes.
-	if published := t.to.Annotation("flannel.alpha.coreos.com/backend-data"); strings.Contains(published, "VtepMAC") && !strings.Contains(published, mac) {
+	if published := t.to.Annotation(platform.FlannelBackendData); strings.Contains(published, "VtepMAC") && !strings.Contains(published, mac) {
 		found.Node = t.to
 	}
 	if known.MAC != mac {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -65,7 +66,7 @@ const persistSysctl = "Put the setting in a file that sorts last in /etc/sysctl.
 func restartProxy(c *Case) []Remedy {
 	var remedy Remedy
 	for _, n := range c.Nodes {
-		if pod := c.RunsPod(n, "kube-proxy"); pod != nil {
+		if pod := c.Agent(n, platform.KubeProxy); pod != nil {
 			remedy.Commands = append(remedy.Commands, Command{Run: kubectl(pod.Namespace, "delete", "pod", pod.Name)})
 		}
 	}
@@ -74,7 +75,7 @@ func restartProxy(c *Case) []Remedy {
 
 // proxyLogs is the Next of the same causes.
 func proxyLogs(c *Case) []report.Command {
-	if pod := c.RunsPod(c.Nodes[0], "kube-proxy"); pod != nil {
+	if pod := c.Agent(c.Nodes[0], platform.KubeProxy); pod != nil {
 		return onKubectl(kubectl(pod.Namespace, "logs", "", pod.Name, "--tail=50"))
 	}
 	return onKubectl("kubectl -n kube-system get pods -o wide")
@@ -90,8 +91,9 @@ func onKubectl(command string) []report.Command {
 // restartPlugin deletes the network plugin's pod on the case's nodes, so that a
 // new one sets them up afresh.
 func restartPlugin(c *Case) (remedy Remedy) {
+	plugins := platform.Select(func(plugin *platform.Component) bool { return plugin.SetsUpRoutes })
 	for _, n := range c.Nodes {
-		if agent := c.RunsPod(n, "kube-flannel", "calico-node", "canal"); agent != nil {
+		if agent := c.Agent(n, plugins...); agent != nil {
 			remedy.Commands = append(remedy.Commands, Command{Run: kubectl(agent.Namespace, "delete", "pod", agent.Name)})
 		}
 	}

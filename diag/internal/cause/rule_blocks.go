@@ -26,7 +26,7 @@ For a rule aimed at this very traffic, the fix deletes it. For a policy, a catch
 	Tell: func(c *Case) (string, []string) {
 		a := c.First()
 		who := ""
-		if o := a.stopper(); o != platform.Nobody && o != platform.Docker {
+		if o := a.stopper(); o != nil && o != platform.Docker {
 			who = fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", o)
 		}
 		return fmt.Sprintf("a rule in %s on %s stops %s", path.Where(a.Stop.Step), c.nodes(), c.stoppedWhat()), c.ruleDetails(who)

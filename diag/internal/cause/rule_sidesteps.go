@@ -46,7 +46,7 @@ func (a *Attempt) sidestep() (*cluster.Node, *packet.Step) {
 		return nil, nil
 	}
 	return a.Find(func(h *path.Hop, s *packet.Step) bool {
-		if h.Node != a.proxyNode() || h.Tunnel != "" || platform.OfChain(s.Place) == platform.KubeProxy {
+		if h.Node != a.proxyNode() || h.Tunnel != "" || platform.OwnerOfChain(s.Place) == platform.KubeProxy {
 			return false
 		}
 		endsChain := s.Action == packet.Accepted || s.Action == packet.Returned && s.Place == s.Entered

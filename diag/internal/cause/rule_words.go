@@ -22,12 +22,12 @@ func (a *Attempt) overruled() string {
 	}
 	otherForwardChain := func(p packet.Place) bool {
 		sameFamily := p.Family == s.Place.Family || s.Place.Family == packet.Inet
-		return sameFamily && !platform.SameTable(p, s.Place) && slices.Contains([]string{"FORWARD", "FLANNEL-FWD", "filter-FORWARD"}, p.Chain)
+		return sameFamily && !platform.SameTable(p, s.Place) && slices.Contains(platform.ForwardChains, p.Chain)
 	}
 	pods := cmp.Or(a.PodRange(s.Packet.Dst.Addr()), a.PodRange(s.Packet.Src.Addr()))
 	for _, chain := range a.Host(s.Node).Chains(otherForwardChain) {
 		for _, rule := range chain.Rules() {
-			forPods := pods.IsValid() && strings.Contains(rule.Text, pods.String()) || strings.Contains(rule.Text, "cali:")
+			forPods := pods.IsValid() && strings.Contains(rule.Text, pods.String()) || strings.Contains(rule.Text, platform.CalicoComment)
 			if forPods && strings.Contains(strings.ToUpper(rule.Text), "ACCEPT") {
 				return fmt.Sprintf("The pod network's own accept rules are in %s (%s), where they cannot override it: a packet must pass every table.",
 					path.Where(rule), rule.Source)

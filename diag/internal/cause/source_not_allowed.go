@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -24,7 +25,7 @@ The ranges do not guard the node port or the cluster IP. To check for a client t
 		s, src := a.Conn.Offer.Port.Service, a.Stop.Packet.Src.Addr()
 		admitted := slices.ContainsFunc(s.SourceRanges, func(r netip.Prefix) bool { return r.Contains(src) })
 		// Where the Service is not shown whole, kube-proxy's comment tells of ranges.
-		hidden := (s.Object == nil || a.Objects.Partial[s.Object]) && strings.Contains(a.Stop.Text, "not accepted by KUBE-FW")
+		hidden := (s.Object == nil || a.Objects.Partial[s.Object]) && strings.Contains(a.Stop.Text, platform.SourceRangesComment)
 		if admitted || len(s.SourceRanges) == 0 && !hidden {
 			return nil
 		}

@@ -21,7 +21,7 @@ The fix detaches the rules that disagree with the API. A reboot removes them for
 
 	Claim: func(a *Attempt) *Claim {
 		n, dnat := a.Translation()
-		if n == nil || !a.Conn.Offer.Proxied() || a.Conn.Offer.Port.Endpoint(dnat.Packet.Dst) != nil || platform.Of(a.Host(n), *dnat) != platform.KubeProxy {
+		if n == nil || !a.Conn.Offer.Proxied() || a.Conn.Offer.Port.Endpoint(dnat.Packet.Dst) != nil || platform.OwnerOfRule(a.Host(n), *dnat) != platform.KubeProxy {
 			return nil
 		}
 		for _, m := range a.proxyMappings(n) {
@@ -41,11 +41,11 @@ The fix detaches the rules that disagree with the API. A reboot removes them for
 		return c.each("Reboot the node, and make sure that no saved ruleset restores these rules.", func(found *Claim) (commands []Command) {
 			_, dnat := found.Translation()
 			if at := dnat.Place; at.Backend == packet.NFTables {
-				return []Command{{Node: found.Node, Run: line("nft", "flush", "table", string(at.Family), "kube-proxy")}}
+				return []Command{{Node: found.Node, Run: line("nft", "flush", "table", string(at.Family), platform.ProxyTable)}}
 			}
 			for _, chain := range c.Host(found.Node).Chains(func(p packet.Place) bool { return platform.SameTable(p, dnat.Place) }) {
 				for _, rule := range chain.Rules() {
-					if chain.Hooked && strings.HasSuffix(rule.Text, "-j KUBE-SERVICES") {
+					if chain.Hooked && strings.HasSuffix(rule.Text, "-j "+platform.ServicesChain) {
 						run, undo, _ := change.Delete(rule)
 						commands = append(commands, Command{Node: found.Node, Run: run, Undo: undo})
 					}

@@ -27,7 +27,7 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 			return nil
 		}
 		if n, dnat := a.Translation(); n != nil {
-			if dnat.Place.Assumed || platform.Of(a.Host(n), *dnat) != platform.KubeProxy {
+			if dnat.Place.Assumed || platform.OwnerOfRule(a.Host(n), *dnat) != platform.KubeProxy {
 				return nil
 			}
 			// A pod that is not ready may be so for a moment only, and do no harm.

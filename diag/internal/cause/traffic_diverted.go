@@ -31,8 +31,8 @@ Remove the rule, or move one of the two to another port.`,
 			if s.Action != packet.DNAT || h.Tunnel != "" {
 				return false
 			}
-			o := platform.Of(a.Host(h.Node), *s)
-			return o != platform.KubeProxy && (o != platform.HostPorts || offer.Proxied())
+			o := platform.OwnerOfRule(a.Host(h.Node), *s)
+			return o != platform.KubeProxy && (o != platform.Portmap || offer.Proxied())
 		})
 		// The kernel drops what it cannot redirect for want of an address on the link, as on Calico's.
 		if a.endedBy(packet.Dropped) && strings.Contains(strings.ToLower(a.Stop.Text), " redirect") {
@@ -47,11 +47,11 @@ Remove the rule, or move one of the two to another port.`,
 		if rule.Action != packet.DNAT {
 			found.Note = "It redirects them to the node itself."
 		}
-		o := platform.OfChain(rule.Place)
-		if o != platform.Nobody {
+		o := platform.OwnerOfChain(rule.Place)
+		if o != nil {
 			found.Note += fmt.Sprintf(" The rule is written by %s: move what it publishes to another port.", o)
 		}
-		if o == platform.Nobody || o == platform.Docker { // Docker writes it again only when the container restarts
+		if o == nil || o == platform.Docker { // Docker writes it again only when the container restarts
 			found.Remedy = []Command{disarm(n, *rule, change.Traffic{Protocol: a.Conn.Protocol, Ports: fmt.Sprint(a.Conn.To.Port())})}
 		}
 		return found

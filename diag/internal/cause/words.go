@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -109,12 +110,12 @@ func describeAt(source packet.Source, text string) report.Evidence {
 // proxyState says what the API shows of a node's kube-proxy pod.
 func (c *Case) proxyState() string {
 	n := c.Nodes[0]
-	switch pod := c.RunsPod(n, "kube-proxy"); {
+	switch pod := c.Agent(n, platform.KubeProxy); {
 	case pod != nil && !cluster.IsReady(pod.Object) && !c.Objects.Partial[pod.Object]:
 		return pod.String() + " is not ready."
 	case pod != nil:
 		return pod.String() + " is running, so its log should say why it does not sync."
-	case c.RunsPod(nil, "kube-proxy") != nil && c.Objects.Listed["Pod"]:
+	case c.Agent(nil, platform.KubeProxy) != nil && c.Objects.Listed["Pod"]:
 		return "No kube-proxy pod runs on " + n.Name + ": see whether its DaemonSet's selector and tolerations fit that node."
 	}
 	return "Restart kube-proxy there; in k3s, k0s and MicroK8s it is part of the node's own service."

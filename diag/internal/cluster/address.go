@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
@@ -22,7 +23,7 @@ func (c *Cluster) indexAddresses() {
 			for _, a := range l.Addresses {
 				if other, taken := c.holders[a.Addr()]; taken && other.Node != n {
 					c.holders[a.Addr()] = Holder{}
-				} else if a.Global && !taken && l.Name != "kube-ipvs0" {
+				} else if a.Global && !taken && l.Name != platform.IPVSLink {
 					c.holders[a.Addr()] = Holder{n, l.Name}
 				}
 			}

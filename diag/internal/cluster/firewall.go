@@ -14,10 +14,10 @@ import (
 // rules they stand for, as far as connections to the node itself go. What they
 // do with forwarded packets depends on more than a summary shows.
 func firewallStandIns(h *rules.Host, saved *snapshot.Node) (tables []string) {
-	if saved.Firewalld != nil && !platform.OnHost(h, platform.Firewalld) {
+	if saved.Firewalld != nil && !platform.Firewalld.OnHost(h) {
 		tables = append(tables, firewalldStandIn(saved.Firewalld.Zones))
 	}
-	if saved.UFW != nil && saved.UFW.Active && saved.UFW.Incoming != "allow" && !platform.OnHost(h, platform.UFW) {
+	if saved.UFW != nil && saved.UFW.Active && saved.UFW.Incoming != "allow" && !platform.UFW.OnHost(h) {
 		tables = append(tables, ufwStandIn(saved.UFW))
 	}
 	return tables

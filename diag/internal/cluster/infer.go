@@ -9,13 +9,14 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
 // inferNetworks gives nodes whose links or routes are not shown the usual ones.
 func (c *Cluster) inferNetworks() {
 	style := c.podNetworkStyle()
-	c.assignBlocks(style.routed)
+	c.assignBlocks(style.routed())
 	c.inventAddresses()
 	parallel.Each(len(c.Nodes), func(i int) {
 		n := c.Nodes[i]
@@ -47,7 +48,7 @@ func (c *Cluster) cloudRoutesPods() bool {
 		return false
 	}
 	for i, n := range c.Nodes {
-		if !n.inCloud() {
+		if n.Object == nil || !platform.InCloud(n.Object) {
 			return false
 		}
 		for _, block := range c.Nodes[(i+1)%len(c.Nodes)].Blocks {
@@ -57,14 +58,6 @@ func (c *Cluster) cloudRoutesPods() bool {
 		}
 	}
 	return true
-}
-
-func (n *Node) inCloud() bool {
-	if n.Object == nil {
-		return false
-	}
-	provider, _, found := strings.Cut(n.Object.Spec.ProviderID, "://")
-	return found && !slices.Contains([]string{"k3s", "kind", "rke2"}, provider)
 }
 
 // inventAddresses gives placeholders to nodes that have no known address in a
@@ -156,10 +149,10 @@ func (d *networkDraft) addUplink(own netip.Addr) string {
 		d.hold(l.Name, "", netip.PrefixFrom(own, usualBlock(own, false).Bits()))
 		return l.Name
 	}
-	names := slices.DeleteFunc(d.host.LinkNamesInRules(), isVirtual)
+	names := slices.DeleteFunc(d.host.LinkNamesInRules(), platform.IsVirtualLink)
 	if saved := d.node.Saved; saved != nil && saved.Firewalld != nil {
 		for _, zone := range saved.Firewalld.Zones {
-			names = append(names, slices.DeleteFunc(slices.Clone(zone.Interfaces), isVirtual)...)
+			names = append(names, slices.DeleteFunc(slices.Clone(zone.Interfaces), platform.IsVirtualLink)...)
 		}
 	}
 	slices.Sort(names)
@@ -189,19 +182,19 @@ func (d *networkDraft) addTunnel(own netip.Addr) {
 
 func (d *networkDraft) addPodLinks(own netip.Addr) {
 	for _, block := range d.node.Blocks {
-		if !d.style.routed && !block.IsSingleIP() && block.Addr().Is4() == own.Is4() {
+		if !d.style.routed() && !block.IsSingleIP() && block.Addr().Is4() == own.Is4() {
 			d.hold("cni0", "bridge", netip.PrefixFrom(block.Addr().Next(), block.Bits()))
 		}
 	}
 	for i, pod := range d.node.Pods {
 		addr := pod.Addr(own)
-		if pod.HostNetwork || !addr.IsValid() || !d.style.routed && !containing(d.node.Blocks, addr).IsSingleIP() {
+		if pod.HostNetwork || !addr.IsValid() || !d.style.routed() && !containing(d.node.Blocks, addr).IsSingleIP() {
 			continue
 		}
 		l := d.link(d.podLinkName(pod, i), "veth")
-		if d.style.routed && pod.Name == "" {
+		if d.style.routed() && pod.Name == "" {
 			l.Aliases = slices.DeleteFunc(d.host.LinkNamesInRules(), func(name string) bool {
-				return !strings.HasPrefix(name, "cali") || len(name) < len("cali")+11
+				return !strings.HasPrefix(name, d.style.podLink) || len(name) < len(d.style.podLink)+11
 			})
 		}
 		d.routes = append(d.routes, rules.NewRoute(netip.PrefixFrom(addr, addr.BitLen()), netip.Addr{}, l.Name))
@@ -210,9 +203,9 @@ func (d *networkDraft) addPodLinks(own netip.Addr) {
 
 // podLinkName follows Calico, whose rules tell pods apart by their links' names.
 func (d *networkDraft) podLinkName(pod *Pod, i int) string {
-	if !d.style.routed {
+	if !d.style.routed() {
 		return fmt.Sprintf("veth%d", i)
 	}
 	sum := sha1.Sum([]byte(strings.Replace(pod.String(), "/", ".", 1)))
-	return "cali" + hex.EncodeToString(sum[:])[:11]
+	return d.style.podLink + hex.EncodeToString(sum[:])[:11]
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -125,7 +126,7 @@ func (c *Cluster) readStatus(n *Node) {
 // link, or else the first that is not the pod network's.
 func primaryAddresses(h *rules.Host) (addrs []netip.Addr) {
 	for _, anywhere := range []netip.Addr{FarAway[0], FarAway[1]} {
-		links := slices.DeleteFunc(h.Links(), func(l *rules.Link) bool { return isVirtual(l.Name) })
+		links := slices.DeleteFunc(h.Links(), func(l *rules.Link) bool { return platform.IsVirtualLink(l.Name) })
 		if r := h.RouteTo(anywhere, netip.Addr{}); r != nil {
 			links = append([]*rules.Link{h.Link(r.Hops[0].Link)}, links...)
 		}
@@ -144,15 +145,12 @@ func primaryAddresses(h *rules.Host) (addrs []netip.Addr) {
 var FarAway = [2]netip.Addr{netip.MustParseAddr("198.51.100.10"), netip.MustParseAddr("2001:db8:ffff::10")}
 
 func whyApart(n *corev1.Node) string {
-	tainted := func(keys ...string) bool {
-		return slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
-	}
 	switch {
-	case n.Labels["type"] == "virtual-kubelet" || n.Labels["eks.amazonaws.com/compute-type"] == "fargate" || tainted("virtual-kubelet.io/provider"):
+	case platform.IsVirtual(n):
 		return "it is virtual"
-	case n.DeletionTimestamp != nil || tainted("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", corev1.TaintNodeOutOfService):
+	case platform.IsLeaving(n):
 		return "it is leaving"
-	case tainted("node.cloudprovider.kubernetes.io/uninitialized"):
+	case platform.IsJoining(n):
 		return "it is joining"
 	}
 	for _, condition := range n.Status.Conditions {
@@ -179,21 +177,10 @@ func (n *Node) Annotation(key string) string {
 	return n.Object.Annotations[key]
 }
 
-// NestedIn names the tool whose container or NATed machine the node is, or is "".
-func (n *Node) NestedIn() string {
-	switch o := n.Object; {
-	case o == nil:
-		return ""
-	case n.Name == "docker-desktop" || strings.HasPrefix(o.Spec.ProviderID, "kind://docker/desktop/"):
-		return "Docker Desktop"
-	case strings.HasPrefix(o.Spec.ProviderID, "kind://") || n.Name == "kind-control-plane":
-		return "kind"
-	case strings.HasPrefix(n.Name, "k3d-"):
-		return "k3d"
-	case n.Name == "minikube" || o.Labels["minikube.k8s.io/name"] != "":
-		return "minikube"
-	case n.Addrs[0] == netip.AddrFrom4([4]byte{10, 0, 2, 15}):
-		return "VirtualBox NAT"
+// NestedIn returns the tool whose container or NATed machine the node is, or nil.
+func (n *Node) NestedIn() *platform.Component {
+	if n.Object == nil {
+		return nil
 	}
-	return ""
+	return platform.NestedIn(n.Object, n.Addrs[0])
 }

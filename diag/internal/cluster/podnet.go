@@ -1,9 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
@@ -11,16 +11,19 @@ import (
 
 // podNetworkStyle is how the cluster's network plugin connects pods.
 type podNetworkStyle struct {
-	// routed gives each pod a link and a route, instead of a bridge port.
-	routed bool
+	// podLink starts the name of each pod's own link. It is empty if pods share a bridge.
+	podLink string
 	// tunnel is the name of the link between nodes, or "" for plain routes.
 	tunnel, kind string
 	setup        rules.Tunnel
 }
 
+// routed reports whether each pod has a link and a route, instead of a bridge port.
+func (s podNetworkStyle) routed() bool { return s.podLink != "" }
+
 func (s podNetworkStyle) String() string {
 	pods, between := "pods on a bridge", "plain routes between nodes"
-	if s.routed {
+	if s.routed() {
 		pods = "a link for each pod"
 	}
 	if s.tunnel != "" {
@@ -29,55 +32,17 @@ func (s podNetworkStyle) String() string {
 	return pods + ", with " + between
 }
 
-// usualLinks says what the links of well-known names are, for listings that
-// show no details. The first prefix that fits wins.
-var usualLinks = []struct {
-	prefix, kind string
-	setup        rules.Tunnel
-}{
-	{prefix: "flannel-wg", kind: "wireguard"},
-	{prefix: "flannel.ipip", kind: "ipip"},
-	{"flannel", "vxlan", rules.Tunnel{VNI: 1, Port: 8472}},
-	{"vxlan.calico", "vxlan", rules.Tunnel{VNI: 4096, Port: 4789}},
-	{"vxlan-v6.calico", "vxlan", rules.Tunnel{VNI: 4096, Port: 4789}},
-	{"cilium_vxlan", "vxlan", rules.Tunnel{Port: 8472, External: true}},
-	{prefix: "tunl0", kind: "ipip"}, {prefix: "tun-", kind: "ipip"},
-	{prefix: "wireguard.cali", kind: "wireguard"}, {prefix: "wg", kind: "wireguard"}, {prefix: "cilium_wg", kind: "wireguard"},
-	{prefix: "tailscale", kind: "tun"}, {prefix: "tun", kind: "tun"},
-	{prefix: "cni", kind: "bridge"}, {prefix: "cbr", kind: "bridge"}, {prefix: "kube-bridge", kind: "bridge"},
-	{prefix: "docker", kind: "bridge"}, {prefix: "br-", kind: "bridge"}, {prefix: "virbr", kind: "bridge"},
-	{prefix: "weave", kind: "bridge"}, {prefix: "podman", kind: "bridge"}, {prefix: "lxdbr", kind: "bridge"},
-	{prefix: "kube-ipvs", kind: "dummy"}, {prefix: "nodelocaldns", kind: "dummy"},
-	{prefix: "veth", kind: "veth"}, {prefix: "cali", kind: "veth"}, {prefix: "eni", kind: "veth"}, {prefix: "azv", kind: "veth"},
-	{prefix: "lxc", kind: "veth"}, {prefix: "cilium_", kind: "veth"}, {prefix: "vlan", kind: "vlan"},
-	{prefix: "lo", kind: "loopback"},
-}
-
-func usualLink(name string) (kind string, setup rules.Tunnel) {
-	for _, usual := range usualLinks {
-		if strings.HasPrefix(name, usual.prefix) {
-			return usual.kind, usual.setup
-		}
-	}
-	return "", rules.Tunnel{}
-}
-
-func isVirtual(name string) bool {
-	kind, _ := usualLink(name)
-	return kind != ""
-}
-
 // withLinkKinds fills in the kinds and tunnel settings that a listing omits.
 func withLinkKinds(h *rules.Host) *rules.Host {
 	var refined []rules.Link
 	for _, shown := range h.Links() {
 		l := *shown
-		kind, setup := usualLink(l.Name)
+		usual := platform.UsualLink(l.Name)
 		if l.Kind == "" && l.Name != "lo" {
-			l.Kind = kind
+			l.Kind = usual.Kind
 		}
 		if l.Kind == "vxlan" && l.Tunnel.Port == 0 {
-			l.Tunnel = setup
+			l.Tunnel = usual.Setup
 		}
 		if l.Kind != shown.Kind || l.Tunnel != shown.Tunnel {
 			refined = append(refined, l)
@@ -92,53 +57,91 @@ func withLinkKinds(h *rules.Host) *rules.Host {
 // podNetworkStyle takes the best evidence there is: a node's links, the Nodes'
 // annotations, and last the names of chains and pods.
 func (c *Cluster) podNetworkStyle() (style podNetworkStyle) {
-	annotated := func(key string) string {
-		for _, n := range c.Nodes {
-			if value := n.Annotation(key); value != "" {
-				return value
-			}
-		}
-		return ""
+	plugins := c.findPodNetworks()
+	for _, plugin := range plugins {
+		style.podLink = cmp.Or(style.podLink, plugin.PodLink)
 	}
-	first := c.hosts[:min(len(c.hosts), 3)]
-	runs := func(o platform.Owner, podPrefixes ...string) bool {
-		return c.RunsPod(nil, podPrefixes...) != nil || slices.ContainsFunc(first, func(h *rules.Host) bool { return platform.OnHost(h, o) })
-	}
-	style.routed = annotated("projectcalico.org/IPv4Address") != "" || runs(platform.Calico, "calico-node", "canal")
-	routesShown := false
-	for _, h := range c.hosts {
-		routesShown = routesShown || h.Shows(false).Routes
-		for _, name := range []string{"flannel.1", "vxlan.calico", "flannel-wg", "tunl0"} {
-			if l := h.Link(name); l != nil && !l.Down && style.tunnel == "" {
-				style.tunnel, style.kind, style.setup = name, l.Kind, rules.Tunnel{VNI: l.Tunnel.VNI, Port: l.Tunnel.Port}
-			}
-		}
-	}
-	switch backend := annotated("flannel.alpha.coreos.com/backend-type"); {
-	case style.tunnel != "" || routesShown:
+	if l := c.shownTunnel(); l != nil {
+		style.tunnel, style.kind = l.Name, l.Kind
+		style.setup = rules.Tunnel{VNI: l.Tunnel.VNI, Port: l.Tunnel.Port}
 		return style
-	case annotated("projectcalico.org/IPv4VXLANTunnelAddr") != "":
-		style.tunnel = "vxlan.calico"
-	case annotated("projectcalico.org/IPv4IPIPTunnelAddr") != "":
-		style.tunnel = "tunl0"
-	case backend == "wireguard":
-		style.tunnel = "flannel-wg"
-	case backend == "vxlan" || backend == "" && runs(platform.Flannel, "kube-flannel", "canal"):
-		style.tunnel = "flannel.1"
 	}
-	style.kind, style.setup = usualLink(style.tunnel)
+	routesShown := slices.ContainsFunc(c.Nodes, func(n *Node) bool { return c.Host(n).Shows(false).Routes })
+	if !routesShown {
+		style.tunnel = c.configuredTunnel(plugins)
+		usual := platform.UsualLink(style.tunnel)
+		style.kind, style.setup = usual.Kind, usual.Setup
+	}
 	return style
 }
 
-// RunsPod returns a pod whose name has one of the prefixes, on a node or, if
-// that is nil, anywhere.
-func (m *Model) RunsPod(on *Node, prefixes ...string) *Pod {
+// findPodNetworks returns the network plugins of which the input shows a sign.
+func (c *Cluster) findPodNetworks() (plugins []*platform.Component) {
+	sample := c.Nodes[:min(len(c.Nodes), 3)] // searching every node's chains would be slow
+	for _, plugin := range platform.PodNetworks {
+		annotated := slices.ContainsFunc(plugin.NodeAnnotations, func(key string) bool { return c.nodeAnnotation(key) != "" })
+		hasChains := func(n *Node) bool { return len(plugin.Chains) > 0 && plugin.OnHost(c.Host(n)) }
+		if annotated || c.Agent(nil, plugin) != nil || slices.ContainsFunc(sample, hasChains) {
+			plugins = append(plugins, plugin)
+		}
+	}
+	return plugins
+}
+
+// shownTunnel returns a network plugin's tunnel that is up on some node, or nil.
+func (c *Cluster) shownTunnel() *rules.Link {
+	for _, n := range c.Nodes {
+		var found *rules.Link
+		for _, plugin := range platform.PodNetworks {
+			for _, tunnel := range plugin.Tunnels {
+				l := c.Host(n).Link(tunnel.Link)
+				// The kernel creates tunl0 as soon as its module is loaded, so any other tunnel says more.
+				if l != nil && !l.Down && (found == nil || found.Kind == "ipip") {
+					found = l
+				}
+			}
+		}
+		if found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// configuredTunnel names the tunnel that the Nodes' annotations ask for, or else the plugins' default.
+func (c *Cluster) configuredTunnel(plugins []*platform.Component) (byDefault string) {
+	for _, plugin := range platform.PodNetworks {
+		for _, tunnel := range plugin.Tunnels {
+			value := c.nodeAnnotation(tunnel.Annotation)
+			if value != "" && cmp.Or(tunnel.Value, value) == value {
+				return tunnel.Link
+			}
+			if value == "" && tunnel.Default && slices.Contains(plugins, plugin) {
+				byDefault = tunnel.Link
+			}
+		}
+	}
+	return byDefault
+}
+
+// nodeAnnotation returns an annotation's value on the first Node that has it.
+func (m *Model) nodeAnnotation(key string) string {
+	for _, n := range m.Nodes {
+		if value := n.Annotation(key); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// Agent returns the agent of one of the components, on a node or, if that is nil, anywhere.
+func (m *Model) Agent(on *Node, components ...*platform.Component) *Pod {
 	pods := m.Pods
 	if on != nil {
 		pods = on.Pods
 	}
 	for _, p := range pods {
-		if p.HostNetwork && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(p.Name, prefix) }) {
+		if p.HostNetwork && slices.ContainsFunc(components, func(c *platform.Component) bool { return c.IsAgent(p.Name) }) {
 			return p
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -107,5 +108,5 @@ func selects(s *metav1.LabelSelector, set labels.Set) bool {
 // PolicyEngine returns a pod that is known to enforce NetworkPolicies, or nil.
 // flannel alone, for one, ignores them.
 func (m *Model) PolicyEngine() *Pod {
-	return m.RunsPod(nil, "calico-node", "canal", "kube-router", "cilium-", "weave-net", "azure-npm", "kube-network-policies", "antrea-agent")
+	return m.Agent(nil, platform.Select(func(c *platform.Component) bool { return c.EnforcesPolicy })...)
 }

@@ -36,7 +36,7 @@ func (c *Cluster) recoverServices(onlyPort uint16) {
 		// Cluster IPs go first, so that a node port without a name can join one.
 		for _, nodePorts := range []bool{false, true} {
 			for m := range n.own.EachMapping(onlyPort) {
-				if m.Port != 0 && !m.Detached && platform.OfMapping(m) == platform.KubeProxy && c.isNodePort(n, m) == nodePorts {
+				if m.Port != 0 && !m.Detached && platform.OwnerOfMapping(m) == platform.KubeProxy && c.isNodePort(n, m) == nodePorts {
 					r.add(m, nodePorts, !allServices)
 				}
 			}
@@ -52,7 +52,7 @@ func (c *Cluster) recoverServices(onlyPort uint16) {
 
 func (c *Cluster) isNodePort(n *Node, m *rules.Mapping) bool {
 	if m.Rule.Place.Table != "" {
-		return !m.Addr.IsValid() || slices.Contains(m.Labels, "KUBE-NODEPORTS")
+		return !m.Addr.IsValid() || slices.Contains(m.Labels, platform.NodePortsChain)
 	}
 	// IPVS lists a node port once for each of the node's addresses.
 	return slices.Contains(n.Addrs, m.Addr) || m.Port >= 30000 && m.Port <= 32767
@@ -89,10 +89,7 @@ func (r *recovery) add(m *rules.Mapping, isNodePort, mayCreate bool) {
 		port.Endpoints = append(port.Endpoints, Endpoint{Port: port, Addr: m.To, Ready: true, Serving: true, Source: m.Rule.Source, fromRules: true})
 	}
 	if s := port.Service; isNodePort && !s.Local && (s.FromRules || r.Objects.Partial[s.Object]) {
-		s.Local = slices.ContainsFunc(m.Labels, func(label string) bool {
-			return strings.HasPrefix(label, "KUBE-SVL-") || strings.HasPrefix(label, "KUBE-XLB-") ||
-				strings.HasPrefix(label, "short-circuit") || strings.HasSuffix(label, "has no local endpoints")
-		})
+		s.Local = platform.HasLocalPolicy(m)
 	}
 }
 
@@ -141,10 +138,10 @@ func (p *Port) describe(m *rules.Mapping, isNodePort bool) {
 	case slices.Contains(s.ClusterIPs, m.Addr) || slices.Contains(s.ExternalIPs, m.Addr) || slices.Contains(s.LoadBalancerIPs, m.Addr):
 	case !s.FromRules && len(s.ClusterIPs) > 0:
 		return
-	case labelled("loadbalancer IP"):
+	case labelled(platform.LoadBalancerComment):
 		s.Type, s.LoadBalancerIPs = corev1.ServiceTypeLoadBalancer, append(s.LoadBalancerIPs, m.Addr)
-	case labelled("external IP") || sameFamily(s.ClusterIPs, m.Addr).IsValid() ||
-		slices.ContainsFunc(m.Labels, func(label string) bool { return strings.HasPrefix(label, "external-") }):
+	case labelled(platform.ExternalIPComment) || sameFamily(s.ClusterIPs, m.Addr).IsValid() ||
+		slices.ContainsFunc(m.Labels, func(label string) bool { return strings.HasPrefix(label, platform.ExternalChainNFT) }):
 		s.ExternalIPs = append(s.ExternalIPs, m.Addr)
 	default:
 		s.ClusterIPs = append(s.ClusterIPs, m.Addr)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -144,9 +145,8 @@ func (c *Cluster) addServices() {
 		c.Services = append(c.Services, s)
 	}
 	for _, p := range c.Pods {
-		if p.Object != nil && p.Object.Labels["svccontroller.k3s.cattle.io/svcname"] != "" {
-			p.Relays = c.Service(cmp.Or(p.Object.Labels["svccontroller.k3s.cattle.io/svcnamespace"], p.Namespace),
-				p.Object.Labels["svccontroller.k3s.cattle.io/svcname"])
+		if namespace, name, relays := platform.RelayedService(p.Object); relays {
+			p.Relays = c.Service(namespace, name)
 		}
 	}
 }

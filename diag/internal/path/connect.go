@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -161,16 +162,13 @@ func (w *Walker) podListens(server party, request *packet.Packet) bool {
 	return false
 }
 
-// proxyPrograms hold node ports open, in old releases, and never answer on them.
-var proxyPrograms = []string{"", "kube-proxy", "hyperkube", "kubelite", "k3s", "k3s-server", "k3s-agent"}
-
 func (w *Walker) nodeListens(n *cluster.Node, request *packet.Packet) bool {
 	c, offer := w.Cluster, w.conn.Offer
 	sockets, listed := c.Host(n).Sockets()
 	socket := listener(sockets, request.Flow)
 	expected := c.IsEndpoint(request.Dst) || offer.Kind == cluster.HealthCheck || offer.Kind == cluster.HostPort && offer.Pod.HostNetwork
 	switch {
-	case socket != nil && offer.Proxied() && !expected && request.Dst == w.conn.To && slices.Contains(proxyPrograms, socket.Program):
+	case socket != nil && offer.Proxied() && !expected && request.Dst == w.conn.To && platform.IsProxyProgram(socket.Program):
 		return w.stop(packet.Step{Action: PortHeld, Hook: packet.Input, Source: socket.Source, Text: socket.Text, Packet: *request})
 	case socket != nil:
 	case expected && (!listed || request.Protocol == packet.SCTP):

@@ -131,7 +131,7 @@ func (w *Walker) stands(p *Path) bool {
 	switch s := p.Stop; s.Action {
 	case packet.Dropped, packet.Rejected:
 		if s.Place.Assumed { // a stand-in's: sure only as far as the API goes
-			return platform.OfChain(s.Place) == platform.KubeProxy
+			return platform.OwnerOfChain(s.Place) == platform.KubeProxy
 		}
 		return !standIn // which may mark or masquerade otherwise than the real rules
 	case PolicyDenied:
@@ -256,7 +256,7 @@ func (g *guide) Lifted(step packet.Step) bool {
 
 // Queue answers for a policy engine that runs as a program, as kind's does.
 func (g *guide) Queue(rule packet.Step) packet.Action {
-	if platform.OfChain(rule.Place) != platform.NetworkPolicy || !g.Cluster.Objects.Listed["NetworkPolicy"] {
+	if platform.OwnerOfChain(rule.Place) != platform.NetworkPolicy || !g.Cluster.Objects.Listed["NetworkPolicy"] {
 		return packet.Undecided
 	}
 	g.shortcuts.unfit = g.shortcuts.unfit || len(g.Cluster.Objects.NetworkPolicies) > 0

@@ -1,9 +1,6 @@
-// Package owner tells whose a rule is, from the names around it. That decides
-// how a finding is worded and mended; outcomes never depend on it.
 package platform
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,124 +8,99 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// Owner is a program that writes rules.
-type Owner string
+// This file tells which component wrote a rule. The owner is nil for the
+// administrator's own rules, and for those of programs that we do not know.
 
-// The owners that matter. Nobody stands for the administrator and all others.
-const (
-	Nobody        Owner = ""
-	KubeProxy     Owner = "kube-proxy"
-	HostPorts     Owner = "the portmap plugin"
-	NetworkPolicy Owner = "the network policy engine"
-	Calico        Owner = "Calico"
-	Flannel       Owner = "flannel"
-	Docker        Owner = "Docker"
-	Firewalld     Owner = "firewalld"
-	UFW           Owner = "ufw"
-)
+// NetworkPolicy is the owner of the rules that enforce NetworkPolicies, whichever engine wrote them.
+var NetworkPolicy = &Component{Name: "the network policy engine"}
 
-var tables = map[string]Owner{
-	"kube-proxy": KubeProxy, "firewalld": Firewalld, "docker-bridges": Docker, "cni_hostport": HostPorts,
-	"flannel-ipv4": Flannel, "flannel-ipv6": Flannel,
-	"kindnet-network-policies": NetworkPolicy, "kube-network-policies": NetworkPolicy,
+type chainOwner struct {
+	prefix string
+	owner  *Component
 }
 
-// chains is in order: the first prefix that fits wins.
-var chains = []struct {
-	owner    Owner
-	prefixes []string
-}{
-	{NetworkPolicy, []string{"cali-tw-", "cali-fw-", "cali-pi-", "cali-po-", "cali-pri-", "cali-pro-", "cali-gi-", "cali-go-",
-		"KUBE-POD-FW-", "KUBE-NWPLCY-", "KUBE-ROUTER-", "AZURE-NPM", "WEAVE-NPC", "KUBE-NETWORK-POLICIES"}},
-	{Calico, []string{"cali-"}},
-	{HostPorts, []string{"CNI-HOSTPORT-", "CNI-DN-", "KUBE-HOSTPORTS", "KUBE-HP-", "CRIO-HOSTPORTS"}},
-	{KubeProxy, []string{"KUBE-"}},
-	{Flannel, []string{"FLANNEL-"}},
-	{Docker, []string{"DOCKER"}},
-	{UFW, []string{"ufw-", "ufw6-"}},
-	{Firewalld, []string{"IN_", "FWD_", "FWDI_", "FWDO_", "PRE_", "POST_", "OUT_", "INPUT_ZONES", "INPUT_POLICIES", "INPUT_direct",
-		"FORWARD_ZONES", "FORWARD_IN_ZONES", "FORWARD_OUT_ZONES", "FORWARD_POLICIES", "FORWARD_direct", "OUTPUT_direct", "OUTPUT_POLICIES"}},
-}
+var tableOwners, chainOwners = indexOwners()
 
-// OfChain returns the owner of a chain, by its name and its table's.
-func OfChain(p packet.Place) Owner {
-	if o, ok := tables[p.Table]; ok {
-		return o
-	}
-	name := p.Chain
-	if p.Table == "calico" { // its chains are named TABLE-cali-…
-		_, name, _ = strings.Cut(name, "-")
-	}
-	for _, c := range chains {
-		if slices.ContainsFunc(c.prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
-			return c.owner
+// indexOwners files the chain prefixes under their first byte, the longest first,
+// because every chain of a large ruleset is looked up.
+func indexOwners() (tables map[string]*Component, chains [256][]chainOwner) {
+	tables = map[string]*Component{}
+	add := func(owner *Component, names, prefixes []string) {
+		for _, name := range names {
+			tables[name] = owner
+		}
+		for _, prefix := range prefixes {
+			chains[prefix[0]] = append(chains[prefix[0]], chainOwner{prefix, owner})
 		}
 	}
-	return Nobody
+	for _, c := range All {
+		add(c, c.Tables, c.Chains)
+		add(NetworkPolicy, c.PolicyTables, c.PolicyChains)
+	}
+	for _, alike := range chains {
+		slices.SortStableFunc(alike, func(a, b chainOwner) int { return len(b.prefix) - len(a.prefix) })
+	}
+	return tables, chains
 }
 
-// Of returns the owner of a rule or policy. A firewall also owns the closing
-// rule and the policy of the built-in chains that it manages.
-func Of(h *rules.Host, s packet.Step) Owner {
+// OwnerOfChain returns the owner of a chain, by its name and its table's.
+func OwnerOfChain(p packet.Place) *Component {
+	if owner := tableOwners[p.Table]; owner != nil {
+		return owner
+	}
+	name := p.Chain
+	if p.Table == calicoTable {
+		_, name, _ = strings.Cut(name, "-")
+	}
+	if name == "" {
+		return nil
+	}
+	for _, known := range chainOwners[name[0]] {
+		if strings.HasPrefix(name, known.prefix) {
+			return known.owner
+		}
+	}
+	return nil
+}
+
+// OwnerOfRule returns the owner of a rule or policy. A firewall also owns the
+// closing rule and the policy of the built-in chains that it manages.
+func OwnerOfRule(h *rules.Host, s packet.Step) *Component {
 	if s.Action == packet.DNAT && s.Place.Table == "" {
 		return KubeProxy // IPVS
 	}
-	if o := OfChain(s.Place); o != Nobody || !s.CatchAll || s.Place != s.Entered || s.Place.Table != "filter" {
-		return o
-	}
+	owner := OwnerOfChain(s.Place)
+	endsBuiltInChain := s.CatchAll && s.Place == s.Entered && s.Place.Table == "filter"
 	switch {
-	case s.Place.Position == 0 && InTable(h, s.Place, UFW):
+	case owner != nil || !endsBuiltInChain:
+		return owner
+	case s.Place.Position == 0 && UFW.InTable(h, s.Place):
 		return UFW
-	case s.Action == packet.Rejected && InTable(h, s.Place, Firewalld):
+	case s.Action == packet.Rejected && Firewalld.InTable(h, s.Place):
 		return Firewalld
 	}
-	return Nobody
+	return nil
 }
 
-// InTable reports whether the owner has chains in the table of that place.
-func InTable(h *rules.Host, at packet.Place, o Owner) bool {
-	return len(h.ChainsBeside(at, func(p packet.Place) bool { return OfChain(p) == o })) > 0
+// OwnerOfMapping returns the owner of a mapping.
+func OwnerOfMapping(m *rules.Mapping) *Component {
+	if m.Rule.Place.Table == "" {
+		return KubeProxy // IPVS
+	}
+	return OwnerOfChain(m.Rule.Place)
 }
 
-// OnHost reports whether the owner has chains anywhere on the host.
-func OnHost(h *rules.Host, o Owner) bool {
-	return len(h.Chains(func(p packet.Place) bool { return OfChain(p) == o })) > 0
+// InTable reports whether the component has chains in the table of that place.
+func (c *Component) InTable(h *rules.Host, at packet.Place) bool {
+	return len(h.ChainsBeside(at, c.ownsChain)) > 0
 }
+
+// OnHost reports whether the component has chains anywhere on the host.
+func (c *Component) OnHost(h *rules.Host) bool { return len(h.Chains(c.ownsChain)) > 0 }
+
+func (c *Component) ownsChain(p packet.Place) bool { return OwnerOfChain(p) == c }
 
 // SameTable reports whether two places are in one table.
 func SameTable(a, b packet.Place) bool {
 	return a.Backend == b.Backend && a.Family == b.Family && a.Table == b.Table
-}
-
-var (
-	// kube-proxy's comments start "namespace/name" or "namespace/name:port".
-	serviceComment = regexp.MustCompile(`^([a-z0-9][-a-z0-9]*)/([a-z0-9][-a-z0-9]*)(?::([-a-z0-9]*))?(?: |$)`)
-	// Its nftables chains are named KIND-HASH-namespace/name/protocol/port.
-	serviceChain = regexp.MustCompile(`^(?:service|external|firewall|endpoint)-[A-Z0-9]{8}-([-a-z0-9]+)/([-a-z0-9]+)/[a-z]+/([-a-z0-9]*)`)
-)
-
-// ServicePort is a Service's port, as kube-proxy names it in its rules.
-type ServicePort struct{ Namespace, Name, Port string }
-
-// ServiceOf returns the Service that a mapping's comments or chains name.
-func ServiceOf(m *rules.Mapping) (ServicePort, bool) {
-	for _, label := range m.Labels {
-		if !strings.Contains(label, "/") {
-			continue
-		}
-		for _, pattern := range []*regexp.Regexp{serviceComment, serviceChain} {
-			if found := pattern.FindStringSubmatch(label); found != nil {
-				return ServicePort{found[1], found[2], found[3]}, true
-			}
-		}
-	}
-	return ServicePort{}, false
-}
-
-// OfMapping returns the owner of a mapping.
-func OfMapping(m *rules.Mapping) Owner {
-	if m.Rule.Place.Table == "" {
-		return KubeProxy // IPVS
-	}
-	return OfChain(m.Rule.Place)
 }

@@ -1,0 +1,95 @@
+package platform
+
+import (
+	"cmp"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// addOns are the programs beside Kubernetes and its pod network that bear on a connection.
+var addOns = []*Component{
+	Portmap, Docker, Firewalld, UFW, Windows,
+	{
+		Name:           "Azure NPM",
+		Agents:         []string{"azure-npm"},
+		PolicyChains:   []string{"AZURE-NPM"},
+		EnforcesPolicy: true,
+	},
+	{
+		Name:           "kube-network-policies",
+		Agents:         []string{"kube-network-policies"},
+		PolicyTables:   []string{"kube-network-policies"},
+		PolicyChains:   []string{"KUBE-NETWORK-POLICIES"},
+		EnforcesPolicy: true,
+	},
+	{
+		Name:  "Tailscale",
+		Links: []Link{{Prefix: "tailscale", Kind: "tun"}},
+	},
+	{
+		Name:  "NodeLocal DNSCache",
+		Links: []Link{{Prefix: "nodelocaldns", Kind: "dummy"}},
+	},
+	{
+		Name:  "VirtualBox NAT",
+		Nodes: NodeSigns{Address: netip.MustParseAddr("10.0.2.15")},
+		WayIn: "Forward the port in VirtualBox, or add a host-only network and give the kubelet that address with --node-ip.",
+	},
+	{
+		Name: "Linux",
+		Links: []Link{
+			{Prefix: "lo", Kind: "loopback"}, {Prefix: "veth", Kind: "veth"}, {Prefix: "vlan", Kind: "vlan"},
+			{Prefix: "tunl0", Kind: "ipip"}, {Prefix: "tun", Kind: "tun"}, {Prefix: "wg", Kind: "wireguard"},
+			{Prefix: "cni", Kind: "bridge"}, {Prefix: "virbr", Kind: "bridge"}, {Prefix: "podman", Kind: "bridge"},
+			{Prefix: "lxdbr", Kind: "bridge"},
+		},
+	},
+}
+
+// Portmap writes the rules for hostPorts. Old kubelets and CRI-O do the same under other names.
+var Portmap = &Component{
+	Name:   "the portmap plugin",
+	Tables: []string{"cni_hostport"},
+	Chains: []string{"CNI-HOSTPORT-", "CNI-DN-", "KUBE-HOSTPORTS", "KUBE-HP-", "CRIO-HOSTPORTS"},
+}
+
+// Docker is the container engine.
+var Docker = &Component{
+	Name:   "Docker",
+	Tables: []string{"docker-bridges"},
+	Chains: []string{"DOCKER"},
+	Links:  []Link{{Prefix: "docker", Kind: "bridge"}, {Prefix: "br-", Kind: "bridge"}},
+}
+
+// Firewalld is the host firewall. The chains are those of its iptables backend.
+var Firewalld = &Component{
+	Name:   "firewalld",
+	Tables: []string{"firewalld"},
+	Chains: []string{
+		"IN_", "FWD_", "FWDI_", "FWDO_", "PRE_", "POST_", "OUT_", "INPUT_ZONES", "INPUT_POLICIES", "INPUT_direct",
+		"FORWARD_ZONES", "FORWARD_IN_ZONES", "FORWARD_OUT_ZONES", "FORWARD_POLICIES", "FORWARD_direct",
+		"OUTPUT_direct", "OUTPUT_POLICIES",
+	},
+}
+
+// UFW is the host firewall.
+var UFW = &Component{Name: "ufw", Chains: []string{"ufw-", "ufw6-"}}
+
+// Windows has no netfilter at all.
+var Windows = &Component{
+	Name:      "Windows",
+	Dataplane: &Dataplane{Name: "Windows", Command: []string{"hnsdiag", "list", "loadbalancers"}},
+}
+
+// The labels by which a pod of k3s's ServiceLB names its Service.
+const (
+	serviceLBName      = "svccontroller.k3s.cattle.io/svcname"
+	serviceLBNamespace = "svccontroller.k3s.cattle.io/svcnamespace"
+)
+
+// RelayedService returns the Service to which a pod of k3s's ServiceLB passes connections on.
+func RelayedService(pod *corev1.Pod) (namespace, name string, ok bool) {
+	name = pod.Labels[serviceLBName]
+	return cmp.Or(pod.Labels[serviceLBNamespace], pod.Namespace), name, name != ""
+}

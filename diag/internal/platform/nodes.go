@@ -1,0 +1,85 @@
+package platform
+
+import (
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// NodeSigns are what a Node shows of a component. Any one of them is enough.
+type NodeSigns struct {
+	// Names are patterns as for path.Match. ProviderIDs are prefixes. Labels are keys.
+	Names, ProviderIDs, Labels []string
+	// Address is the address that all its nodes have.
+	Address netip.Addr
+}
+
+func (s *NodeSigns) fit(node *corev1.Node) bool {
+	hasName := func(pattern string) bool {
+		matched, _ := path.Match(pattern, node.Name)
+		return matched
+	}
+	hasLabel := func(key string) bool { return node.Labels[key] != "" }
+	return slices.ContainsFunc(s.Names, hasName) || slices.ContainsFunc(s.Labels, hasLabel) ||
+		hasAnyPrefix(node.Spec.ProviderID, s.ProviderIDs)
+}
+
+// NestedIn returns the tool whose container or NATed machine a node is, or nil.
+func NestedIn(node *corev1.Node, addr netip.Addr) *Component {
+	for _, c := range All {
+		if c.WayIn != "" && (c.Nodes.fit(node) || c.Nodes.Address == addr) {
+			return c
+		}
+	}
+	return nil
+}
+
+// InCloud reports whether a cloud provider has registered the node. Some
+// distributions set a providerID of their own, with no cloud behind it.
+func InCloud(node *corev1.Node) bool {
+	id := node.Spec.ProviderID
+	setByDistribution := slices.ContainsFunc(Distributions, func(c *Component) bool { return hasAnyPrefix(id, c.Nodes.ProviderIDs) })
+	return strings.Contains(id, "://") && !setByDistribution
+}
+
+// The marks of a Node that is no machine, and of one that an autoscaler is about to remove.
+var (
+	virtualLabels = map[string]string{"type": "virtual-kubelet", "eks.amazonaws.com/compute-type": "fargate"}
+	virtualTaints = []string{"virtual-kubelet.io/provider"}
+	leavingTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", corev1.TaintNodeOutOfService}
+	joiningTaints = []string{"node.cloudprovider.kubernetes.io/uninitialized"}
+)
+
+// IsVirtual reports whether a Node stands for a service that runs pods, and has no rules to read.
+func IsVirtual(node *corev1.Node) bool {
+	for key, value := range virtualLabels {
+		if node.Labels[key] == value {
+			return true
+		}
+	}
+	return hasTaint(node, virtualTaints)
+}
+
+// IsWindows reports whether a node runs Windows.
+func IsWindows(node *corev1.Node) bool {
+	return node.Labels[corev1.LabelOSStable] == "windows" || node.Status.NodeInfo.OperatingSystem == "windows"
+}
+
+// IsLeaving reports whether a node is being removed from the cluster.
+func IsLeaving(node *corev1.Node) bool {
+	return node.DeletionTimestamp != nil || hasTaint(node, leavingTaints)
+}
+
+// IsJoining reports whether a node still waits for its cloud provider.
+func IsJoining(node *corev1.Node) bool { return hasTaint(node, joiningTaints) }
+
+func hasTaint(node *corev1.Node, keys []string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
+}
+
+func hasAnyPrefix(text string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
+}

@@ -1,0 +1,96 @@
+// Package platform is what we know of the products that clusters are made of:
+// distributions, network plugins, firewalls and the like. Each is one Component,
+// which says what the product is called in a cluster and what it does. All other
+// packages ask here, and keep no such names of their own.
+//
+// Rules are evaluated whatever their chains are called. Names are used to word
+// findings and fixes, to detect what runs in a cluster, and to stand in for
+// what no dump shows.
+package platform
+
+import (
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+)
+
+// Component is one product. A field that does not apply to it is left empty.
+type Component struct {
+	Name string
+
+	// Agents are the names of its DaemonSets or static pods on the nodes' own network.
+	Agents []string
+	// NotAgents are its other pods whose names start like an agent's.
+	NotAgents []string
+	// HasTools says that a node's rules can be read by exec in its agent.
+	HasTools bool
+
+	// Tables are its nftables tables, and Chains the prefixes of its chains.
+	Tables, Chains []string
+	// PolicyTables and PolicyChains are the same for the rules that enforce NetworkPolicy.
+	PolicyTables, PolicyChains []string
+	// Links are the network interfaces that it creates.
+	Links []Link
+	// NodeAnnotations are set on every Node that runs it.
+	NodeAnnotations []string
+
+	// PodLink starts the name of the link that each pod gets. It is empty if pods share a bridge.
+	PodLink string
+	// Tunnels are the links by which it may carry pod traffic between nodes.
+	Tunnels []Tunnel
+	// SetsUpRoutes says that its agent sets up the tunnel and the routes anew when it starts.
+	SetsUpRoutes bool
+	// EnforcesPolicy says that NetworkPolicies take effect where its agent runs.
+	EnforcesPolicy bool
+	// Dataplane is set if it handles packets outside netfilter.
+	Dataplane *Dataplane
+
+	// Nodes tells a distribution from the Node objects.
+	Nodes NodeSigns
+	// WayIn is set if its nodes are containers or NATed machines, and says how to reach their ports.
+	WayIn string
+}
+
+func (c *Component) String() string {
+	if c == nil {
+		return ""
+	}
+	return c.Name
+}
+
+// Link describes the interfaces whose names have a prefix, for listings that show no details.
+type Link struct {
+	Prefix string
+	// Kind is as "ip -d link" has it.
+	Kind  string
+	Setup rules.Tunnel
+}
+
+// Tunnel is a link between nodes, and the Node annotation that says it is in use.
+type Tunnel struct {
+	Link string
+	// Value is empty if any value of the annotation will do.
+	Annotation, Value string
+	// Default says that it is in use where the annotation is not shown.
+	Default bool
+}
+
+// Dataplane is a way of handling packets that no firewall dump shows.
+type Dataplane struct {
+	Name string
+	// Link exists on a node only while it is in use. So do Chains, if there are any.
+	Link   string
+	Chains []string
+	// Optional says that the agent also runs without it, beside kube-proxy.
+	Optional bool
+	// Command shows its view of Services, when run in the agent or on the node.
+	Command []string
+}
+
+// All lists every component. Where several fit, the first one counts.
+var All = slices.Concat([]*Component{KubeProxy}, PodNetworks, Distributions, addOns)
+
+// Select returns the components for which keep is true.
+func Select(keep func(*Component) bool) []*Component {
+	return slices.DeleteFunc(slices.Clone(All), func(c *Component) bool { return !keep(c) })
+}
