@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -24,13 +26,18 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Say what is broken, why, and the fix",
 		Long: `Simulates connections to node ports, load balancers, external IPs and hostPorts,
 entering at every node: from outside, from that node and from its pods.
-A SERVICE is NAME or NAMESPACE/NAME. With none and no -n, all are checked.
+A SERVICE is NAME or NAMESPACE/NAME; ingress/NAME checks the way to an Ingress.
+With none and no -n, all are checked.
 
 Exit status: 0 works as configured; 1 a finding at or above --fail-on;
-2 unusable call or input; 3 something could not be decided.`,
+2 unusable call or input; 3 something could not be decided or, with --strict,
+was not seen.`,
 		Example: a.examples(`
 			# Everything in the cluster that kubectl uses
 			PROGRAM check
+
+			# One Ingress, for a client at this address
+			PROGRAM check ingress/shop --from 10.9.8.7
 
 			# Gate the bring-up of a new cluster
 			PROGRAM check --wait 5m --expect-nodes 3 --canary --probe -o junit
@@ -72,13 +79,22 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 	complete(cmd, "ignore", completeFindingIDs)
 
 	cmd.RunE = func(cmd *cobra.Command, services []string) error {
+		path := firstPath(services)
+		if isSurelyPath(path) {
+			return usageError{errors.New(fileHint(path))}
+		}
 		options.Services = services
 		if allNamespaces {
 			options.Namespace = ""
 		}
-		g.options.Nodes, g.options.Services, g.options.Namespace = options.Nodes, services, options.Namespace
+		g.options.Nodes = options.Nodes
+		g.options.Services = services
+		g.options.Namespace = options.Namespace
 		g.failOn = failingSeverities[failOn.String()]
 		result, err := g.run(cmd.Context(), a, options)
+		if err != nil && result == nil && path != "" {
+			return fmt.Errorf("%w\n%s", err, fileHint(path))
+		}
 		if result == nil {
 			return err
 		}
@@ -86,9 +102,29 @@ Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 		if g.strict {
 			a.status = render.Strictly(a.status, result.Unseen)
 		}
-		return errors.Join(err, out.write(a, result, g.failOn...))
+		return errors.Join(err, out.write(a, result, g.strict, g.failOn...))
 	}
 	return cmd
+}
+
+// firstPath returns the first argument that names a file or folder, if any does.
+// It may name a Service too, as when the Service's source is in a folder of its name.
+func firstPath(args []string) string {
+	for _, arg := range args {
+		if _, err := os.Stat(arg); err == nil {
+			return arg
+		}
+	}
+	return ""
+}
+
+// isSurelyPath reports whether an existing path is spelled as no Service can be.
+func isSurelyPath(path string) bool {
+	return strings.ContainsAny(path, `.\`) || strings.Trim(path, "/") != path
+}
+
+func fileHint(path string) string {
+	return fmt.Sprintf("%s is a file or folder; to read it, say -f %[1]s", path)
 }
 
 func (a *app) check(ctx context.Context, snapshot *diag.Snapshot, options diag.CheckOptions) (*report.Check, error) {

@@ -32,7 +32,7 @@ func (s *source) names(cmd *cobra.Command, kind string) []string {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	options := s.options
-	options.Namespace, _ = cmd.Flags().GetString("namespace") // trace has none
+	options.Namespace, _ = cmd.Flags().GetString("namespace") // empty for a command without -n
 	names, err := collect.Names(ctx, options, kind)
 	if err != nil {
 		cobra.CompDebugln(err.Error(), false)
@@ -40,10 +40,11 @@ func (s *source) names(cmd *cobra.Command, kind string) []string {
 	return names
 }
 
-// offer returns the candidates that start with what was typed.
+// offer puts each name between before and after, and returns those that start with what was typed.
 func offer(typed, before string, names []string, after string) (offers []string) {
 	for _, name := range names {
-		if word := before + name + after; strings.HasPrefix(word, typed) {
+		word := before + name + after
+		if strings.HasPrefix(word, typed) {
 			offers = append(offers, word)
 		}
 	}
@@ -60,7 +61,8 @@ func (s *source) completeNames(kind string) cobra.CompletionFunc {
 func (s *source) completeServices(cmd *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
 	names := slices.DeleteFunc(s.names(cmd, "Service"), func(name string) bool { return slices.Contains(given, name) })
 	offers := offer(typed, "", names, "")
-	if len(offers) == 0 || cmd.Flags().Changed("namespace") && !strings.Contains(typed, "/") {
+	inOneNamespace := cmd.Flags().Changed("namespace") && !strings.Contains(typed, "/")
+	if len(offers) == 0 || inOneNamespace {
 		for i, name := range names {
 			_, names[i], _ = strings.Cut(name, "/")
 		}
@@ -83,5 +85,6 @@ func (s *source) completeClients(cmd *cobra.Command, _ []string, typed string) (
 			return offer(typed, before, s.names(cmd, kind), ""), cobra.ShellCompDirectiveNoFileComp
 		}
 	}
-	return offer(typed, "", []string{"external", "me", "node:", "pod:"}, ""), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	kinds := []string{"external", "me", "node:", "pod:"}
+	return offer(typed, "", kinds, ""), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }

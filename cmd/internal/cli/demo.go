@@ -29,7 +29,7 @@ It needs no cluster, and exits 0 in spite of what it finds.`,
 		if err != nil {
 			return err
 		}
-		return out.write(a, result, report.Error)
+		return out.write(a, result, false, report.Error)
 	}
 	return cmd
 }

@@ -39,7 +39,7 @@ func complete(cmd *cobra.Command, flag string, values cobra.CompletionFunc) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, values))
 }
 
-const clientForms = "external, external:IP, node:NAME, pod:NS/NAME or me"
+const clientForms = "an IP address, external, node:NAME, pod:NS/NAME or me"
 
 func addWhatIf(cmd *cobra.Command, commands *[]string) {
 	cmd.Flags().StringArrayVar(commands, "what-if", nil, "judge as if this `command` had run on every node, or NODE: COMMAND on one; repeatable")

@@ -14,7 +14,8 @@ import (
 const (
 	// firstTarget is how much the heap may grow before the first garbage collection.
 	firstTarget = 128 << 20
-	// Between two later ones it may triple, within these bounds, and always double.
+	// Between later collections the heap may grow by twice its live size, kept within
+	// these bounds. It may always double, as it does by default.
 	leastGrowth, mostGrowth = 224 << 20, 768 << 20
 )
 
@@ -32,7 +33,8 @@ var deferGC = sync.OnceFunc(func() {
 	}
 })
 
-// startGCAt sets the least growth that starts the next collection, and sets it anew after that.
+// startGCAt puts the next collection off until the heap has grown by at least so many bytes.
+// After each collection, a cleanup calls it again.
 func startGCAt(least uint64) {
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)

@@ -23,8 +23,10 @@ func addOutput[R any](cmd *cobra.Command, verboseUsage string, writer func(rende
 	o := &output[R]{}
 	var names []string
 	for _, f := range render.Formats {
-		if write := writer(f); write != nil {
-			names, o.writers = append(names, f.Name), append(o.writers, write)
+		write := writer(f)
+		if write != nil {
+			names = append(names, f.Name)
+			o.writers = append(o.writers, write)
 		}
 	}
 	o.format = addChoice(cmd, "output", "o", "write in this `format`", names)
@@ -32,8 +34,11 @@ func addOutput[R any](cmd *cobra.Command, verboseUsage string, writer func(rende
 	return o
 }
 
-func (o *output[R]) write(a *app, result *R, failOn ...report.Severity) error {
+// write writes a report to stdout. strict and failOn say what counts as a pass.
+func (o *output[R]) write(a *app, result *R, strict bool, failOn ...report.Severity) error {
 	options := a.layout()
-	options.Verbose, options.FailOn = o.verbose, failOn
+	options.Verbose = o.verbose
+	options.Strict = strict
+	options.FailOn = failOn
 	return o.writers[o.format.index](a.Out, result, options)
 }

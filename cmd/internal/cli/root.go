@@ -55,6 +55,8 @@ type app struct {
 
 // Run runs one command, and returns its exit status.
 func Run(ctx context.Context, p Process) int {
+	stdout := &watchedWriter{Writer: p.Out}
+	p.Out = stdout
 	a := &app{Process: p, program: programName(p)}
 	root := a.rootCommand()
 	root.SetArgs(commandLine(p.Args))
@@ -62,6 +64,9 @@ func Run(ctx context.Context, p Process) int {
 	root.SetOut(p.Out)
 	root.SetErr(p.Err)
 	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		err = stdout.err
+	}
 	switch {
 	case err == nil:
 		return int(a.status)
@@ -81,14 +86,28 @@ func Run(ctx context.Context, p Process) int {
 	return exitUnusable
 }
 
+// watchedWriter remembers a failed write, which cobra's help and fmt.Print would let pass.
+type watchedWriter struct {
+	io.Writer
+	err error
+}
+
+func (w *watchedWriter) Write(data []byte) (int, error) {
+	n, err := w.Writer.Write(data)
+	if w.err == nil {
+		w.err = err
+	}
+	return n, err
+}
+
 // usageError is a mistake in the call, which the help would have prevented.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// programName tells a plugin from a program. kubectl replaces itself with the
-// plugin, so the only traces are a variable that newer versions set, and the
-// shell's record of what it ran.
+// programName returns what the user typed to run the tool. kubectl replaces its own
+// process with a plugin's, so it shows only in KUBECTL_PATH, which newer versions set,
+// and in $_, where the shell records what it ran.
 func programName(p Process) string {
 	ran := strings.TrimSuffix(filepath.Base(p.Getenv("_")), ".exe")
 	if p.Getenv("KUBECTL_PATH") != "" || ran == "kubectl" {
@@ -121,7 +140,8 @@ says which fail, at which rule, and what to type. It never applies a fix.`,
 	// Left to itself, cobra would take -v for this, which elsewhere means --verbose.
 	root.Flags().Bool("version", false, "print the version")
 	// pflag would list each switch as --switch[=true|false].
-	cobra.AddTemplateFunc("plainSwitches", strings.NewReplacer("[=true|false]", strings.Repeat(" ", len("[=true|false]"))).Replace)
+	const suffix = "[=true|false]"
+	cobra.AddTemplateFunc("plainSwitches", strings.NewReplacer(suffix, strings.Repeat(" ", len(suffix))).Replace)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsages | plainSwitches"))
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })

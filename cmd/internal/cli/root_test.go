@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/render"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 )
 
@@ -82,5 +84,29 @@ func TestAWhatIfIsNotCalledTheClustersState(t *testing.T) {
 func TestHelpListsSwitchesPlainly(t *testing.T) {
 	if stdout, _, _ := run(t.Context(), nil, "help", "check"); !strings.Contains(stdout, "--probe  ") {
 		t.Errorf("got:\n%s", stdout)
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left") }
+
+func TestAFailedWriteIsAFailure(t *testing.T) {
+	enterDemo(t)
+	commands := []string{"--help", "help check", "--version", "version", "explain", "completion bash", "collect --print-script"}
+	for _, format := range render.Formats {
+		commands = append(commands, "demo -o "+format.Name)
+		if format.Trace != nil {
+			commands = append(commands, "trace -f snapshot kube2:31906 -o "+format.Name)
+		}
+	}
+	for _, command := range commands {
+		var stderr strings.Builder
+		status := Run(t.Context(), Process{
+			Args: strings.Fields("kubectl-nodeport " + command), Getenv: func(string) string { return "" }, Out: fullDisk{}, Err: &stderr,
+		})
+		if status != exitUnusable || !strings.Contains(stderr.String(), "error: no space left") {
+			t.Errorf("%s: status %d, and %q", command, status, &stderr)
+		}
 	}
 }

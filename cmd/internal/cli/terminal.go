@@ -17,6 +17,9 @@ import (
 // terminal reports whether w is a terminal, how wide, and whether it takes
 // escape codes.
 func (a *app) terminal(w io.Writer) (width int, styled bool) {
+	if watched, ok := w.(*watchedWriter); ok {
+		w = watched.Writer
+	}
 	f, ok := w.(*os.File)
 	if !ok || !term.IsTerminal(int(f.Fd())) {
 		return 0, false
@@ -29,7 +32,8 @@ func (a *app) terminal(w io.Writer) (width int, styled bool) {
 
 func (a *app) layout() render.Options {
 	width, styled := a.terminal(a.Out)
-	if columns, err := strconv.Atoi(a.Getenv("COLUMNS")); err == nil && columns > 0 {
+	columns, err := strconv.Atoi(a.Getenv("COLUMNS"))
+	if err == nil && columns > 0 {
 		width = columns
 	}
 	return render.Options{Width: width, Color: styled && a.Getenv("NO_COLOR") == "", Program: a.program}
@@ -90,5 +94,6 @@ func (p *progress) stop() {
 	if p.shown {
 		fmt.Fprint(p.out, eraseLine)
 	}
-	p.shown, p.stopped = false, true
+	p.shown = false
+	p.stopped = true
 }

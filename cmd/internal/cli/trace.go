@@ -13,17 +13,24 @@ func (a *app) traceCommand() *cobra.Command {
 		Use:   "trace ADDRESS:PORT",
 		Short: "Follow one connection, step by step",
 		Long: `Follows one connection along every path that it can take, and shows the hops
-and the rules that decide. A URL or NODE:PORT works too.
+and the rules that decide. A URL, NODE:PORT or SERVICE:PORT works too.
+The client is outside the cluster or, for SERVICE:PORT, a pod; --from names another.
 
 Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
-3 something could not be decided.`,
+3 something could not be decided or, with --strict, was not seen.`,
 		Example: a.examples(`
 			# The URL that fails
 			PROGRAM trace http://192.168.1.10:30080/
 
+			# From one client outside the cluster
+			PROGRAM trace worker-1:30080 --from 10.9.8.7
+
+			# From a pod to a Service in the current namespace
+			PROGRAM trace billing:80
+
 			# From a pod, with every rule met
 			PROGRAM trace worker-1:30080 --from pod:shop/cart-0 -v -f snapshot/`),
-		Args: arguments(1, 1, "one ADDRESS:PORT, NODE:PORT or URL"),
+		Args: arguments(1, 1, "one ADDRESS:PORT, NODE:PORT, SERVICE:PORT or URL"),
 	}
 	var (
 		from    source
@@ -31,7 +38,7 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 	)
 	from.addFileFlag(cmd)
 	out := addOutput(cmd, "show every path, hop and rule", func(f render.Format) render.Writer[report.Trace] { return f.Trace })
-	cmd.Flags().StringVar(&options.From, "from", "external", "the `client`: "+clientForms)
+	cmd.Flags().StringVar(&options.From, "from", "", "the `client`: "+clientForms)
 	protocol := addChoice(cmd, "protocol", "", "use this `protocol`", []string{"tcp", "udp", "sctp"})
 	cmd.Flags().StringVar(&options.Entry, "entry", "", "the `node` at which a load-balancer or external IP arrives (default each)")
 	addWhatIf(cmd, &options.WhatIf)
@@ -45,7 +52,8 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 	complete(cmd, "entry", from.completeNames("Node"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options.To, options.Protocol = args[0], protocol.String()
+		options.To = args[0]
+		options.Protocol = protocol.String()
 		clients := []string{options.From}
 		snapshot, err := from.load(cmd.Context(), a, clients)
 		if snapshot == nil {
@@ -62,7 +70,7 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 		if from.strict {
 			a.status = render.Strictly(a.status, result.Unseen)
 		}
-		return out.write(a, result)
+		return out.write(a, result, from.strict)
 	}
 	return cmd
 }

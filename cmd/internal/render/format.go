@@ -20,6 +20,11 @@ type Options struct {
 	Program string
 	// FailOn lists the severities that fail a check.
 	FailOn []report.Severity
+	// Strict says that a result which rests on something unseen is no pass.
+	Strict bool
+
+	// forOthers says that the readers did not run the tool, so hints at its flags are of no use.
+	forOthers bool
 }
 
 // Writer writes one kind of report.
@@ -40,14 +45,6 @@ var Formats = []Format{
 	{"json", writeJSON[report.Check], writeJSON[report.Trace]},
 	{"yaml", escaping(writeYAML[report.Check]), escaping(writeYAML[report.Trace])},
 	{"junit", escaping(checkJUnit), nil},
-	{"markdown", escaping(checkMarkdown), nil},
+	{"markdown", escaping(checkMarkdown), escaping(traceMarkdown)},
 	{"html", escaping(checkHTML), nil},
-}
-
-// Strictly gives the status under --strict, where a pass that rests on something unseen is undecided.
-func Strictly(status report.Status, unseen []report.Unseen) report.Status {
-	if status == report.Passed && len(unseen) > 0 {
-		return report.Undecided
-	}
-	return status
 }

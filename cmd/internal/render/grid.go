@@ -51,7 +51,8 @@ func newGrid(entries []report.Entry) grid {
 				others = append(others, gridRow{e, results[0].Address, cells})
 			}
 		}
-		g.Rows = append(append(g.Rows, main), slices.DeleteFunc(others, main.implies)...)
+		g.Rows = append(g.Rows, main)
+		g.Rows = append(g.Rows, slices.DeleteFunc(others, main.implies)...)
 	}
 	return g
 }
@@ -81,7 +82,7 @@ func (r gridRow) Label(limit int) string {
 	return label
 }
 
-// Legend says what the grid leaves unsaid, if anything.
+// Legend explains the marks that the grid uses, if any.
 func (g grid) Legend() []string {
 	var legend []string
 	if slices.ContainsFunc(g.Rows, func(r gridRow) bool { return r.Entry.RunsBackend }) {
@@ -111,21 +112,71 @@ func isTroubled(r report.Reachability) bool {
 	return len(results) == 0 || !every(results, works)
 }
 
-// triage sets the ports that work for everyone apart from those that need a grid.
-func triage(all []report.Reachability) (troubled []report.Reachability, working []string) {
-	for _, r := range all {
-		if isTroubled(r) {
+// isUnknown reports whether a grid would say "unknown" and nothing else.
+func isUnknown(r report.Reachability) bool {
+	return every(allResults(r), func(r report.Result) bool { return r.Outcomes.OK == 0 && r.Outcomes.Failing() == 0 })
+}
+
+func entryNodes(r report.Reachability) (nodes int) {
+	for _, e := range r.Entries {
+		nodes += e.NodeCount
+	}
+	return nodes
+}
+
+// overview sets the ports that need a grid apart from those for which a line is enough.
+// The lines name at most limit ports or nodes each.
+func overview(c *report.Check, limit int) (troubled []report.Reachability, lines []point) {
+	var working, unknown []report.Port
+	for _, r := range c.Reachability {
+		switch {
+		case isUnknown(r):
+			unknown = append(unknown, r.Ports...)
+		case isTroubled(r):
 			troubled = append(troubled, r)
-		} else {
-			working = append(working, mapped(r.Ports, portName)...)
+		default:
+			working = append(working, r.Ports...)
 		}
 	}
-	return troubled, working
+	add := func(label string, tone tone, names []string) {
+		if len(names) > 0 {
+			lines = append(lines, point{Label: label, Tone: tone, Text: list(names, limit)})
+		}
+	}
+	add("? Not decided:", unsure, mapped(unknown, portName))
+	if inDoubt(c, working) {
+		add("No failure in simulation:", "", mapped(working, portName))
+	} else {
+		add("✓ Works everywhere:", good, mapped(working, portName))
+	}
+	add("Not entered at:", "", apartNames(c.NodesApart))
+	return troubled, lines
+}
+
+// inDoubt reports whether ports that work in simulation may yet fail.
+func inDoubt(c *report.Check, working []report.Port) bool {
+	if len(c.Unseen) > 0 || realConnections(c).anyFails() {
+		return true
+	}
+	suspected := map[string]bool{}
+	for _, f := range c.Findings {
+		if f.Severity != report.Warning || f.Ignored {
+			continue
+		}
+		if len(f.Services) == 0 {
+			return true
+		}
+		for _, service := range f.Services {
+			suspected[service] = true
+		}
+	}
+	return slices.ContainsFunc(working, func(p report.Port) bool { return suspected[p.Service] })
 }
 
 // portsTitle names the ports of a grid, and the policy if they share one.
 func portsTitle(ports []report.Port, limit int) (names, policy string) {
-	if policies := groupBy(ports, func(p report.Port) string { return p.Policy }); len(policies) == 1 && ports[0].Policy != "" {
+	policies := groupBy(ports, func(p report.Port) string { return p.Policy })
+	if len(policies) == 1 && ports[0].Policy != "" {
 		policy = "externalTrafficPolicy " + ports[0].Policy
 	}
 	return list(mapped(ports, portName), limit), policy

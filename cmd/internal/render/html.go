@@ -1,12 +1,15 @@
 package render
 
 import (
+	"bufio"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
 	"fmt"
 	"html/template"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -23,35 +26,85 @@ var (
 
 // checkHTML writes the whole report as markup. The script only shows and hides
 // parts of it, so no text from a dump is ever handled as code.
-func checkHTML(w io.Writer, c *report.Check, _ Options) error {
-	page, err := template.New("page").Funcs(template.FuncMap{
-		"apartNames": apartNames, "clientName": clientName, "detailBlocks": detailBlocks, "findingLabel": findingLabel,
-		"inputLine": inputLine, "inputSummary": inputSummary, "join": strings.Join, "list": list, "place": place,
-		"scripts": scripts, "simulation": simulation, "spans": spans, "stops": stops, "trim": strings.TrimSpace,
-		"labelled": func(label string, lines []string) commandBox { return commandBox{label, lines} },
-	}).Parse(pageHTML)
+func checkHTML(w io.Writer, c *report.Check, o Options) error {
+	page, err := template.New("page").Funcs(htmlFuncs).Parse(pageHTML)
 	if err != nil {
 		return err
 	}
 	// A browser hashes a script with its line ends as LF, whatever the checkout had.
-	css, js := strings.ReplaceAll(pageCSS, "\r", ""), strings.ReplaceAll(pageJS, "\r", "")
-	return page.Execute(w, map[string]any{
-		"Check": c, "Verdict": verdict(c), "Matrix": newMatrix(c.Reachability), "NotChecked": notChecked(c.Probes),
-		"Probes": newProbeTable(c.Probes),
-		"CSS":    template.CSS(css), "JS": template.JS(js),
-		"Policy": fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'", hashSource(css), hashSource(js)),
+	css := strings.ReplaceAll(pageCSS, "\r", "")
+	js := strings.ReplaceAll(pageJS, "\r", "")
+	const policy = "default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'"
+
+	var undecided []string
+	for _, r := range filtered(c.Reachability, isUnknown) {
+		undecided = append(undecided, mapped(r.Ports, portName)...)
+	}
+	buffered := bufio.NewWriter(w)
+	err = page.Execute(buffered, map[string]any{
+		"Check":      c,
+		"Answer":     checkAnswer(c, o),
+		"Closing":    checkClosing(c, o),
+		"Matrix":     newMatrix(slices.DeleteFunc(slices.Clone(c.Reachability), isUnknown)),
+		"InDoubt":    len(c.Unseen) > 0 || realConnections(c).anyFails(),
+		"Undecided":  undecided,
+		"RealTables": realTables(c),
+		"NotChecked": notChecked(c.Probes),
+		"CSS":        template.CSS(css),
+		"JS":         template.JS(js),
+		"Policy":     fmt.Sprintf(policy, hashSource(css), hashSource(js)),
 	})
+	if err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+var htmlFuncs = template.FuncMap{
+	"apartNames":   apartNames,
+	"clientName":   clientName,
+	"detailPoints": detailPoints,
+	"findingLabel": findingLabel,
+	"fixPurpose":   fixPurpose,
+	"heading":      script.heading,
+	"inputLine":    inputLine,
+	"inputSummary": inputSummary,
+	"join":         strings.Join,
+	"labelled":     func(label string, commands []string) point { return point{Label: label, Commands: commands} },
+	"list":         list,
+	"nextPurpose":  nextPurpose,
+	"place":        place,
+	"scripts":      scripts,
+	"simulation":   simulation,
+	"spans":        spans,
+	"stops":        stops,
+	"trim":         strings.TrimSpace,
+	"words":        words,
+}
+
+// piece is a stretch of text. The page keeps a Whole one on one line.
+type piece struct {
+	Text  string
+	Whole bool
+}
+
+// breakable matches a word inside which a browser would break the line, as it does after a hyphen.
+var breakable = regexp.MustCompile(`\S*[-/]\S*`)
+
+// words sets the names, paths and flags in a text apart, so that none is broken in the middle.
+func words(text string) []piece {
+	var pieces []piece
+	end := 0
+	for _, match := range breakable.FindAllStringIndex(text, -1) {
+		pieces = append(pieces, piece{Text: text[end:match[0]]}, piece{Text: text[match[0]:match[1]], Whole: true})
+		end = match[1]
+	}
+	return append(pieces, piece{Text: text[end:]})
 }
 
 func hashSource(content string) string {
 	sum := sha256.Sum256([]byte(content))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
-}
-
-// commandBox is some commands with a button that copies them.
-type commandBox struct {
-	Label string
-	Lines []string
 }
 
 // stop is one box in the drawing of a path.

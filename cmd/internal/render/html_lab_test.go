@@ -102,7 +102,7 @@ const shownArticles = `[...document.querySelectorAll("article")].filter(a => a.c
 func TestBrowserByKeyboard(t *testing.T) {
 	b := open(t, brokenCheck())
 	b.expect(shownArticles, "finding-0,finding-1")
-	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.ArrowRight + kb.Enter))
+	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.Tab + kb.ArrowRight + kb.Enter))
 	b.expect(shownArticles, "cell-1-0,finding-1")
 	b.do(chromedp.KeyEvent(kb.ArrowLeft + kb.ArrowDown + kb.Enter))
 	b.expect(shownArticles, "cell-0-1,finding-0")
@@ -152,11 +152,41 @@ func TestBrowserRunsNothingFromADump(t *testing.T) {
 
 func TestBrowserWith500Nodes(t *testing.T) {
 	b := open(t, bigCheck())
-	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.End + kb.Enter))
+	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.Tab + kb.End + kb.Enter))
 	b.expect(shownArticles, "cell-0-349,finding-0")
 	b.expect(`document.querySelector("#finding-0 .path").getBoundingClientRect().bottom < innerHeight`, "true")
 	b.screenshot("500-nodes")
 	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "1-249."), chromedp.KeyEvent(kb.Tab+kb.Enter))
 	b.expect(`document.querySelectorAll("#matrix tbody tr:not([hidden])").length`, "1")
 	b.expect(shownArticles, "cell-0-499,finding-0")
+}
+
+// brokenNames lists the words of the page that start on one line and end on another.
+const brokenNames = `(() => {
+	const broken = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+	while (texts.nextNode()) {
+		for (const word of texts.currentNode.data.matchAll(/\S+/g)) {
+			const range = document.createRange();
+			range.setStart(texts.currentNode, word.index);
+			range.setEnd(texts.currentNode, word.index + word[0].length);
+			if (range.getClientRects().length > 1) broken.push(word[0]);
+		}
+	}
+	return broken;
+})()`
+
+func TestBrowserBreaksNoNameAndHidesNoCommand(t *testing.T) {
+	c := brokenCheck()
+	c.Findings[0] = forwardDrop("ip-10-0-1-17.eu-west-1.internal", "ip-10-0-2-33.eu-west-1.internal")
+	c.Findings[0].Evidence = []report.Evidence{dropOn("worker-1")}
+	c.Attempts = []report.Attempt{failedCurl}
+	c.Unseen = unseen
+	b := open(t, c)
+	for _, width := range []int64{360, 390, 768, 1400} {
+		b.do(chromedp.EmulateViewport(width, 900))
+		b.expect(brokenNames, "")
+		b.expect(`[...document.querySelectorAll("html, .commands pre")].filter(e => e.scrollWidth > e.clientWidth).length`, "0")
+		b.expect(`document.querySelector("header .commands").getBoundingClientRect().bottom < innerHeight`, "true")
+		b.screenshot(fmt.Sprint("width-", width))
+	}
 }

@@ -37,6 +37,7 @@ type junitCase struct {
 	Skipped *junitRemark `xml:"skipped"`
 	Error   *junitRemark `xml:"error"`
 	Failure *junitRemark `xml:"failure"`
+	Out     string       `xml:"system-out,omitempty"`
 }
 
 type junitRemark struct {
@@ -45,38 +46,18 @@ type junitRemark struct {
 	Text    string `xml:",cdata"`
 }
 
-// checkJUnit makes a test of each port, whose name is the same from run to run,
-// and one of each finding.
+// checkJUnit makes a test of the verdict, of each port and of each finding.
+// The first two kinds have the same names from run to run.
 func checkJUnit(w io.Writer, c *report.Check, o Options) error {
-	o.Color, o.Width = false, 0
-	text := func(draw func(*page)) string {
-		p := newPage(o)
-		draw(p)
-		return strings.TrimSpace(p.text.String())
-	}
-	suite := junitSuite{Name: "kubectl-nodeport", Out: text(func(p *page) {
-		p.probes(c.Probes)
+	suite := junitSuite{Name: "kubectl-nodeport", Out: plainText(o, func(p *page) {
+		p.realTables(c)
 		p.basis(c.Inputs, c.Assumptions, c.Notes)
-		p.closing(verdict(c), nil, c.Probes...)
+		p.closing(checkClosing(c, o), nil, c.Probes)
 	})}
-	for _, r := range c.Reachability {
-		var causes []report.Finding
-		for _, i := range explaining(allResults(r)) {
-			causes = append(causes, c.Findings[i])
-		}
-		var remark *junitRemark
-		if isTroubled(r) {
-			remark = &junitRemark{Message: "not every connection works", Text: text(func(p *page) { p.reachability(r) })}
-		}
-		if len(causes) > 0 && remark != nil {
-			remark.Message = strings.Join(mapped(causes, func(f report.Finding) string { return f.Summary }), "; ")
-		}
-		for _, port := range r.Ports {
-			suite.add(junitCase{Class: "ports", Name: portName(port)}, remark, status(causes, o))
-		}
-	}
+	suite.addVerdict(c, o)
+	suite.addPorts(c, o)
 	for _, f := range c.Findings {
-		remark := &junitRemark{Message: f.Summary, Text: text(func(p *page) { p.finding(f) })}
+		remark := &junitRemark{Message: f.Summary, Text: plainText(o, func(p *page) { p.section(section{Finding: f}) })}
 		suite.add(junitCase{Class: "findings." + f.ID, Name: f.Summary}, remark, status([]report.Finding{f}, o))
 	}
 
@@ -90,12 +71,67 @@ func checkJUnit(w io.Writer, c *report.Check, o Options) error {
 	return err
 }
 
+// addVerdict adds the test that holds the answer, and ends as the exit status does.
+func (s *junitSuite) addVerdict(c *report.Check, o Options) {
+	a := checkAnswer(c, o)
+	text := plainText(o, func(p *page) { p.answer(a) })
+	exit := c.Status(o.FailOn...)
+	if o.Strict {
+		exit = Strictly(exit, c.Unseen)
+	}
+	test := junitCase{Class: "check", Name: "verdict"}
+	if exit == report.Passed && a.Headline.Tone == good {
+		test.Out = text
+		s.add(test, nil, exit)
+		return
+	}
+	message := strings.TrimSpace(a.Headline.Text + " " + strings.Join(a.Causes, "; "))
+	s.add(test, &junitRemark{Message: message, Text: text}, exit)
+}
+
+func (s *junitSuite) addPorts(c *report.Check, o Options) {
+	reallyFailing := map[string]bool{}
+	for _, probe := range c.Probes {
+		if probe.Observed.Failing() > 0 {
+			reallyFailing[probe.Service] = true
+		}
+	}
+	for _, r := range c.Reachability {
+		causes := mapped(explaining(allResults(r)), func(i int) report.Finding { return c.Findings[i] })
+		remark := portRemark(r, causes, o)
+		for _, port := range r.Ports {
+			test := junitCase{Class: "ports", Name: portName(port)}
+			if remark != nil || !reallyFailing[port.Service] {
+				s.add(test, remark, status(causes, o))
+				continue
+			}
+			about := filtered(c.Findings, func(f report.Finding) bool { return slices.Contains(f.Services, port.Service) })
+			s.add(test, &junitRemark{Message: "real connections to " + port.Service + " fail"}, status(about, o))
+		}
+	}
+}
+
+// portRemark returns nil for ports that work in simulation.
+func portRemark(r report.Reachability, causes []report.Finding, o Options) *junitRemark {
+	if !isTroubled(r) {
+		return nil
+	}
+	remark := &junitRemark{Message: "not every connection is known to work"}
+	if len(causes) > 0 {
+		remark.Message = strings.Join(mapped(causes, func(f report.Finding) string { return f.Summary }), "; ")
+	}
+	if !isUnknown(r) {
+		remark.Text = plainText(o, func(p *page) { p.reachability(r) })
+	}
+	return remark
+}
+
 func status(findings []report.Finding, o Options) report.Status {
 	return (&report.Check{Findings: findings}).Status(o.FailOn...)
 }
 
-// add adds a test, which passes if there is no remark. What is wrong but does
-// not set the exit status is skipped, so that the report agrees with it.
+// add adds a test, which passes if there is no remark. A test whose trouble sets
+// no exit status is skipped, so that CI shows a failure only where the command fails.
 func (s *junitSuite) add(test junitCase, remark *junitRemark, status report.Status) {
 	switch {
 	case remark == nil:

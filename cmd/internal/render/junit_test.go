@@ -19,8 +19,8 @@ func TestJUnitAgreesWithTheExitStatus(t *testing.T) {
 		ignore                    bool
 		failures, errors, skipped int
 	}{
-		"by default": {defaults.FailOn, false, 2, 2, 0},
-		"never":      {nil, false, 0, 2, 2},
+		"by default": {defaults.FailOn, false, 3, 2, 0},
+		"never":      {nil, false, 0, 3, 2},
 		"ignored":    {defaults.FailOn, true, 0, 0, 4},
 	} {
 		c := brokenCheck()
@@ -33,7 +33,7 @@ func TestJUnitAgreesWithTheExitStatus(t *testing.T) {
 		if err := xml.NewDecoder(strings.NewReader(rendered(t, format("junit").Check, c, Options{FailOn: tc.failOn}))).Decode(&got); err != nil {
 			t.Fatal(err)
 		}
-		if s := got.Suite; len(s.Cases) != 5 || s.Failures != tc.failures || s.Errors != tc.errors || s.Skipped != tc.skipped {
+		if s := got.Suite; len(s.Cases) != 6 || s.Failures != tc.failures || s.Errors != tc.errors || s.Skipped != tc.skipped {
 			t.Errorf("%s: %d tests, %d failures, %d errors, %d skipped", name, len(s.Cases), s.Failures, s.Errors, s.Skipped)
 		}
 	}

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 )
@@ -25,4 +26,57 @@ func list(items []string, limit int) string {
 		return strings.Join(shown, "")
 	}
 	return strings.Join(shown[:len(shown)-1], ", ") + " and " + shown[len(shown)-1]
+}
+
+// everything is the limit of a list that is not cut.
+const everything = math.MaxInt
+
+// groupBy gathers the items that have one key, in order of first appearance.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		if _, seen := index[k]; !seen {
+			index[k] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], item)
+	}
+	return groups
+}
+
+func mapped[T, U any](items []T, f func(T) U) []U {
+	out := make([]U, len(items))
+	for i, item := range items {
+		out[i] = f(item)
+	}
+	return out
+}
+
+func every[T any](items []T, is func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !is(item) })
+}
+
+func filtered[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// limit returns how many items of a list to show.
+func (o Options) limit(brief int) int {
+	if o.Verbose {
+		return everything
+	}
+	return brief
+}
+
+// leftOut says how much Cut left out, if anything.
+func (o Options) leftOut(n int, noun string) string {
+	switch {
+	case n == 0:
+		return ""
+	case o.forOthers:
+		return "… and " + count(n, "more "+noun)
+	}
+	return "… and " + count(n, "more "+noun) + " (-v shows all)"
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -14,52 +15,117 @@ import (
 type markdown struct {
 	Options
 	blocks []string
+	// post is set if the input is one pasted post, to which the document is a reply.
+	// It matches the name of the file that holds the post, which its author never saw.
+	post *regexp.Regexp
+}
+
+func newMarkdown(inputs []report.Input, o Options) *markdown {
+	oneFile := every(inputs, func(in report.Input) bool { return in.File == inputs[0].File })
+	amidText := slices.ContainsFunc(inputs, func(in report.Input) bool { return in.Line > 0 })
+	m := &markdown{Options: o}
+	if oneFile && amidText {
+		m.post = regexp.MustCompile(`(^|[ (])` + regexp.QuoteMeta(inputs[0].File) + `(:\d+)?\b`)
+		m.forOthers = true
+	}
+	return m
 }
 
 func checkMarkdown(w io.Writer, c *report.Check, o Options) error {
-	m := &markdown{Options: o}
-	m.add("## ", verdict(c).String())
-	troubled, working := triage(c.Reachability)
-	shown, more := Cut(troubled, m.limit(20))
+	m := newMarkdown(c.Inputs, o)
+	a := checkAnswer(c, m.Options)
+	m.answer(a, c.Status())
+	troubled, lines := overview(c, m.limit(20))
+	shown, more := Cut(troubled, m.limit(5))
 	for _, r := range shown {
 		m.reachability(r)
 	}
 	m.more(more, "table")
-	if len(working) > 0 {
-		m.add("**✓ Works everywhere:** ", list(working, m.limit(20)))
-	}
-	if len(c.NodesApart) > 0 {
-		m.add("**Not entered at:** ", list(apartNames(c.NodesApart), m.limit(10)))
-	}
-	m.probes(c.Probes)
-	for _, f := range c.Findings {
-		m.finding(f)
-	}
-	m.add("### ", "What this rests on")
-	basis := []string{inputSummary(c.Inputs)}
-	if m.Verbose {
-		basis = append(basis, mapped(c.Inputs, inputLine)...)
-	}
-	basis = append(basis, mapped(c.Notes, func(s string) string { return "Note: " + s })...)
-	basis = append(basis, mapped(c.Assumptions, func(s string) string { return "Assumed: " + s })...)
-	basis, more = Cut(basis, m.limit(20))
-	m.blocks = append(m.blocks, "- "+strings.Join(mapped(basis, inline), "\n- "))
-	m.more(more, "line")
-	m.add("", notChecked(c.Probes))
+	m.points(lines)
+	m.realTables(c)
+	m.sections(a.Sections)
+	m.basis(c.Inputs, c.Assumptions, c.Notes, c.Probes)
+	return m.flush(w, checkClosing(c, o))
+}
+
+func traceMarkdown(w io.Writer, t *report.Trace, o Options) error {
+	m := newMarkdown(t.Inputs, o)
+	a := traceAnswer(t, m.Options)
+	m.answer(a, t.Status())
+	m.fence("text", []string{m.withoutFile(plainText(m.Options, func(p *page) { p.paths(t) }))})
+	m.sections(a.Sections)
+	m.basis(t.Inputs, t.Assumptions, t.Notes, nil)
+	return m.flush(w, traceVerdict(t, "", o).sentence())
+}
+
+func (m *markdown) flush(w io.Writer, closing phrase) error {
+	m.add("", closing.String())
 	_, err := io.WriteString(w, strings.Join(m.blocks, "\n\n")+"\n")
 	return err
+}
+
+func (m *markdown) answer(a answer, status report.Status) {
+	m.blocks = append(m.blocks, m.bold(a.Headline.String()))
+	var items []string
+	for i, cause := range a.Causes {
+		items = append(items, fmt.Sprintf("%d. %s", i+1, m.inline(cause)))
+	}
+	if len(items) > 0 {
+		m.blocks = append(m.blocks, strings.Join(items, "\n"))
+	}
+	m.points(a.Points)
+	asks := slices.ContainsFunc(a.Points, func(p point) bool { return strings.HasPrefix(p.Label, findOut) })
+	if m.post != nil && asks && status == report.Undecided {
+		m.add("", "Please add the output to your post.")
+	}
+}
+
+func (m *markdown) points(points []point) {
+	for _, p := range points {
+		var lines []string
+		switch {
+		case p.Label != "":
+			lines = append(lines, strings.TrimSpace(m.bold(p.Label)+" "+m.inline(p.Text)))
+		case p.Text != "":
+			lines = append(lines, m.inline(strings.TrimSpace(p.Text)))
+		}
+		lines = slices.Concat(lines, fenced("text", p.Rows), fenced("sh", p.Commands))
+		m.blocks = append(m.blocks, strings.Join(lines, "\n"))
+	}
+}
+
+// basis says what the result rests on.
+func (m *markdown) basis(inputs []report.Input, assumptions, notes []string, probes []report.Probe) {
+	m.add("### ", "What this rests on")
+	items := []string{inputSummary(inputs)}
+	if m.post != nil {
+		items = []string{"kubectl-nodeport simulated this from the output in your post. Nothing was run on your cluster."}
+	}
+	if m.Verbose {
+		items = append(items, mapped(inputs, inputLine)...)
+	}
+	items = append(items, notChecked(probes))
+	items = append(items, mapped(assumptions, func(s string) string { return "Assumed: " + s })...)
+	items = append(items, mapped(notes, func(s string) string { return "Note: " + s })...)
+	items, more := Cut(items, m.limit(20))
+	m.blocks = append(m.blocks, "- "+strings.Join(mapped(items, m.inline), "\n- "))
+	m.more(more, "line")
 }
 
 func (m *markdown) reachability(r report.Reachability) {
 	names, policy := portsTitle(r.Ports, m.limit(5))
 	m.add("### ", names)
 	g := newGrid(r.Entries)
-	rows, more := Cut(g.Rows, m.limit(30))
+	rows, more := Cut(g.Rows, m.limit(20))
 	m.table(slices.Insert(mapped(g.Clients, clientName), 0, "entry node"), mapped(rows, func(row gridRow) []string {
 		return slices.Insert(mapped(row.Cells, phrase.String), 0, row.Label(m.limit(5)))
 	}))
 	m.more(more, "row")
-	m.add("", strings.TrimPrefix(strings.Join(slices.Insert(g.Legend(), 0, policy), " · "), " · "))
+	legend := g.Legend()
+	if policy != "" {
+		legend = slices.Insert(legend, 0, policy)
+	}
+	m.add("", strings.Join(legend, " · "))
 }
 
 func (m *markdown) table(header []string, rows [][]string) {
@@ -70,71 +136,81 @@ func (m *markdown) table(header []string, rows [][]string) {
 	m.blocks = append(m.blocks, strings.Join(lines, "\n"))
 }
 
-func (m *markdown) finding(f report.Finding) {
-	m.add("### ", findingLabel(f)+": "+f.Summary)
+func (m *markdown) sections(sections []section) {
+	if m.post != nil {
+		sections = filtered(sections, m.addsToAnswer)
+	}
+	shown, more := Cut(sections, m.limit(20))
+	for _, s := range shown {
+		m.section(s)
+	}
+	m.more(more, "finding")
+}
+
+// addsToAnswer reports whether there is more to a section than the answer has said.
+func (m *markdown) addsToAnswer(s section) bool {
+	return !s.Named || s.Path != "" || len(s.Evidence) > 0 || len(s.Details) > 0 || len(s.steps(m.Options)) > 0
+}
+
+func (m *markdown) section(f section) {
+	m.add("### ", findingLabel(f.Finding)+": "+f.Summary)
 	m.add("**Path:** ", f.Path)
 	m.add("**Nodes:** ", list(f.Nodes, m.limit(10)))
 	m.add("**Affects:** ", list(f.Services, m.limit(10)))
-	evidence, more := Cut(f.Evidence, m.limit(10))
-	m.fence("text", mapped(evidence, func(e report.Evidence) string {
-		return strings.TrimSpace(place(e) + "  " + strings.TrimSpace(e.Text))
-	}))
+	quotes := filtered(mapped(f.Evidence, m.quote), func(line string) bool { return line != "" })
+	quotes, more := Cut(slices.Compact(quotes), m.limit(10))
+	m.fence("text", quotes)
 	m.more(more, "line")
-	for _, block := range detailBlocks(f.Details) {
-		if block.Rows != nil {
-			m.fence("text", block.Rows)
-		}
-		m.add("", block.Prose)
-	}
-	m.scripts("To learn more", scripts(f.Next))
-	if f.Fix != nil {
-		all := scripts(f.Fix.Commands)
-		m.scripts("Fix", all)
-		if len(all) > 0 {
-			m.add("", simulation(f.Fix).String())
-		}
-		m.add("**Opens:** ", f.Fix.Opens)
-		m.add("**To keep it:** ", f.Fix.Persist)
-	}
+	m.points(detailPoints(f.Details))
+	m.points(f.steps(m.Options))
 }
 
-func (m *markdown) scripts(purpose string, all []script) {
-	shown, more := Cut(all, m.limit(5))
-	for _, s := range shown {
-		m.add("", s.Heading(purpose, m.limit(10)))
-		m.fence("sh", s.Run)
-		if s.Permanent != nil {
-			m.add("", "To make it permanent:")
-			m.fence("sh", s.Permanent)
-		}
-		if s.Undo != nil {
-			m.add("", "To undo it:")
-			m.fence("sh", s.Undo)
-		}
+// quote leaves out the place in a paste, whose author knows neither its file nor its line numbers.
+func (m *markdown) quote(e report.Evidence) string {
+	text := strings.TrimSpace(e.Text)
+	if m.post != nil {
+		return text
 	}
-	m.more(more, "variant")
+	return strings.TrimSpace(place(e) + "  " + text)
 }
 
-func (m *markdown) more(n int, noun string) { m.add("", leftOut(n, noun)) }
+func (m *markdown) withoutFile(text string) string {
+	if m.post == nil {
+		return text
+	}
+	return m.post.ReplaceAllString(text, "${1}your post")
+}
+
+func (m *markdown) more(n int, noun string) { m.add("", m.leftOut(n, noun)) }
 
 // add adds text, if there is any, after some markup.
 func (m *markdown) add(markup, text string) {
-	if text = strings.TrimSpace(text); text != "" {
-		m.blocks = append(m.blocks, markup+inline(text))
+	text = strings.TrimSpace(text)
+	if text != "" {
+		m.blocks = append(m.blocks, markup+m.inline(text))
 	}
 }
 
-// fence adds lines between fences that none of them can close.
 func (m *markdown) fence(language string, lines []string) {
-	if len(lines) == 0 {
-		return
+	if len(lines) > 0 {
+		m.blocks = append(m.blocks, strings.Join(fenced(language, lines), "\n"))
 	}
-	body, fence := strings.Join(lines, "\n"), "```"
+}
+
+// fenced puts lines, if there are any, between fences that none of them can close.
+func fenced(language string, lines []string) []string {
+	if len(lines) == 0 {
+		return nil
+	}
+	body := strings.Join(lines, "\n")
+	fence := "```"
 	for strings.Contains(body, fence) {
 		fence += fence
 	}
-	m.blocks = append(m.blocks, fence+language+"\n"+body+"\n"+fence)
+	return []string{fence + language, body, fence}
 }
+
+func (m *markdown) bold(text string) string { return "**" + m.inline(text) + "**" }
 
 var (
 	// Escaping the colon of a URL and the dot after www keeps them from becoming links.
@@ -151,8 +227,9 @@ func escapeMarkup(text string) string {
 	})
 }
 
-// inline makes prose inert, but keeps its `code`.
-func inline(prose string) string {
+// inline escapes all that Markdown would take for markup in prose, except its `code`.
+func (m *markdown) inline(prose string) string {
+	prose = m.withoutFile(prose)
 	var b strings.Builder
 	for _, s := range spans(prose) {
 		if s.Code {

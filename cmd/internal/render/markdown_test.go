@@ -2,6 +2,7 @@ package render
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,4 +54,23 @@ func TestInputAddsNoMarkup(t *testing.T) {
 			t.Errorf("%q changes the document:\n%s", s, diff)
 		}
 	}
+}
+
+func TestReplyToAPost(t *testing.T) {
+	const file = "/home/me/post.txt"
+	c := brokenCheck()
+	c.Inputs = []report.Input{{File: file, Line: 7}, {File: file, Line: 90}}
+	c.Reachability = nil
+	c.Attempts = []report.Attempt{failedCurl}
+	drop := forwardDrop("worker-1", "worker-2")
+	drop.Severity = report.Warning
+	drop.Undecided = true
+	drop.Details = []string{"The accept rules are in iptables-legacy (" + file + ":112)."}
+	drop.Evidence = slices.Repeat([]report.Evidence{{File: file, Line: 71, Text: ":FORWARD DROP [0:0]"}}, 2)
+	c.Findings = []report.Finding{drop, gap}
+	golden(t, "reply.md", rendered(t, format("markdown").Check, c, defaults))
+}
+
+func TestTraceAsMarkdown(t *testing.T) {
+	golden(t, "trace.md", rendered(t, format("markdown").Trace, brokenTrace(1), defaults))
 }

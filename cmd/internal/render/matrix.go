@@ -43,12 +43,7 @@ func newMatrix(all []report.Reachability) matrix {
 	var m matrix
 	named := map[string][]*matrixCell{}
 	unnamed := make([]*matrixCell, len(all))
-	sizes := mapped(all, func(r report.Reachability) (nodes int) {
-		for _, e := range r.Entries {
-			nodes += e.NodeCount
-		}
-		return nodes
-	})
+	sizes := mapped(all, entryNodes)
 	for i, r := range all {
 		column := matrixColumn{Ports: mapped(r.Ports, portName)}
 		for j, e := range r.Entries {
@@ -76,12 +71,14 @@ func newMatrix(all []report.Reachability) matrix {
 			cells[i] = cmp.Or(cells[i], unnamed[i])
 		}
 	}
-	for _, nodes := range groupBy(slices.Sorted(maps.Keys(named)), func(node string) string {
+	cellIDs := func(node string) string {
 		return fmt.Sprint(mapped(named[node], func(c *matrixCell) string { return cmp.Or(c, &matrixCell{}).ID }))
-	}) {
+	}
+	for _, nodes := range groupBy(slices.Sorted(maps.Keys(named)), cellIDs) {
 		m.Rows = append(m.Rows, matrixRow{nodes, named[nodes[0]]})
 	}
-	if cmp.Or(unnamed...) != nil && len(named) < slices.Max(sizes) {
+	someUnnamed := slices.ContainsFunc(unnamed, func(c *matrixCell) bool { return c != nil })
+	if someUnnamed && len(named) < slices.Max(sizes) {
 		m.Rows = append(m.Rows, matrixRow{Cells: unnamed})
 	}
 	return m

@@ -14,6 +14,7 @@ const (
 	minWidth  = 30
 	pipeWidth = 80  // fits any pager or forum post
 	maxWidth  = 110 // prose is hard to read in longer lines
+	gutter    = 3   // between the columns of a table
 )
 
 // page gathers lines of text for a terminal.
@@ -26,8 +27,8 @@ type page struct {
 }
 
 func newPage(o Options) *page {
-	// The renderer never sees the terminal, so it cannot query it and hang. The
-	// basic colours are the user's own, and so suit any background.
+	// Given the terminal, lipgloss would query it, which can hang. The 16 basic
+	// colours come from the user's theme, and so suit any background.
 	r := lipgloss.NewRenderer(io.Discard)
 	r.SetColorProfile(termenv.Ascii)
 	if o.Color {
@@ -46,12 +47,13 @@ func newPage(o Options) *page {
 	}
 }
 
-// limit returns how many items of a list to show.
-func (o Options) limit(brief int) int {
-	if o.Verbose {
-		return everything
-	}
-	return brief
+// plainText returns what draw puts on a page without colour, for use in another format.
+func plainText(o Options, draw func(*page)) string {
+	o.Color = false
+	o.Width = 0
+	p := newPage(o)
+	draw(p)
+	return strings.TrimSpace(p.text.String())
 }
 
 // line adds one line as it is, however long.
@@ -61,7 +63,8 @@ func (p *page) line(parts ...string) {
 
 // gap ends a block with one blank line.
 func (p *page) gap() {
-	if s := p.text.String(); s != "" && !strings.HasSuffix(s, "\n\n") {
+	s := p.text.String()
+	if s != "" && !strings.HasSuffix(s, "\n\n") {
 		p.line()
 	}
 }
@@ -86,7 +89,7 @@ func (p *page) say(indent string, ph phrase) {
 // more says how much a list left out, if anything.
 func (p *page) more(indent string, n int, noun string) {
 	if n > 0 {
-		p.prose(indent, p.faint, leftOut(n, noun))
+		p.prose(indent, p.faint, p.leftOut(n, noun))
 	}
 }
 
@@ -109,7 +112,8 @@ func wrap(text string, width, restWidth int) []string {
 		if used > 0 && used+lipgloss.Width(w) > width {
 			lines = append(lines, line.String())
 			line.Reset()
-			used, width = 0, restWidth
+			used = 0
+			width = restWidth
 		}
 		if used == 0 {
 			w = strings.TrimSpace(w)

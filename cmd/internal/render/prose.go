@@ -2,26 +2,21 @@ package render
 
 import "strings"
 
-// block is a paragraph of Finding.Details, or a run of rows that must not be wrapped.
-type block struct {
-	Prose string
-	Rows  []string
-}
-
-func detailBlocks(details []string) []block {
-	var blocks []block
+// detailPoints turns a finding's details into paragraphs, each with the rows that follow it.
+func detailPoints(details []string) []point {
+	var points []point
 	for _, detail := range details {
-		last := len(blocks) - 1
-		switch {
-		case !strings.HasPrefix(detail, "  "):
-			blocks = append(blocks, block{Prose: detail})
-		case last >= 0 && blocks[last].Rows != nil:
-			blocks[last].Rows = append(blocks[last].Rows, detail)
-		default:
-			blocks = append(blocks, block{Rows: []string{detail}})
+		if !strings.HasPrefix(detail, "  ") {
+			points = append(points, point{Text: detail})
+			continue
 		}
+		if len(points) == 0 {
+			points = append(points, point{})
+		}
+		last := &points[len(points)-1]
+		last.Rows = append(last.Rows, detail)
 	}
-	return blocks
+	return points
 }
 
 // span is a stretch of prose, or what stood between backticks.

@@ -9,26 +9,35 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
+// gridRows is how many rows a grid shows, unless all are asked for.
+const gridRows = 12
+
 func checkText(w io.Writer, c *report.Check, o Options) error {
 	p := newPage(o)
-	troubled, working := triage(c.Reachability)
-	shown, more := Cut(troubled, p.limit(4))
-	for _, r := range shown {
+	a := checkAnswer(c, o)
+	p.answer(a)
+	troubled, lines := overview(c, p.limit(3))
+	p.grids(troubled)
+	p.points("", lines)
+	p.realTables(c)
+	p.sections(a.Sections)
+	p.basis(c.Inputs, c.Assumptions, c.Notes)
+	p.closing(checkClosing(c, o), c.Findings, c.Probes)
+	return p.flush(w)
+}
+
+// grids draws the worst ports' grids, and stops once they fill about a screen.
+func (p *page) grids(troubled []report.Reachability) {
+	rowsLeft := p.limit(gridRows)
+	for i, r := range troubled {
+		if rowsLeft <= 0 {
+			p.more("", len(troubled)-i, "table")
+			return
+		}
 		p.reachability(r)
 		p.gap()
+		rowsLeft -= max(3, len(newGrid(r.Entries).Rows))
 	}
-	p.more("", more, "table")
-	if len(working) > 0 {
-		p.hanging(p.tones[good].Render("✓ Works everywhere:")+" ", "  ", p.plain, list(working, p.limit(3)))
-	}
-	if len(c.NodesApart) > 0 {
-		p.hanging("Not entered at: ", "  ", p.plain, list(apartNames(c.NodesApart), p.limit(3)))
-	}
-	p.probes(c.Probes)
-	p.findings(c.Findings)
-	p.basis(c.Inputs, c.Assumptions, c.Notes)
-	p.closing(verdict(c), c.Findings, c.Probes...)
-	return p.flush(w)
 }
 
 func (p *page) reachability(r report.Reachability) {
@@ -43,15 +52,16 @@ func (p *page) reachability(r report.Reachability) {
 	}
 	g := newGrid(r.Entries)
 	p.grid(g)
-	if legend := g.Legend(); legend != nil {
+	legend := g.Legend()
+	if legend != nil {
 		p.prose("  ", p.faint, strings.Join(legend, "   "))
 	}
 }
 
 // grid draws a table, or a list if the terminal is too narrow for one.
 func (p *page) grid(g grid) {
-	const corner, gutter, nodesNamed = "entry node", 3, 2
-	rows, more := Cut(g.Rows, p.limit(12))
+	const corner = "entry node"
+	rows, more := Cut(g.Rows, p.limit(gridRows))
 	defer p.more("  ", more, "row")
 
 	header := mapped(g.Clients, clientName)
@@ -69,8 +79,14 @@ func (p *page) grid(g grid) {
 	}
 	labelWidth := len(corner)
 	labels := mapped(rows, func(row gridRow) []string {
-		lines := wrap(row.Label(p.limit(nodesNamed)), room, room)
-		if w := lipgloss.Width(lines[len(lines)-1]); w <= room {
+		label := row.Label(p.limit(2))
+		if lipgloss.Width(label) > room {
+			label = row.Label(p.limit(1))
+		}
+		// The cells stand beside the label's last line or, if that is too long, below it.
+		lines := wrap(label, room, room)
+		w := lipgloss.Width(lines[len(lines)-1])
+		if w <= room {
 			labelWidth = max(labelWidth, w)
 		} else {
 			lines = append(lines, "")
@@ -134,7 +150,7 @@ func (p *page) remarks(label, noun string, remarks []string) {
 	}
 }
 
-func (p *page) closing(verdict phrase, findings []report.Finding, probes ...report.Probe) {
+func (p *page) closing(verdict phrase, findings []report.Finding, probes []report.Probe) {
 	p.prose("", p.faint, notChecked(probes))
 	if len(findings) > 0 {
 		p.prose("", p.faint, "For the long form: `"+p.Program+" explain "+findings[0].ID+"`")

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,14 +11,25 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
-func (p *page) findings(findings []report.Finding) {
-	for _, f := range findings {
+// sections gives the first findings in full, and only the headline of the others.
+func (p *page) sections(sections []section) {
+	shown, more := Cut(sections, p.limit(6))
+	for _, s := range shown {
 		p.gap()
-		p.finding(f)
+		p.section(s)
+	}
+	p.gap()
+	if more == 0 {
+		return
+	}
+	p.more("", more, "finding")
+	others, _ := Cut(sections[len(shown):], 20)
+	for _, s := range others {
+		p.findingHeadline(s.Finding)
 	}
 }
 
-func (p *page) finding(f report.Finding) {
+func (p *page) findingHeadline(f report.Finding) {
 	style := p.accent
 	switch {
 	case f.Ignored:
@@ -28,6 +40,10 @@ func (p *page) finding(f report.Finding) {
 		style = p.tones[mixed]
 	}
 	p.hanging(style.Bold(true).Render(findingLabel(f)+":")+" ", "  ", p.bold, f.Summary)
+}
+
+func (p *page) section(f section) {
+	p.findingHeadline(f.Finding)
 	p.field("path", f.Path)
 	p.names("nodes", f.Nodes, f.Summary)
 	p.names("affects", f.Services, f.Summary)
@@ -40,19 +56,40 @@ func (p *page) finding(f report.Finding) {
 	p.more("  ", more, "line")
 
 	p.gap()
-	for _, block := range detailBlocks(f.Details) {
-		if block.Rows == nil {
-			p.prose("  ", p.plain, block.Prose)
-		}
-		for _, row := range block.Rows {
-			p.line("  ", row)
-		}
-	}
-	// Looking comes first: a fix may destroy what there was to see.
+	p.points("  ", detailPoints(f.Details))
 	p.gap()
-	p.scripts("To learn more", scripts(f.Next))
-	if f.Fix != nil {
-		p.fix(f.Fix)
+	p.points("  ", f.steps(p.Options))
+}
+
+func (p *page) answer(a answer) {
+	p.hanging("", "  ", p.tones[a.Headline.Tone].Bold(true), a.Headline.String())
+	for i, cause := range a.Causes {
+		p.hanging(fmt.Sprintf("  %d. ", i+1), "     ", p.plain, cause)
+	}
+	p.points("  ", a.Points)
+	p.gap()
+}
+
+func (p *page) points(indent string, points []point) {
+	for _, pt := range points {
+		style, toned := p.tones[pt.Tone]
+		switch {
+		case pt.Label != "" && pt.Text != "":
+			if !toned {
+				style = p.bold
+			}
+			p.hanging(indent+style.Render(pt.Label)+" ", indent+"  ", p.plain, pt.Text)
+		case pt.Label != "":
+			p.prose(indent, p.bold, pt.Label)
+		case toned:
+			p.hanging(indent, indent+"  ", style, pt.Text)
+		case pt.Text != "":
+			p.prose(indent, p.plain, pt.Text)
+		}
+		for _, row := range pt.Rows {
+			p.line(indent, row)
+		}
+		p.commands(pt.Commands)
 	}
 }
 
@@ -63,7 +100,7 @@ func (p *page) field(name, value string) {
 	}
 }
 
-// names lists names, unless the headline has them all.
+// names lists nodes or Services, unless the headline has them all.
 func (p *page) names(field string, names []string, headline string) {
 	said := strings.FieldsFunc(headline, func(r rune) bool { return strings.ContainsRune(" ,:;'`", r) })
 	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(said, name) }) {
@@ -73,7 +110,8 @@ func (p *page) names(field string, names []string, headline string) {
 
 // evidence quotes a line beside its place or, if there is no room, below it.
 func (p *page) evidence(indent string, e report.Evidence) {
-	where, text := p.accent.Render(cmp.Or(place(e), "(not in the input)")), strings.TrimSpace(e.Text)
+	where := p.accent.Render(cmp.Or(place(e), "(not in the input)"))
+	text := strings.TrimSpace(e.Text)
 	bar := p.faint.Render("│") + " "
 	switch {
 	case text == "":
@@ -86,51 +124,10 @@ func (p *page) evidence(indent string, e report.Evidence) {
 	}
 }
 
-func (p *page) fix(fix *report.Fix) {
-	p.gap()
-	all := scripts(fix.Commands)
-	p.scripts("Fix", all)
-	if len(all) > 0 {
-		p.say("  ", simulation(fix))
-	}
-	if fix.Opens != "" {
-		p.hanging("  "+p.faint.Render("Opens:")+" ", "    ", p.plain, fix.Opens)
-	}
-	if fix.Persist != "" {
-		p.hanging("  "+p.faint.Render("To keep it:")+" ", "    ", p.plain, fix.Persist)
-	}
-	// Undoing comes last and apart, so that it is not pasted along with the fix.
-	undo := slices.DeleteFunc(mapped(all, func(s script) script { return script{Nodes: s.Nodes, Run: s.Undo} }),
-		func(s script) bool { return s.Run == nil })
-	switch {
-	case len(undo) == 0:
-	case len(all) == 1 && (len(undo[0].Run) <= 2 || p.Verbose):
-		p.line("  ", p.faint.Render("To undo it:"))
-		p.commands(p.faint, undo[0].Run)
-	case p.Verbose:
-		p.scripts("To undo it", undo)
-	default:
-		p.prose("  ", p.faint, "To undo it: -v shows the commands.")
-	}
-}
-
-func (p *page) scripts(purpose string, all []script) {
-	shown, more := Cut(all, p.limit(3))
-	for _, s := range shown {
-		p.prose("  ", p.bold, s.Heading(purpose, p.limit(6)))
-		p.commands(p.accent, s.Run)
-		if s.Permanent != nil {
-			p.prose("  ", p.plain, "and, to make it permanent:")
-			p.commands(p.accent, s.Permanent)
-		}
-	}
-	p.more("  ", more, "variant")
-}
-
 // commands are never wrapped or cut, and share their line with nothing, so that
 // they can be pasted.
-func (p *page) commands(style lipgloss.Style, commands []string) {
+func (p *page) commands(commands []string) {
 	for _, command := range commands {
-		p.line("    ", style.Render(command))
+		p.line("    ", p.accent.Render(command))
 	}
 }

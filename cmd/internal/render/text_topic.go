@@ -27,7 +27,7 @@ func Topic(w io.Writer, t report.Topic, o Options) error {
 				endProse()
 			}
 			if isCommand {
-				p.commands(p.accent, []string{command})
+				p.commands([]string{command})
 			} else if line != "" {
 				prose = append(prose, strings.TrimSpace(line))
 			}

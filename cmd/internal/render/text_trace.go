@@ -16,6 +16,17 @@ const pathsShown = 4
 
 func traceText(w io.Writer, t *report.Trace, o Options) error {
 	p := newPage(o)
+	a := traceAnswer(t, o)
+	p.answer(a)
+	p.paths(t)
+	p.sections(a.Sections)
+	p.basis(t.Inputs, t.Assumptions, t.Notes)
+	p.closing(traceVerdict(t, "", o).sentence(), t.Findings, nil)
+	return p.flush(w)
+}
+
+// paths gives the shares of the outcomes, and then the ways to them.
+func (p *page) paths(t *report.Trace) {
 	title := t.From + " → " + t.To
 	if !strings.Contains(t.To, "://") {
 		title += "/" + strings.ToUpper(t.Protocol)
@@ -40,26 +51,6 @@ func traceText(w io.Writer, t *report.Trace, o Options) error {
 	}
 	p.gap()
 	p.more("", more, "different path")
-
-	p.findings(t.Findings)
-	p.basis(t.Inputs, t.Assumptions, t.Notes)
-	p.closing(traceVerdict(t), t.Findings)
-	return p.flush(w)
-}
-
-func traceVerdict(t *report.Trace) phrase {
-	o := t.Outcomes
-	switch {
-	case o.Failing() > 0 && o.OK+o.Unknown == 0:
-		return phrase{bad, "Every connection fails."}
-	case o.Failing() > 0 && o.Unknown > 0:
-		return phrase{bad, "At least " + percent(o.Failing()) + " of connections fail."}
-	case o.Failing() > 0:
-		return phrase{bad, percent(o.Failing()) + " of connections fail."}
-	case t.Status() == report.Undecided:
-		return phrase{unsure, "Not everything could be decided."}
-	}
-	return phrase{good, "Every connection works."}
 }
 
 func backendShares(backends map[string]float64) []string {
@@ -70,13 +61,17 @@ func backendShares(backends map[string]float64) []string {
 	return mapped(names, func(name string) string { return name + " (" + percent(backends[name]) + ")" })
 }
 
+func worstFirst(paths []report.Path) []report.Path {
+	rank := map[tone]int{bad: 0, unsure: 1, good: 2}
+	return slices.SortedStableFunc(slices.Values(paths), func(a, b report.Path) int {
+		return cmp.Compare(rank[outcomePhrases[a.Outcome].Tone], rank[outcomePhrases[b.Outcome].Tone])
+	})
+}
+
 // foldPaths puts the paths that do not work first. If there are more than
 // limit, it gathers those that differ only in nodes and addresses.
 func foldPaths(paths []report.Path, limit int) [][]report.Path {
-	rank := map[tone]int{bad: 0, unsure: 1, good: 2}
-	paths = slices.SortedStableFunc(slices.Values(paths), func(a, b report.Path) int {
-		return cmp.Compare(rank[outcomePhrases[a.Outcome].Tone], rank[outcomePhrases[b.Outcome].Tone])
-	})
+	paths = worstFirst(paths)
 	if len(paths) <= limit {
 		return slices.Collect(slices.Chunk(paths, 1))
 	}
@@ -86,7 +81,7 @@ func foldPaths(paths []report.Path, limit int) [][]report.Path {
 			shape = append(shape, hop.Packet, hop.Tunnel)
 			for _, step := range decidingSteps(hop) {
 				shape = append(shape, step.Action)
-				// Each backend has a NAT chain of its own.
+				// The names of NAT chains are left out, as each backend has its own.
 				if step.Action != "dnat" && step.Action != "snat" {
 					shape = append(shape, step.Where)
 				}
@@ -130,7 +125,8 @@ func (p *page) path(alike []report.Path) {
 				return s
 			})
 		}
-		if p.Verbose || len(steps) > 0 || hop.Packet == "request" && hop.Tunnel == "" {
+		plainRequest := hop.Packet == "request" && hop.Tunnel == ""
+		if p.Verbose || len(steps) > 0 || plainRequest {
 			p.hop(hop, steps)
 		}
 	}

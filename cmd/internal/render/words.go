@@ -32,7 +32,19 @@ func (p phrase) String() string {
 	if p.Text == "" {
 		return ""
 	}
-	return map[tone]string{good: "✓", mixed: "◐", bad: "✗", unsure: "?"}[p.Tone] + " " + p.Text
+	return marks[p.Tone] + " " + p.Text
+}
+
+var marks = map[tone]string{good: "✓", mixed: "◐", bad: "✗", unsure: "?"}
+
+func (p phrase) sentence() phrase { return phrase{p.Tone, strings.TrimSuffix(p.Text, ".") + "."} }
+
+// because makes a sentence of the phrase and its reason, if there is one.
+func (p phrase) because(reason string) phrase {
+	if reason != "" {
+		p.Text += ": " + reason
+	}
+	return p.sentence()
 }
 
 var outcomePhrases = map[report.Outcome]phrase{
@@ -69,7 +81,7 @@ func describe(o report.Outcomes) phrase {
 	switch {
 	case len(failing) == 0:
 		return phrase{unsure, percent(o.Unknown) + " unknown"}
-	case o.OK == 0 && o.Unknown == 0:
+	case failsAlways(o):
 		return phrase{bad, "fails"}
 	}
 	text := percent(o.Failing()) + " fail"
@@ -93,7 +105,7 @@ func (s outcomeShare) String() string {
 	return percent(s.share) + " " + verb
 }
 
-// percent never rounds some to none, or most to all.
+// percent gives 0% only for none, and 100% only for all.
 func percent(share float64) string {
 	const noise = 1e-9
 	rounded := math.Round(share * 100)
@@ -113,40 +125,6 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// everything is the limit of a list that is not cut.
-const everything = math.MaxInt
-
-// leftOut says how much Cut left out, if anything.
-func leftOut(n int, noun string) string {
-	if n == 0 {
-		return ""
-	}
-	return "… and " + count(n, "more "+noun) + " (-v shows all)"
-}
-
-// groupBy gathers the items that have one key, in order of first appearance.
-func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	index := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, seen := index[k]; !seen {
-			index[k] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[index[k]] = append(groups[index[k]], item)
-	}
-	return groups
-}
-
-func mapped[T, U any](items []T, f func(T) U) []U {
-	out := make([]U, len(items))
-	for i, item := range items {
-		out[i] = f(item)
-	}
-	return out
-}
-
 // portName gives "default/web 8080:31118/TCP", with the port as kubectl has it.
 func portName(p report.Port) string {
 	number := fmt.Sprintf("%d:%d", p.Port, p.NodePort)
@@ -162,7 +140,8 @@ func portName(p report.Port) string {
 }
 
 func clientName(client string) string {
-	return "from " + cmp.Or(map[string]string{"external": "outside", "node": "the node", "pod": "a pod"}[client], client)
+	kinds := map[string]string{"external": "outside", "node": "the node", "pod": "a pod"}
+	return "from " + cmp.Or(kinds[client], client)
 }
 
 // place gives "file:line", or "" for what is in no file.
@@ -186,44 +165,6 @@ func simulation(fix *report.Fix) phrase {
 		return phrase{good, "In simulation, this fix removes the failure."}
 	}
 	return phrase{unsure, "Not simulated: it depends on what the cluster's controllers do next."}
-}
-
-// verdict sums a check up. An error is told as one, whatever the exit status.
-func verdict(c *report.Check) phrase {
-	tally := map[string]int{}
-	for _, f := range c.Findings {
-		if f.Ignored {
-			tally["ignored finding"]++
-		} else {
-			tally[string(f.Severity)]++
-		}
-	}
-	tally["note"] = tally[string(report.Info)]
-	var counts []string
-	for _, noun := range []string{"error", "warning", "note", "ignored finding"} {
-		if tally[noun] > 0 {
-			counts = append(counts, count(tally[noun], noun))
-		}
-	}
-	p := phrase{good, "Works as configured"}
-	switch {
-	case c.Status(report.Error) == report.Failed:
-		p = phrase{bad, "Some connections fail"}
-	case c.Status() == report.Undecided:
-		p = phrase{unsure, "Not everything could be decided"}
-	case tally["warning"] > 0:
-		p = phrase{mixed, "Nothing is known to fail"}
-	case tally["ignored finding"] > 0:
-		p.Text = "Nothing unexpected"
-	}
-	if len(c.WhatIf) > 0 {
-		p.Text = strings.TrimSuffix(p.Text, " as configured") + " after the --what-if commands"
-	}
-	if len(counts) > 0 {
-		p.Text += ": " + list(counts, everything)
-	}
-	p.Text += fmt.Sprintf(" (%s simulated).", count(c.Connections, "connection"))
-	return p
 }
 
 // inputSummary gives "Read 42 dumps of 3 nodes, with 219 rules."
@@ -266,8 +207,4 @@ func ruleCount(rules, opaque int) string {
 
 func apartNames(nodes []report.NodeApart) []string {
 	return mapped(nodes, func(n report.NodeApart) string { return n.Node + " (" + n.Reason + ")" })
-}
-
-func every[T any](items []T, is func(T) bool) bool {
-	return !slices.ContainsFunc(items, func(item T) bool { return !is(item) })
 }

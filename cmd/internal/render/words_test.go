@@ -27,7 +27,7 @@ func TestDescribe(t *testing.T) {
 	}
 }
 
-func TestVerdict(t *testing.T) {
+func TestClosingLine(t *testing.T) {
 	for want, findings := range map[string][]report.Finding{
 		"✓ Works as configured":                        nil,
 		"✓ Works as configured: 1 note":                {{Severity: report.Info}},
@@ -36,7 +36,7 @@ func TestVerdict(t *testing.T) {
 		"? Not everything could be decided: 1 warning": {{Severity: report.Warning, Undecided: true}},
 		"✗ Some connections fail: 2 errors and 1 note": {{Severity: report.Error}, {Severity: report.Info}, {Severity: report.Error}},
 	} {
-		if got := verdict(&report.Check{Findings: findings, Connections: 2}).String(); got != want+" (2 connections simulated)." {
+		if got := checkClosing(&report.Check{Findings: findings, Connections: 2}, defaults).String(); got != want+" (2 connections simulated)." {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -27,7 +28,18 @@ func TestProbesStandBesideTheirPrediction(t *testing.T) {
 			t.Errorf("%s lacks %q, or calls firewalls unchecked:\n%s", name, want, out)
 		}
 	}
-	if out := rendered(t, format("text").Check, c, Options{Width: 50}); !strings.Contains(out, "shop/web at 10.0.0.1:30080 (cp-0): predicted") {
+	if out := rendered(t, format("text").Check, c, Options{Width: 50}); !strings.Contains(out, "shop/web, 10.0.0.1:30080 (cp-0)\n    predicted") {
 		t.Errorf("no list on a narrow screen:\n%s", out)
+	}
+}
+
+func TestAttemptsStandBesideTheirPrediction(t *testing.T) {
+	c := soundCheck()
+	c.Attempts = []report.Attempt{failedCurl}
+	row := regexp.MustCompile(`curl 10.0.0.1:30080[ |]*from outside[ |]*✓ works[ |]*✗ refused`)
+	for _, name := range documents {
+		if out := visible(t, name, c); !row.MatchString(out) || !strings.Contains(out, "✗ Real connections to 10.0.0.1:30080 fail.") {
+			t.Errorf("%s lacks the row or the headline:\n%s", name, out)
+		}
 	}
 }
