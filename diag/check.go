@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -58,7 +58,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	surveys := p.surveyAll(ctx, opts.Progress)
 	result := &report.Check{SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes, WhatIf: opts.WhatIf}
 	scope := &cause.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling, ExpectNodes: opts.ExpectNodes}
-	var suspects []path.Connection
+	var suspects []sim.Connection
 	var walked []string
 	for i, survey := range surveys {
 		result.Connections += survey.connections

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 )
 
 // ErrNotInInput is wrapped by the error for a Service, node or pod that an option
@@ -18,34 +18,34 @@ const outsiderAssumption = "An outside client has an unused address on the entry
 
 // parseClient reads a value of --from. For plain "external" the client has no
 // address yet: that depends on where it enters.
-func parseClient(c *cluster.Cluster, spec string) (path.Client, error) {
+func parseClient(c *cluster.Cluster, spec string) (sim.Client, error) {
 	switch kind, name, _ := strings.Cut(spec, ":"); {
 	case spec == "" || spec == "external":
-		return path.Client{}, nil
+		return sim.Client{}, nil
 	case spec == "me":
-		return path.Client{}, errors.New("--from me needs a live cluster; with saved input, say external:ADDRESS")
+		return sim.Client{}, errors.New("--from me needs a live cluster; with saved input, say external:ADDRESS")
 	case kind == "external":
 		addr, err := netip.ParseAddr(strings.Trim(name, "[]"))
 		if err != nil {
-			return path.Client{}, fmt.Errorf("--from %s: %q is no IP address", spec, name)
+			return sim.Client{}, fmt.Errorf("--from %s: %q is no IP address", spec, name)
 		}
 		if n := c.Holder(addr.Unmap()).Node; n != nil && !n.AddressInvented {
-			return path.Client{Node: n}, nil
+			return sim.Client{Node: n}, nil
 		}
-		return path.Client{Addr: addr.Unmap().WithZone("")}, nil
+		return sim.Client{Addr: addr.Unmap().WithZone("")}, nil
 	case kind == "node":
 		n, err := findNode(c, name)
-		return path.Client{Node: n}, err
+		return sim.Client{Node: n}, err
 	case kind == "pod":
 		if !strings.Contains(name, "/") {
 			name = "default/" + name
 		}
 		if pod := c.Pod(name); pod != nil {
-			return path.PodClient(pod), nil
+			return sim.PodClient(pod), nil
 		}
-		return path.Client{}, fmt.Errorf("--from %s: %w running pod %s", spec, ErrNotInInput, name)
+		return sim.Client{}, fmt.Errorf("--from %s: %w running pod %s", spec, ErrNotInInput, name)
 	}
-	return path.Client{}, fmt.Errorf("--from %q: expected external, external:ADDRESS, node:NAME or pod:NAMESPACE/NAME", spec)
+	return sim.Client{}, fmt.Errorf("--from %q: expected external, external:ADDRESS, node:NAME or pod:NAMESPACE/NAME", spec)
 }
 
 func findNode(c *cluster.Cluster, name string) (*cluster.Node, error) {
@@ -60,7 +60,7 @@ func findNode(c *cluster.Cluster, name string) (*cluster.Node, error) {
 }
 
 // speaks reports whether a client has an address in the family of addr.
-func speaks(from path.Client, addr netip.Addr) bool {
+func speaks(from sim.Client, addr netip.Addr) bool {
 	switch {
 	case from.Pod != nil:
 		return from.Pod.Addr(addr).IsValid()

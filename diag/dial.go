@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -19,11 +19,11 @@ import (
 // equally likely.
 type dial struct {
 	cluster  *cluster.Cluster
-	from     path.Client
+	from     sim.Client
 	entry    *cluster.Node
 	protocol packet.Protocol
 
-	connections []path.Connection
+	connections []sim.Connection
 	// name is the target as given, if that is not the connections' one address.
 	name string
 	// route is set if the target is an Ingress's URL.
@@ -175,11 +175,11 @@ func (d *dial) addRelayed(s *cluster.Service, port uint16) error {
 	if i < 0 {
 		return fmt.Errorf("the load balancer of %s has no %s port %d", s, d.protocol, port)
 	}
-	d.from, d.assumptions = path.Client{}, append(d.assumptions, "The load balancer of "+s.String()+" is up, and connects from the nodes' network.")
+	d.from, d.assumptions = sim.Client{}, append(d.assumptions, "The load balancer of "+s.String()+" is up, and connects from the nodes' network.")
 	if p := s.Ports[i]; p.NodePort != 0 {
 		d.addEveryNode(p.NodePort, false)
-		if s.Local && slices.ContainsFunc(d.connections, func(conn path.Connection) bool { return p.RunsOn(conn.Offer.Node) }) { // its health check leaves the others out
-			d.connections = slices.DeleteFunc(d.connections, func(conn path.Connection) bool { return !p.RunsOn(conn.Offer.Node) })
+		if s.Local && slices.ContainsFunc(d.connections, func(conn sim.Connection) bool { return p.RunsOn(conn.Offer.Node) }) { // its health check leaves the others out
+			d.connections = slices.DeleteFunc(d.connections, func(conn sim.Connection) bool { return !p.RunsOn(conn.Offer.Node) })
 		}
 		return nil
 	}
@@ -206,7 +206,7 @@ func (d *dial) add(addr netip.Addr, port uint16, entry *cluster.Node) {
 	if conn.From.IsOutside() {
 		conn.Entry = entry
 	}
-	if conn.From == (path.Client{}) {
+	if conn.From == (sim.Client{}) {
 		conn.From.Addr = c.Outsider(cmp.Or(entry, conn.Offer.Node, c.Nodes[0]), addr)
 		d.assumptions = append(d.assumptions, outsiderAssumption)
 	}
@@ -215,12 +215,12 @@ func (d *dial) add(addr netip.Addr, port uint16, entry *cluster.Node) {
 	}
 }
 
-func connection(c *cluster.Cluster, from path.Client, addr netip.Addr, port uint16, protocol packet.Protocol) path.Connection {
+func connection(c *cluster.Cluster, from sim.Client, addr netip.Addr, port uint16, protocol packet.Protocol) sim.Connection {
 	to, host := netip.AddrPortFrom(addr, port), from.Node
 	if from.Pod != nil && addr.IsLoopback() {
 		host = nil
 	}
-	return path.Connection{From: from, To: to, Protocol: protocol, Offer: c.Offer(host, to, protocol)}
+	return sim.Connection{From: from, To: to, Protocol: protocol, Offer: c.Offer(host, to, protocol)}
 }
 
 // entryNodes returns the nodes that take traffic, or all if none does.

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -49,7 +49,7 @@ type entry struct {
 
 type namedClient struct {
 	name string
-	path.Client
+	sim.Client
 }
 
 func newPlan(c *cluster.Cluster, opts CheckOptions) (*plan, error) {
@@ -160,10 +160,10 @@ type column struct {
 
 // connections calls try with each connection to a target that enters at a node.
 // The connection is valid only during the call.
-func (p *plan) connections(t *target, e *entry, conn *path.Connection, try func(column)) {
+func (p *plan) connections(t *target, e *entry, conn *sim.Connection, try func(column)) {
 	dial := func(offer cluster.Offer, addr netip.Addr, port uint16, protocol packet.Protocol) {
-		from := func(name string, client path.Client, forOutside bool) {
-			if client == (path.Client{}) {
+		from := func(name string, client sim.Client, forOutside bool) {
+			if client == (sim.Client{}) {
 				client.Addr = e.outsiders[cluster.Family(addr)]
 			}
 			outside := client.IsOutside()
@@ -171,7 +171,7 @@ func (p *plan) connections(t *target, e *entry, conn *path.Connection, try func(
 			if !speaks(client, addr) || outside && offer.Kind == cluster.ClusterIP || !outside && (offer.Kind == cluster.HealthCheck || offer.Node == nil && client.Node != e.Node) {
 				return
 			}
-			*conn = path.Connection{From: client, To: netip.AddrPortFrom(addr, port), Protocol: protocol, Offer: offer, ForOutside: forOutside}
+			*conn = sim.Connection{From: client, To: netip.AddrPortFrom(addr, port), Protocol: protocol, Offer: offer, ForOutside: forOutside}
 			if outside && offer.Node == nil {
 				conn.Entry = e.Node
 			}
@@ -213,31 +213,31 @@ func (p *plan) connections(t *target, e *entry, conn *path.Connection, try func(
 
 // clients calls from with the clients for a target at a node: an outside host,
 // the node, a pod that is a backend, one that is not, and Ingress controllers.
-func (p *plan) clients(t *target, e *entry, from func(name string, client path.Client, forOutside bool)) {
+func (p *plan) clients(t *target, e *entry, from func(name string, client sim.Client, forOutside bool)) {
 	for _, named := range p.from {
 		from(named.name, named.Client, false)
 	}
 	if len(p.from) > 0 {
 		return
 	}
-	from("external", path.Client{}, false)
-	from("node", path.Client{Node: e.Node}, false)
+	from("external", sim.Client{}, false)
+	from("node", sim.Client{Node: e.Node}, false)
 	var backend *cluster.Pod
 	for i := 0; t.port != nil && i < len(t.port.Endpoints); i++ {
 		if pod := t.port.Endpoints[i].Pod; pod != nil && pod.Node == e.Node && !pod.HostNetwork && t.port.Endpoints[i].Ready && backend == nil {
 			backend = pod
-			from("pod", path.PodClient(pod), false)
+			from("pod", sim.PodClient(pod), false)
 		}
 	}
 	for _, pod := range e.callers {
 		if pod != t.pod && (backend == nil || !slices.ContainsFunc(t.port.Endpoints, func(e cluster.Endpoint) bool { return e.Pod == pod })) {
-			from("pod", path.PodClient(pod), false)
+			from("pod", sim.PodClient(pod), false)
 			break
 		}
 	}
 	for _, pod := range t.controllers {
 		if pod.Node == e.Node {
-			from("pod", path.PodClient(pod), true)
+			from("pod", sim.PodClient(pod), true)
 		}
 	}
 }

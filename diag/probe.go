@@ -16,7 +16,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -36,12 +36,12 @@ type dialFunc = func(ctx context.Context, network, address string) (net.Conn, er
 // at which it may arrive.
 type probeTarget struct {
 	cause.Probe
-	connections []path.Connection
+	connections []sim.Connection
 }
 
 // probe makes real connections, and puts them in the scope and the result. It
 // returns the simulated ones that need explaining.
-func (p *plan) probe(ctx context.Context, dial dialFunc, scope *cause.Scope, result *report.Check) (suspects []path.Connection, err error) {
+func (p *plan) probe(ctx context.Context, dial dialFunc, scope *cause.Scope, result *report.Check) (suspects []sim.Connection, err error) {
 	probes, skipped := p.probeTargets()
 	if len(probes) > maxProbes {
 		return nil, fmt.Errorf("--probe would dial %d addresses, and its limit is %d; name some Services, or use --node", len(probes), maxProbes)
@@ -60,7 +60,7 @@ func (p *plan) probe(ctx context.Context, dial dialFunc, scope *cause.Scope, res
 	if err := dials.Wait(); err != nil {
 		return nil, err
 	}
-	walker := &path.Walker{Cluster: p.Cluster}
+	walker := &sim.Walker{Cluster: p.Cluster}
 	for _, pr := range probes {
 		if pr.predict(walker, p.prober(pr.Source, pr.connections[0].From)); pr.Predicted.OK < 1 {
 			suspects = append(suspects, pr.connections...)
@@ -75,7 +75,7 @@ func (p *plan) probeTargets() (probes []*probeTarget, skipped bool) {
 	outside := *p
 	outside.from = []namedClient{{}}
 	byAddress := map[netip.AddrPort]*probeTarget{}
-	var conn path.Connection
+	var conn sim.Connection
 	add := func(column) {
 		switch {
 		case conn.Offer.Kind == cluster.HealthCheck: // promised only to the load balancer
@@ -102,20 +102,20 @@ func (p *plan) probeTargets() (probes []*probeTarget, skipped bool) {
 
 // prober returns this machine as a client. A lone --from external:ADDRESS says
 // how the nodes see it, behind a NAT.
-func (p *plan) prober(own netip.Addr, outsider path.Client) path.Client {
+func (p *plan) prober(own netip.Addr, outsider sim.Client) sim.Client {
 	holder := p.Holder(own)
 	pod := slices.IndexFunc(p.Pods, func(pod *cluster.Pod) bool { return !pod.HostNetwork && pod.Addr(own) == own })
 	switch {
 	case !own.IsValid():
 		return outsider
 	case pod >= 0:
-		return path.PodClient(p.Pods[pod])
+		return sim.PodClient(p.Pods[pod])
 	case holder.Node != nil:
-		return path.Client{Node: holder.Node}
+		return sim.Client{Node: holder.Node}
 	case len(p.from) == 1 && strings.HasPrefix(p.from[0].name, "external:") && p.from[0].IsOutside() && speaks(p.from[0].Client, own):
 		return p.from[0].Client
 	}
-	return path.Client{Addr: own}
+	return sim.Client{Addr: own}
 }
 
 // observe dials the address. A cloud node's own address is often private, so if
@@ -143,7 +143,7 @@ func (pr *probeTarget) dial(ctx context.Context, dial dialFunc, to netip.AddrPor
 		pr.Source = own.Addr().Unmap().WithZone("")
 		route.Close()
 	}
-	ends := make([]path.Path, probeTries)
+	ends := make([]sim.Path, probeTries)
 	var tries sync.WaitGroup
 	for i := range ends {
 		tries.Go(func() {
@@ -154,7 +154,7 @@ func (pr *probeTarget) dial(ctx context.Context, dial dialFunc, to netip.AddrPor
 		})
 	}
 	tries.Wait()
-	pr.Observed = path.Tally(ends)
+	pr.Observed = sim.Tally(ends)
 }
 
 func outcomeOf(err error) report.Outcome {
@@ -172,19 +172,19 @@ func outcomeOf(err error) report.Outcome {
 }
 
 // predict simulates the probe. An address that no node holds arrives at each equally often.
-func (pr *probeTarget) predict(walker *path.Walker, from path.Client) {
+func (pr *probeTarget) predict(walker *sim.Walker, from sim.Client) {
 	if !from.IsOutside() { // it meets such an address on its own node
 		pr.connections = pr.connections[:1]
 		pr.connections[0].Entry = nil
 	}
-	var all []path.Path
+	var all []sim.Path
 	for i := range pr.connections {
 		pr.connections[i].From = from
 		for _, walked := range walker.Walk(&pr.connections[i]) {
 			stop := walked.Stop
-			pr.MayConnect = pr.MayConnect || !walked.Outcome.Fails() || stop != nil && (stop.Kind == packet.Data || stop.Action == path.PortHeld)
-			all = append(all, path.Path{Share: walked.Share / float64(len(pr.connections)), Outcome: walked.Outcome})
+			pr.MayConnect = pr.MayConnect || !walked.Outcome.Fails() || stop != nil && (stop.Kind == packet.Data || stop.Action == sim.PortHeld)
+			all = append(all, sim.Path{Share: walked.Share / float64(len(pr.connections)), Outcome: walked.Outcome})
 		}
 	}
-	pr.Client, pr.From, pr.Predicted = from, from.String(), rounded(path.Tally(all))
+	pr.Client, pr.From, pr.Predicted = from, from.String(), rounded(sim.Tally(all))
 }

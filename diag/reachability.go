@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -125,17 +125,17 @@ func (p *plan) worstPath(ctx context.Context, t *target, e *entry, r row) (sketc
 	worst := slices.MaxFunc(r, func(a, b cell) int {
 		return cmp.Or(cmp.Compare(a.outcomes.Failing(), b.outcomes.Failing()), cmp.Compare(a.outcomes.Unknown, b.outcomes.Unknown))
 	})
-	walker, gravest := path.Walker{Cluster: p.Cluster, KeepHops: true, Done: ctx.Done()}, -1
-	var conn path.Connection
+	walker, gravest := sim.Walker{Cluster: p.Cluster, KeepHops: true, Done: ctx.Done()}, -1
+	var conn sim.Connection
 	p.connections(t, e, &conn, func(col column) {
 		if col != worst.column {
 			return
 		}
-		paths := []path.Path{walker.First(&conn)}
+		paths := []sim.Path{walker.First(&conn)}
 		if worst.outcomes.Failing()+worst.outcomes.Unknown > 0 {
 			paths = walker.Walk(&conn)
 		}
-		found := slices.MaxFunc(paths, func(a, b path.Path) int { return gravity(a.Outcome) - gravity(b.Outcome) })
+		found := slices.MaxFunc(paths, func(a, b sim.Path) int { return gravity(a.Outcome) - gravity(b.Outcome) })
 		if gravity(found.Outcome) > gravest {
 			gravest = gravity(found.Outcome)
 			sketch, stop = found.Sketch(&conn)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/synth"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -88,13 +88,13 @@ func requireSameWithShortcuts(t *testing.T, c *cluster.Cluster, context string) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	plain, quick := path.Walker{Cluster: c}, path.Walker{Cluster: c, TakeShortcuts: true}
-	var conn path.Connection
+	plain, quick := sim.Walker{Cluster: c}, sim.Walker{Cluster: c, TakeShortcuts: true}
+	var conn sim.Connection
 	for e := range p.entries {
 		for target := range p.targets {
 			p.connections(&p.targets[target], &p.entries[e], &conn, func(column) {
 				want, got := plain.Walk(&conn), quick.Walk(&conn)
-				if !slices.EqualFunc(want, got, func(a, b path.Path) bool {
+				if !slices.EqualFunc(want, got, func(a, b sim.Path) bool {
 					failing += len(a.Passed) + map[bool]int{true: 1}[a.Outcome.Fails()]
 					return math.Abs(a.Share-b.Share) < 1e-12 && a.Outcome == b.Outcome && a.Target == b.Target && a.Source == b.Source &&
 						a.BackendName() == b.BackendName() && slices.Equal(a.Blind, b.Blind)
@@ -288,8 +288,8 @@ func TestAnInterruptedWalkStopsAtItsNextBranch(t *testing.T) {
 	}
 	done := make(chan struct{})
 	close(done)
-	paths := (&path.Walker{Cluster: c, Done: done}).Walk(&d.connections[0])
-	if got := rounded(path.Tally(paths)); len(paths) != 2 || got != (report.Outcomes{OK: 0.02, Unknown: 0.98}) {
+	paths := (&sim.Walker{Cluster: c, Done: done}).Walk(&d.connections[0])
+	if got := rounded(sim.Tally(paths)); len(paths) != 2 || got != (report.Outcomes{OK: 0.02, Unknown: 0.98}) {
 		t.Errorf("%d paths, %+v; want the first endpoint's, and the rest unknown", len(paths), got)
 	}
 }

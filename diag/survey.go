@@ -8,7 +8,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -18,7 +18,7 @@ type survey struct {
 	// rows has one row for each target. Targets that fare alike share theirs.
 	rows []*row
 	// suspects are the connections that need explaining.
-	suspects     []path.Connection
+	suspects     []sim.Connection
 	firstSuspect int
 	assumptions  []string
 }
@@ -63,7 +63,7 @@ func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []
 		var surveyors []*surveyor
 		for i := starts[group]; i < starts[group+1]; i++ {
 			surveyors = append(surveyors, &surveyor{plan: p, survey: &surveys[i], entry: &p.entries[i], blindSeen: map[*cluster.Node]bool{},
-				walker: path.Walker{Cluster: p.Cluster, TakeShortcuts: true, Done: ctx.Done()}})
+				walker: sim.Walker{Cluster: p.Cluster, TakeShortcuts: true, Done: ctx.Done()}})
 		}
 		for t := 0; t < len(p.targets) && ctx.Err() == nil; t++ {
 			for _, s := range surveyors {
@@ -85,9 +85,9 @@ type surveyor struct {
 	plan *plan
 	*survey
 	entry     *entry
-	walker    path.Walker
+	walker    sim.Walker
 	blindSeen map[*cluster.Node]bool
-	conn      path.Connection
+	conn      sim.Connection
 	row       row
 }
 
@@ -106,7 +106,7 @@ func (s *surveyor) addRow(t *target) {
 func (s *surveyor) try(col column) {
 	paths := s.walker.Walk(&s.conn)
 	s.connections++
-	outcomes := rounded(path.Tally(paths))
+	outcomes := rounded(sim.Tally(paths))
 	if len(s.row) == 0 || s.row[len(s.row)-1].column != col {
 		s.row = append(s.row, cell{column: col, outcomes: outcomes})
 	}
@@ -124,7 +124,7 @@ func (s *surveyor) try(col column) {
 
 // needsExplaining reports whether a connection is anything but plainly fine. Of
 // those that work as far as is known, one for each node with missing rules is enough.
-func (s *surveyor) needsExplaining(paths []path.Path) (needs bool) {
+func (s *surveyor) needsExplaining(paths []sim.Path) (needs bool) {
 	conn, c := &s.conn, s.plan.Cluster
 	for i := range paths {
 		walked := &paths[i]

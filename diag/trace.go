@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -41,7 +41,7 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 	if err != nil {
 		return nil, err
 	}
-	t := tracer{Walker: path.Walker{Cluster: c, KeepHops: true, Done: ctx.Done()}, scope: cause.Scope{Cluster: c, AsIfNATed: d.asIfNATed}, backends: map[string]float64{}}
+	t := tracer{Walker: sim.Walker{Cluster: c, KeepHops: true, Done: ctx.Done()}, scope: cause.Scope{Cluster: c, AsIfNATed: d.asIfNATed}, backends: map[string]float64{}}
 	for _, conn := range d.connections {
 		t.follow(conn, d.route, 1/float64(len(d.connections)), nil)
 	}
@@ -52,7 +52,7 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 	first := &d.connections[0]
 	result := &report.Trace{
 		SchemaVersion: report.SchemaVersion, From: first.From.String(), To: cmp.Or(d.name, first.To.String()), Protocol: first.Protocol.String(),
-		Service: t.connections[len(t.connections)-1].Offer.Name(), Outcomes: rounded(path.Tally(t.ends)), Backends: t.backends, Paths: t.paths,
+		Service: t.connections[len(t.connections)-1].Offer.Name(), Outcomes: rounded(sim.Tally(t.ends)), Backends: t.backends, Paths: t.paths,
 		Findings: diagnosis.Findings, Inputs: s.inputs, Notes: c.Notes,
 		Assumptions: withAssumptions(assumptions, append(t.Assumptions, d.assumptions...)...),
 	}
@@ -69,17 +69,17 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 
 // tracer adds up the paths of the connections that one dialled address stands for.
 type tracer struct {
-	path.Walker
+	sim.Walker
 	scope       cause.Scope
-	connections []path.Connection
-	ends        []path.Path
+	connections []sim.Connection
+	ends        []sim.Path
 	paths       []report.Path
 	backends    map[string]float64
 }
 
 // follow walks a connection that has this share of all. With a route, the pod
 // that answers is an Ingress controller, and its own connection comes next.
-func (t *tracer) follow(conn path.Connection, route *cluster.Route, share float64, before *report.Path) {
+func (t *tracer) follow(conn sim.Connection, route *cluster.Route, share float64, before *report.Path) {
 	t.connections = append(t.connections, conn)
 	if conn.Offer.Port != nil && !slices.Contains(t.scope.Ports, conn.Offer.Port) {
 		t.scope.Ports = append(t.scope.Ports, conn.Offer.Port)
@@ -106,16 +106,16 @@ func (t *tracer) follow(conn path.Connection, route *cluster.Route, share float6
 		if p.Outcome == report.OK {
 			t.backends[p.BackendName()] += p.Share
 		}
-		t.ends, t.paths = append(t.ends, path.Path{Share: p.Share, Outcome: p.Outcome}), append(t.paths, shown)
+		t.ends, t.paths = append(t.ends, sim.Path{Share: p.Share, Outcome: p.Outcome}), append(t.paths, shown)
 	}
 }
 
 // toBackend returns the connection that an Ingress controller makes for a route.
-func toBackend(c *cluster.Cluster, controller *cluster.Pod, route *cluster.Route) (path.Connection, bool) {
+func toBackend(c *cluster.Cluster, controller *cluster.Pod, route *cluster.Route) (sim.Connection, bool) {
 	if route == nil || controller == nil || route.Port == nil || len(route.Port.Service.ClusterIPs) == 0 {
-		return path.Connection{}, false
+		return sim.Connection{}, false
 	}
-	conn := connection(c, path.PodClient(controller), route.Port.Service.ClusterIPs[0], route.Port.Port, route.Port.Protocol)
+	conn := connection(c, sim.PodClient(controller), route.Port.Service.ClusterIPs[0], route.Port.Port, route.Port.Protocol)
 	conn.ForOutside = true
 	return conn, speaks(conn.From, conn.To.Addr())
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -86,12 +86,12 @@ func (a *Attempt) addressCondition(n *cluster.Node, mappings []rules.Mapping) re
 	}) {
 		for _, rule := range chain.Rules() {
 			if strings.Contains(rule.Text, platform.NodePortsChain) || strings.Contains(rule.Text, platform.NodePortsMapNFT) {
-				return path.Quote(rule)
+				return sim.Quote(rule)
 			}
 		}
 	}
 	if len(mappings) > 0 {
-		return path.Quote(mappings[0].Rule)
+		return sim.Quote(mappings[0].Rule)
 	}
 	return report.Evidence{}
 }

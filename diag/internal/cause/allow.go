@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -38,7 +38,7 @@ func (a *Attempt) stoppedTraffic() change.Traffic {
 		return change.Traffic{Src: srcPods}
 	case s.Hook == packet.Forward:
 		return change.Traffic{State: change.Translated}
-	case p.Dst.Port() != path.ClientPort && p.Protocol.HasPorts():
+	case p.Dst.Port() != sim.ClientPort && p.Protocol.HasPorts():
 		return byPort
 	case s.Place.Table == "raw" && p.Protocol.HasPorts(): // conntrack has not seen it yet
 		return change.Traffic{Protocol: p.Protocol, SrcPort: p.Src.Port()}
@@ -48,7 +48,7 @@ func (a *Attempt) stoppedTraffic() change.Traffic {
 
 // byServerPort describes a packet, of either direction, by the server's port.
 func byServerPort(p packet.Packet) change.Traffic {
-	if p.Dst.Port() == path.ClientPort {
+	if p.Dst.Port() == sim.ClientPort {
 		return change.Traffic{Protocol: p.Protocol, SrcPort: p.Src.Port()}
 	}
 	return change.Traffic{Protocol: p.Protocol, Ports: fmt.Sprint(p.Dst.Port())}

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -53,7 +53,7 @@ func (a *Attempt) quoteStop() report.Evidence {
 	if a.Stop == nil {
 		return report.Evidence{}
 	}
-	return path.Quote(a.Stop.Step)
+	return sim.Quote(a.Stop.Step)
 }
 
 func (a *Attempt) translated() bool {
@@ -79,7 +79,7 @@ func (a *Attempt) missedNAT() bool {
 	if a.stoppedBeforeNAT(n) {
 		return false
 	}
-	return slices.ContainsFunc(a.Hops, func(h path.Hop) bool { return h.Node == n && h.Kind == packet.Request && h.Tunnel == "" })
+	return slices.ContainsFunc(a.Hops, func(h sim.Hop) bool { return h.Node == n && h.Kind == packet.Request && h.Tunnel == "" })
 }
 
 // stoppedBeforeNAT reports whether something other than kube-proxy stopped the
@@ -104,7 +104,7 @@ func (a *Attempt) turnedAway() bool {
 
 // enteredProxyRules reports whether the request was shown to kube-proxy's NAT rules.
 func (a *Attempt) enteredProxyRules() bool {
-	_, step := a.Find(func(h *path.Hop, s *packet.Step) bool {
+	_, step := a.Find(func(h *sim.Hop, s *packet.Step) bool {
 		return h.Node == a.proxyNode() && (s.Place.Table == "nat" && strings.Contains(s.Text, platform.ServicesChain) ||
 			s.Place.Table == platform.ProxyTable && strings.HasPrefix(s.Place.Chain, "nat-"))
 	})
@@ -154,7 +154,7 @@ func (a *Attempt) wantsLocal() bool {
 }
 
 // lastHop returns the hop at which the packet that failed was last seen.
-func (a *Attempt) lastHop() *path.Hop {
+func (a *Attempt) lastHop() *sim.Hop {
 	for i := len(a.Hops) - 1; i >= 0; i-- {
 		if !a.Hops[i].Kind.IsRefusal() {
 			return &a.Hops[i]

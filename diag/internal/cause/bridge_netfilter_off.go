@@ -3,7 +3,7 @@ package cause
 import (
 	"fmt"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -16,7 +16,7 @@ The setting exists only while the module ´br_netfilter´ is loaded.`,
 
 	Claim: func(a *Attempt) *Claim {
 		hop := a.lastHop()
-		if !a.endedBy(path.Stray) || hop == nil || hop.In != hop.Out || hop.Route != nil || hop.In == "" {
+		if !a.endedBy(sim.Stray) || hop == nil || hop.In != hop.Out || hop.Route != nil || hop.In == "" {
 			return nil
 		}
 		h, ipv6 := a.Host(hop.Node), a.Conn.To.Addr().Is6()

@@ -5,7 +5,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -25,7 +25,7 @@ type Case struct {
 	ignored     bool
 	undecided   bool
 	connections []int
-	obstacles   map[path.Obstacle]bool
+	obstacles   map[sim.Obstacle]bool
 	seen        map[any]bool
 }
 
@@ -39,7 +39,7 @@ func (d *diagnosis) file(v verdict, conn int) *Case {
 	key := caseKey{v.cause, v.Variant, v.changing, d.ignore != nil && d.ignore(v.cause.ID, service)}
 	c := d.byKey[key]
 	if c == nil {
-		c = &Case{Cluster: d.Cluster, Variant: v.Variant, cause: v.cause, ignored: key.ignored, obstacles: map[path.Obstacle]bool{}}
+		c = &Case{Cluster: d.Cluster, Variant: v.Variant, cause: v.cause, ignored: key.ignored, obstacles: map[sim.Obstacle]bool{}}
 		d.byKey[key], d.cases = c, append(d.cases, c)
 	}
 	if rank(v.Severity) > rank(c.Severity) {

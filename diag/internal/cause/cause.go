@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -94,8 +94,8 @@ type Scope struct {
 // Attempt is one recorded path of one connection.
 type Attempt struct {
 	*cluster.Cluster
-	Conn *path.Connection
-	*path.Path
+	Conn *sim.Connection
+	*sim.Path
 
 	stoppedBy **platform.Component // once it has been asked for
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -31,7 +31,7 @@ type Ignorer func(id, service string) bool
 
 type diagnosis struct {
 	*Scope
-	connections []path.Connection
+	connections []sim.Connection
 	ignore      Ignorer
 	cases       []*Case
 	byKey       map[caseKey]*Case
@@ -45,13 +45,13 @@ type caseKey struct {
 }
 
 // Diagnose explains the connections, which should be all that are not plainly fine.
-func Diagnose(ctx context.Context, scope *Scope, connections []path.Connection, ignore Ignorer) (*Diagnosis, error) {
+func Diagnose(ctx context.Context, scope *Scope, connections []sim.Connection, ignore Ignorer) (*Diagnosis, error) {
 	d := &diagnosis{Scope: scope, connections: connections, ignore: ignore, byKey: map[caseKey]*Case{}}
 	pending := make([]int, len(connections))
 	for i := range pending {
 		pending[i] = i
 	}
-	lifted := map[path.Obstacle]bool{}
+	lifted := map[sim.Obstacle]bool{}
 	for layer := 0; layer < maxLayers && len(pending) > 0 && ctx.Err() == nil; layer++ {
 		pending = d.lookBehind(ctx, pending, lifted)
 	}
@@ -79,8 +79,8 @@ func Diagnose(ctx context.Context, scope *Scope, connections []path.Connection, 
 
 // lookBehind walks the connections with the known obstacles lifted, and files
 // what it finds. It lifts the new obstacles, and returns the connections that met one.
-func (d *diagnosis) lookBehind(ctx context.Context, pending []int, lifted map[path.Obstacle]bool) (again []int) {
-	met := map[path.Obstacle]bool{}
+func (d *diagnosis) lookBehind(ctx context.Context, pending []int, lifted map[sim.Obstacle]bool) (again []int) {
+	met := map[sim.Obstacle]bool{}
 	d.judgeAll(ctx, d.Cluster, pending, lifted, func(conn int, attempts []Attempt, verdicts []verdict) {
 		for _, v := range verdicts {
 			c := d.file(v, conn)
@@ -115,10 +115,10 @@ func (d *diagnosis) notePassed(a *Attempt) {
 }
 
 // judgeAll walks and judges connections on all cores, and visits them in order.
-func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[path.Obstacle]bool, visit func(int, []Attempt, []verdict)) {
-	walkers := make([]path.Walker, parallel.Cores())
+func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[sim.Obstacle]bool, visit func(int, []Attempt, []verdict)) {
+	walkers := make([]sim.Walker, parallel.Cores())
 	for i := range walkers {
-		walkers[i] = path.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: true, Done: ctx.Done()}
+		walkers[i] = sim.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: true, Done: ctx.Done()}
 	}
 	var visiting sync.WaitGroup // one batch, while the next is walked
 	defer visiting.Wait()

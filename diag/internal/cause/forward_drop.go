@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -40,7 +40,7 @@ The fix accepts the pod network's traffic at the end of the chain, after any Net
 		if a.Stop.Action == packet.Rejected {
 			verb = c.nodesDo("rejects", "reject")
 		}
-		return fmt.Sprintf("%s %s in %s", verb, c.stoppedWhat(), path.Where(a.Stop.Step)), c.ruleDetails(strings.TrimSpace(why + " " + who))
+		return fmt.Sprintf("%s %s in %s", verb, c.stoppedWhat(), sim.Where(a.Stop.Step)), c.ruleDetails(strings.TrimSpace(why + " " + who))
 	},
 	Mend: func(c *Case) []Remedy {
 		r := c.exceptions(bothWays(c.openings()))

@@ -8,8 +8,8 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -53,7 +53,7 @@ The fix deletes the jump to the old pod's chain.`,
 }
 
 func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to netip.AddrPort) *Claim {
-	found := claim(report.Error, pod.Node, path.Quote(rule))
+	found := claim(report.Error, pod.Node, sim.Quote(rule))
 	found.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
 	for _, chain := range c.Host(pod.Node).Chains(func(p packet.Place) bool {
 		return platform.SameTable(p, rule.Place) && platform.OwnerOfChain(p) == platform.Portmap

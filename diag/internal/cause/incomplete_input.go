@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -36,7 +36,7 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 		case packet.Sockets:
 			variant = needSockets
 		}
-		found := gap(a.Doubt.Node, variant, path.Quote(a.Doubt.Step))
+		found := gap(a.Doubt.Node, variant, sim.Quote(a.Doubt.Step))
 		if found.Note = sentence(a.Doubt.Why); a.Doubt.Node == nil && variant != cannotTell {
 			found.Variant = cannotTell
 		}
@@ -172,6 +172,6 @@ func blindSpot(c *cluster.Cluster, n *cluster.Node, family int) *Claim {
 	case shown.LegacyHint.File != "":
 		return gap(n, needLegacy, quoteSource(shown.LegacyHint, "Warning: "+[2]string{"ip", "ip6"}[family]+"tables-legacy tables present"))
 	default:
-		return gap(n, needPolicy, path.Quote(shown.MarkHint))
+		return gap(n, needPolicy, sim.Quote(shown.MarkHint))
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -44,10 +44,10 @@ The policy is about external traffic. A connection from the node itself, or from
 		if n == nil || a.Reading != report.OK || a.Backend == nil || a.Backend.Node == n {
 			return nil
 		}
-		_, rule := a.Find(func(h *path.Hop, s *packet.Step) bool {
+		_, rule := a.Find(func(h *sim.Hop, s *packet.Step) bool {
 			return h.Node == n && s.Action == packet.Jumped && (strings.Contains(s.Text, platform.ServiceChain) || strings.Contains(s.Text, "goto "+platform.ServiceChainNFT))
 		})
-		return claim(report.Info, n, path.Quote(*cmp.Or(rule, dnat))).certain().as(shortcut)
+		return claim(report.Info, n, sim.Quote(*cmp.Or(rule, dnat))).certain().as(shortcut)
 	},
 	// With no endpoints to walk to, the policy alone is worth a word.
 	Inspect: func(s *Scope) (claims []*Claim) {
@@ -99,14 +99,14 @@ func (c *Case) spread(a *Attempt) []string {
 	if conn.Entry = n; conn.Offer.Kind == cluster.NodePort {
 		conn.To, conn.Offer.Node = netip.AddrPortFrom(n.Addr(conn.To.Addr()), conn.To.Port()), n
 	}
-	clients := map[string]path.Client{"from outside": {Addr: c.Outsider(n, conn.To.Addr())}, "from the node": {Node: n}}
+	clients := map[string]sim.Client{"from outside": {Addr: c.Outsider(n, conn.To.Addr())}, "from the node": {Node: n}}
 	for _, pod := range c.Pods {
 		switch {
 		case pod.HostNetwork || !pod.Addr(conn.To.Addr()).IsValid():
 		case pod.Node == n:
-			clients["from a pod there"] = path.PodClient(pod)
+			clients["from a pod there"] = sim.PodClient(pod)
 		default:
-			clients["from a pod elsewhere"] = path.PodClient(pod)
+			clients["from a pod elsewhere"] = sim.PodClient(pod)
 		}
 	}
 	gets := map[string]string{}
@@ -117,7 +117,7 @@ func (c *Case) spread(a *Attempt) []string {
 			continue
 		}
 		shares := map[string]float64{}
-		for _, p := range (&path.Walker{Cluster: c.Cluster}).Walk(&conn) {
+		for _, p := range (&sim.Walker{Cluster: c.Cluster}).Walk(&conn) {
 			end := string(p.Reading)
 			if p.Reading == report.OK {
 				end = p.BackendName()

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 
 	networkingv1 "k8s.io/api/networking/v1"
 
@@ -24,11 +24,11 @@ Admit the source that the finding names with an ´ipBlock´, or set ´externalTr
 Where a node's rules are not in the input, or a queue rule hands packets to the policy engine, the NetworkPolicy objects are judged instead.`,
 
 	Claim: func(a *Attempt) *Claim {
-		if a.stopper() != platform.NetworkPolicy && !a.endedBy(path.PolicyDenied) {
+		if a.stopper() != platform.NetworkPolicy && !a.endedBy(sim.PolicyDenied) {
 			return nil
 		}
 		found := a.blameStop()
-		if a.endedBy(path.PolicyDenied) {
+		if a.endedBy(sim.PolicyDenied) {
 			found.Evidence = nil
 		}
 		for _, p := range a.policies() {

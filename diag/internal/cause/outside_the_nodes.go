@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -17,7 +17,7 @@ type Probe struct {
 	Address netip.AddrPort
 	// Source is this machine's address, if it has a route there. Client is who was simulated.
 	Source netip.Addr
-	Client path.Client
+	Client sim.Client
 	// MayConnect says that the model allows a handshake, which is all that a
 	// probe tests, even if later packets are lost.
 	MayConnect bool

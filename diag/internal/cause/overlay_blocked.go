@@ -3,8 +3,8 @@ package cause
 import (
 	"fmt"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 )
 
 var overlayBlocked = Cause{
@@ -25,7 +25,7 @@ The client sees a timeout even if the rule rejects, because the refusal goes to 
 		if c.First().stopper() == platform.Calico {
 			details = append(details, "Calico takes tunnel packets only from the addresses it knows as nodes': check its IP autodetection.")
 		}
-		return fmt.Sprintf("%s %s in %s", c.nodesDo("blocks", "block"), c.stoppedWhat(), path.Where(c.First().Stop.Step)), details
+		return fmt.Sprintf("%s %s in %s", c.nodesDo("blocks", "block"), c.stoppedWhat(), sim.Where(c.First().Stop.Step)), details
 	},
 	Mend: mendRules,
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -24,7 +24,7 @@ flannel and Calico pick the address of the default route's link. On a machine wi
 	Claim: func(a *Attempt) *Claim {
 		inTunnel := a.Stop != nil && a.Stop.Tunnel != ""
 		// Calico's own rule drops what comes from an address that it does not know as a node's.
-		if !inTunnel && !a.endedBy(path.NoTunnelPeer) || a.endedByRule() && a.stopper() != platform.Calico {
+		if !inTunnel && !a.endedBy(sim.NoTunnelPeer) || a.endedByRule() && a.stopper() != platform.Calico {
 			return nil
 		}
 		if found := a.wrongCard(); found != nil || a.metObstacle() {
@@ -88,7 +88,7 @@ type crossing struct {
 func (a *Attempt) lastCrossing() *crossing {
 	for _, h := range slices.Backward(a.Hops) {
 		near := a.Host(h.Node).Link(h.Out)
-		if h.Kind.IsRefusal() || near == nil || !path.IsTunnel(near) {
+		if h.Kind.IsRefusal() || near == nil || !sim.IsTunnel(near) {
 			continue
 		}
 		if to := cmp.Or(a.Holder(h.NextHop).Node, a.BlockOwner(h.NextHop)); to != nil {

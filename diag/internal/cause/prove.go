@@ -7,7 +7,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -53,8 +53,8 @@ func (d *diagnosis) apply(commands []report.Command) *cluster.Cluster {
 }
 
 // obstacles returns those of all cases but the ones that skip names.
-func (d *diagnosis) obstacles(skip func(*Case) bool) map[path.Obstacle]bool {
-	lifted := map[path.Obstacle]bool{}
+func (d *diagnosis) obstacles(skip func(*Case) bool) map[sim.Obstacle]bool {
+	lifted := map[sim.Obstacle]bool{}
 	for _, other := range d.cases {
 		if !skip(other) {
 			maps.Copy(lifted, other.obstacles)
@@ -88,7 +88,7 @@ func (d *diagnosis) removes(ctx context.Context, c *Case, mended *cluster.Cluste
 
 // keepsPolicies reports whether all that a NetworkPolicy denies stays denied.
 func (d *diagnosis) keepsPolicies(ctx context.Context, c *Case, mended *cluster.Cluster) bool {
-	working := func(in *cluster.Cluster, connections []int, lifted map[path.Obstacle]bool) (share float64) {
+	working := func(in *cluster.Cluster, connections []int, lifted map[sim.Obstacle]bool) (share float64) {
 		d.judgeAll(ctx, in, connections, lifted, func(_ int, attempts []Attempt, _ []verdict) {
 			for _, a := range attempts {
 				if a.Reading == report.OK {

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -53,7 +53,7 @@ Either kube-proxy does not run on the node, cannot reach the API server or fails
 				[]string{"Unless they are in a backend that is not shown (nftables, IPVS, the other iptables), kube-proxy is down there or was flushed.", c.proxyState()}
 		}
 		details := append([]string{c.proxyState()}, flushedByFirewalld(c.Host(a.Node))...)
-		if a.endedBy(path.PortHeld) {
+		if a.endedBy(sim.PortHeld) {
 			details = append(details, "kube-proxy's own socket still holds the port, so connections open and then hang.")
 		}
 		return fmt.Sprintf("%s no kube-proxy rules for %s", c.nodesDo("has", "have"), c.services()), details
@@ -67,7 +67,7 @@ func natEntrance(h *rules.Host, ipv6 bool) report.Evidence {
 	for _, chain := range h.Chains(func(p packet.Place) bool {
 		return p.Table == "nat" && p.Chain == "PREROUTING" && (p.Family == packet.IPv6) == ipv6
 	}) {
-		return path.Quote(chain.Policy)
+		return sim.Quote(chain.Policy)
 	}
 	return report.Evidence{}
 }

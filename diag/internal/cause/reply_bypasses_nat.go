@@ -8,7 +8,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -30,20 +30,20 @@ kube-proxy decides what to masquerade by ´clusterCIDR´, and the network plugin
 		if a.Stop.Kind != packet.Reply && !ownAddress {
 			return nil
 		}
-		_, snat := a.Find(func(h *path.Hop, s *packet.Step) bool {
+		_, snat := a.Find(func(h *sim.Hop, s *packet.Step) bool {
 			return h.Node == at && h.Tunnel == "" && s.Action == packet.SNAT
 		})
 		visited := func(n *cluster.Node, kind packet.Kind) bool {
-			return slices.ContainsFunc(a.Hops, func(h path.Hop) bool { return h.Node == n && h.Kind == kind })
+			return slices.ContainsFunc(a.Hops, func(h sim.Hop) bool { return h.Node == n && h.Kind == kind })
 		}
 		// The reply got to the client's side, or was refused as part of no connection.
 		atClientsNode := a.Stop.Node == a.Conn.From.Node && a.Backend != nil && a.Backend.Node != a.Stop.Node
 		invalid := a.endedByRule() && strings.Contains(strings.ToUpper(a.Stop.Text), "INVALID")
-		astray := a.endedBy(path.Stray) || atClientsNode || invalid || ownAddress
+		astray := a.endedBy(sim.Stray) || atClientsNode || invalid || ownAddress
 		if snat != nil || visited(at, packet.Reply) || !astray || !a.natIsShown(at) {
 			return nil
 		}
-		found := claim(report.Error, at, path.Quote(*dnat))
+		found := claim(report.Error, at, sim.Quote(*dnat))
 		found.Note = fmt.Sprintf("%s sends the request on with the client's address, %s, so the backend answers straight to it.", at.Name, a.Source)
 		found.Remedy = []Command{a.masquerade(at, dnat)}
 		return found
@@ -75,7 +75,7 @@ func (a *Attempt) masquerade(n *cluster.Node, dnat *packet.Step) Command {
 		at.Backend = packet.IPTablesNFT
 	}
 	rule := func(verb string) string {
-		return line(slices.Concat([]string{path.Tool(at), "-t", "nat", verb, "POSTROUTING"}, traffic.IPTables(), dialled,
+		return line(slices.Concat([]string{sim.Tool(at), "-t", "nat", verb, "POSTROUTING"}, traffic.IPTables(), dialled,
 			[]string{"-m", "comment", "--comment", change.Tag, "-j", "MASQUERADE"})...)
 	}
 	return Command{Node: n, Run: rule("-I"), Undo: rule("-D")}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -62,7 +62,7 @@ The network plugin's agent writes these routes, or BGP does for Calico and kube-
 // deadTunnel returns a node on the path that has no working end for the tunnel
 // by which a peer sends to it, and that link's name.
 func (a *Attempt) deadTunnel() (*cluster.Node, string) {
-	if t := a.lastCrossing(); a.endedBy(path.TunnelUnclaimed) && t != nil && (t.far == nil || t.far.Down) {
+	if t := a.lastCrossing(); a.endedBy(sim.TunnelUnclaimed) && t != nil && (t.far == nil || t.far.Down) {
 		return t.to, t.near.Name
 	}
 	addr, unrouted := a.unrouted()
@@ -93,7 +93,7 @@ func (a *Attempt) unrouted() (netip.Addr, bool) {
 		return src, elsewhere(src) && (r == nil || !a.PodRange(r.Dst.Addr()).IsValid())
 	case a.endedBy(packet.NoRoute, packet.LinkDown):
 		return dst, true
-	case a.endedBy(path.Lost, packet.Looped):
+	case a.endedBy(sim.Lost, packet.Looped):
 		return dst, a.PodRange(dst).IsValid()
 	}
 	return dst, a.endedBy(packet.NoNeighbour) && elsewhere(dst)
@@ -115,7 +115,7 @@ func addRoute(c *cluster.Cluster, n *cluster.Node, addr netip.Addr) Command {
 	}
 	for _, l := range h.Links() {
 		theirs := c.Host(peer).Link(l.Name)
-		for i := 0; theirs != nil && path.IsTunnel(l) && !l.Down && i < len(theirs.Addresses); i++ {
+		for i := 0; theirs != nil && sim.IsTunnel(l) && !l.Down && i < len(theirs.Addresses); i++ {
 			if hop := theirs.Addresses[i].Addr(); c.PodRange(hop) == c.PodRange(addr) && l.Kind == "vxlan" {
 				via = []string{"via", hop.String(), "dev", l.Name, "onlink"}
 			} else if l.Kind == "ipip" {

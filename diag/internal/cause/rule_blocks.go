@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 )
 
 var ruleBlocks = Cause{
@@ -29,7 +29,7 @@ For a rule aimed at this very traffic, the fix deletes it. For a policy, a catch
 		if o := a.stopper(); o != nil && o != platform.Docker {
 			who = fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", o)
 		}
-		return fmt.Sprintf("a rule in %s on %s stops %s", path.Where(a.Stop.Step), c.nodes(), c.stoppedWhat()), c.ruleDetails(who)
+		return fmt.Sprintf("a rule in %s on %s stops %s", sim.Where(a.Stop.Step), c.nodes(), c.stoppedWhat()), c.ruleDetails(who)
 	},
 	Mend: func(c *Case) []Remedy {
 		a := c.First()

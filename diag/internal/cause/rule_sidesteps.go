@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -23,7 +23,7 @@ var ruleSidesteps = Cause{
 		if rule == nil {
 			return nil
 		}
-		found := claim(report.Error, n, path.Quote(*rule))
+		found := claim(report.Error, n, sim.Quote(*rule))
 		found.ExplainsEnd, found.Remedy = true, []Command{disarm(n, *rule, byServerPort(rule.Packet))}
 		if rule.Action == packet.Untracked {
 			found.Note = "NAT, and rules that accept established connections, work only on packets that conntrack follows."
@@ -45,7 +45,7 @@ func (a *Attempt) sidestep() (*cluster.Node, *packet.Step) {
 	if !needsNAT || !a.missedNAT() {
 		return nil, nil
 	}
-	return a.Find(func(h *path.Hop, s *packet.Step) bool {
+	return a.Find(func(h *sim.Hop, s *packet.Step) bool {
 		if h.Node != a.proxyNode() || h.Tunnel != "" || platform.OwnerOfChain(s.Place) == platform.KubeProxy {
 			return false
 		}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -30,7 +30,7 @@ func (a *Attempt) overruled() string {
 			forPods := pods.IsValid() && strings.Contains(rule.Text, pods.String()) || strings.Contains(rule.Text, platform.CalicoComment)
 			if forPods && strings.Contains(strings.ToUpper(rule.Text), "ACCEPT") {
 				return fmt.Sprintf("The pod network's own accept rules are in %s (%s), where they cannot override it: a packet must pass every table.",
-					path.Where(rule), rule.Source)
+					sim.Where(rule), rule.Source)
 			}
 		}
 	}

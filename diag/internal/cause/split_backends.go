@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -26,7 +26,7 @@ The fix detaches the rules that disagree with the API. A reboot removes them for
 		}
 		for _, m := range a.proxyMappings(n) {
 			if m.Rule.Place.Backend != dnat.Place.Backend && !m.Detached && a.Conn.Offer.Port.Endpoint(m.To) != nil {
-				found := claim(report.Error, n, path.Quote(*dnat), path.Quote(m.Rule))
+				found := claim(report.Error, n, sim.Quote(*dnat), sim.Quote(m.Rule))
 				found.Note = fmt.Sprintf("The rules in %s send to %s, which is no endpoint. Those in %s are current.",
 					cmp.Or(string(dnat.Place.Backend), "IPVS"), dnat.Packet.Dst, cmp.Or(string(m.Rule.Place.Backend), "IPVS"))
 				return found

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -89,7 +89,7 @@ func isStale(p *cluster.Port, to netip.AddrPort) bool {
 }
 
 func staleRule(c *cluster.Cluster, n *cluster.Node, p *cluster.Port, rule packet.Step, to netip.AddrPort) *Claim {
-	found := claim(report.Error, n, path.Quote(rule)).certain()
+	found := claim(report.Error, n, sim.Quote(rule)).certain()
 	found.Port, found.Note = p, fmt.Sprintf("They send %s to what is no endpoint; the API lists %s.", p.Service, endpointList(p))
 	switch e, other := p.Endpoint(to), c.PodAt(to.Addr()); {
 	case e != nil && e.Gone:

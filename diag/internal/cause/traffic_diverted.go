@@ -6,8 +6,8 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -27,7 +27,7 @@ Remove the rule, or move one of the two to another port.`,
 		if a.Conn.Intends(a.Cluster, a.Target) {
 			return nil
 		}
-		n, rule := a.Find(func(h *path.Hop, s *packet.Step) bool {
+		n, rule := a.Find(func(h *sim.Hop, s *packet.Step) bool {
 			if s.Action != packet.DNAT || h.Tunnel != "" {
 				return false
 			}
@@ -41,7 +41,7 @@ Remove the rule, or move one of the two to another port.`,
 		if rule == nil {
 			return nil
 		}
-		found := claim(report.Error, n, path.Quote(*rule))
+		found := claim(report.Error, n, sim.Quote(*rule))
 		found.Certain = a.Doubt == nil || a.Doubt.Kind == packet.Outside || a.Doubt.Kind == packet.Sockets
 		found.ExplainsEnd, found.Note = true, fmt.Sprintf("It sends them to %s.", rule.Packet.Dst)
 		if rule.Action != packet.DNAT {

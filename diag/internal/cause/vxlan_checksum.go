@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -28,7 +28,7 @@ Offload being on is no fault by itself. This is reported only if the output of Â
 					continue
 				}
 				if port, rule := masqueradedTunnel(s, n); rule != nil {
-					found := claim(report.Warning, n, quoteSource(offload.Source, offload.Text), path.Quote(*rule))
+					found := claim(report.Warning, n, quoteSource(offload.Source, offload.Text), sim.Quote(*rule))
 					set := func(state string) string { return line("ethtool", "-K", l.Name, "tx-checksum-ip-generic", state) }
 					found.Port, found.Remedy = port, []Command{{Node: n, Run: set("off"), Undo: set("on")}}
 					claims = append(claims, found)
@@ -55,13 +55,13 @@ func hasOldKernel(n *cluster.Node) bool {
 
 // masqueradedTunnel finds a port for which the node masquerades an outer packet.
 func masqueradedTunnel(s *Scope, n *cluster.Node) (*cluster.Port, *packet.Step) {
-	walker := path.Walker{Cluster: s.Cluster, KeepHops: true}
+	walker := sim.Walker{Cluster: s.Cluster, KeepHops: true}
 	for _, port := range s.Ports {
 		for _, addr := range port.Service.ClusterIPs {
-			conn := path.Connection{From: path.Client{Node: n}, To: netip.AddrPortFrom(addr, port.Port), Protocol: port.Protocol}
+			conn := sim.Connection{From: sim.Client{Node: n}, To: netip.AddrPortFrom(addr, port.Port), Protocol: port.Protocol}
 			conn.Offer = s.Offer(n, conn.To, conn.Protocol)
 			for _, p := range walker.Walk(&conn) {
-				if _, rule := p.Find(func(h *path.Hop, s *packet.Step) bool { return h.Tunnel != "" && s.Action == packet.SNAT }); rule != nil {
+				if _, rule := p.Find(func(h *sim.Hop, s *packet.Step) bool { return h.Tunnel != "" && s.Action == packet.SNAT }); rule != nil {
 					return port, rule
 				}
 			}

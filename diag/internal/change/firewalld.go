@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -143,5 +143,5 @@ func directRule(h *rules.Host, args []string) (*rules.Host, error) {
 		return nil, errors.New("firewall-cmd: direct rules override zones only with the iptables backend")
 	}
 	at := chains[0].Policy.Place
-	return h.Apply(append([]string{path.Tool(at), "-t", at.Table, "-I", at.Chain}, args[5:]...))
+	return h.Apply(append([]string{sim.Tool(at), "-t", at.Table, "-I", at.Chain}, args[5:]...))
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -119,7 +119,7 @@ func (t Traffic) nftTag() string {
 var taggedAccept = []string{"-m", "comment", "--comment", Tag, "-j", "ACCEPT"}
 
 func iptablesIn(at packet.Place) []string {
-	return option([]string{path.Tool(at)}, at.Table != "filter", "-t", at.Table)
+	return option([]string{sim.Tool(at)}, at.Table != "filter", "-t", at.Table)
 }
 
 func ruleCommand(at packet.Place, t Traffic, verdict string, tagged bool) ([]string, error) {

@@ -10,7 +10,7 @@ import (
 	"testing/fstest"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/path"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
@@ -34,7 +34,7 @@ func (e Ending) String() string {
 }
 
 // Simulator answers from dumps alone, by the code behind check and trace.
-type Simulator struct{ walker path.Walker }
+type Simulator struct{ walker sim.Walker }
 
 // Reader reads dumps. It reads a listing of a node's network again only if it
 // has changed, as those would take most of the time.
@@ -81,7 +81,7 @@ func (r *Reader) Read(dumps Dumps) (*Simulator, error) {
 		}
 	}
 	c, err := cluster.New(saved, 0)
-	return &Simulator{path.Walker{Cluster: c}}, err
+	return &Simulator{sim.Walker{Cluster: c}}, err
 }
 
 func load(folder fstest.MapFS) (*snapshot.Snapshot, error) {
@@ -92,9 +92,9 @@ func load(folder fstest.MapFS) (*snapshot.Snapshot, error) {
 	return saved, err
 }
 
-func (s *Simulator) connection(conn Connection) *path.Connection {
+func (s *Simulator) connection(conn Connection) *sim.Connection {
 	c, setup := s.walker.Cluster, Setup{IPv6: conn.To.Addr().Is6()}
-	simulated := &path.Connection{To: conn.To}
+	simulated := &sim.Connection{To: conn.To}
 	simulated.Protocol, _ = packet.ParseProtocol(conn.Protocol)
 	switch {
 	case conn.From == nearClient:
@@ -104,7 +104,7 @@ func (s *Simulator) connection(conn Connection) *path.Connection {
 	case c.Node(conn.From) != nil:
 		simulated.From.Node = c.Node(conn.From)
 	default:
-		simulated.From = path.PodClient(c.Pod(podNamespace + "/" + conn.From))
+		simulated.From = sim.PodClient(c.Pod(podNamespace + "/" + conn.From))
 	}
 	for i, name := range nodeNames {
 		if simulated.From.IsOutside() && conn.To.Addr().String() == setup.service(i) {
@@ -155,7 +155,7 @@ func (p Prediction) Allows(real Ending) bool {
 // Explain gives the simulated paths of a connection, hop by hop.
 func (s *Simulator) Explain(conn Connection) string {
 	var b strings.Builder
-	walker, simulated := path.Walker{Cluster: s.walker.Cluster, KeepHops: true}, s.connection(conn)
+	walker, simulated := sim.Walker{Cluster: s.walker.Cluster, KeepHops: true}, s.connection(conn)
 	for _, way := range walker.Walk(simulated) {
 		shown := way.Report(simulated)
 		fmt.Fprintf(&b, "%.2f %s %s %s %s\n", shown.Share, shown.Outcome, shown.Backend, shown.SeenSource, shown.Reason)

@@ -1,7 +1,7 @@
-// Package path follows one connection across a cluster: the request, the reply
+// Package sim follows one connection across a cluster: the request, the reply
 // and the data after them, or the refusal that comes back, through every host
 // on the way and down every branch.
-package path
+package sim
 
 import (
 	"cmp"

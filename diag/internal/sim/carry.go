@@ -1,4 +1,4 @@
-package path
+package sim
 
 import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
