@@ -55,7 +55,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	if err != nil {
 		return nil, err
 	}
-	surveys := p.surveyAll(ctx, opts.Progress)
+	surveys := p.walkAll(ctx, opts.Progress)
 	result := &report.Check{SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes, WhatIf: opts.WhatIf}
 	scope := &cause.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling, ExpectNodes: opts.ExpectNodes}
 	var suspects []sim.Connection
@@ -63,8 +63,8 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	for i, survey := range surveys {
 		result.Connections += survey.connections
 		scope.Entries = append(scope.Entries, p.entries[i].Node)
-		surveys[i].firstSuspect = len(suspects)
-		suspects, walked = append(suspects, survey.suspects...), append(walked, survey.assumptions...)
+		surveys[i].firstToExplain = len(suspects)
+		suspects, walked = append(suspects, survey.toExplain...), append(walked, survey.assumptions...)
 	}
 	for _, t := range p.targets {
 		if t.port != nil {
@@ -72,7 +72,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 		}
 	}
 	if scope.Empty = result.Connections == 0; !scope.Empty && (len(opts.From) == 0 || slices.Contains(opts.From, "external")) {
-		walked = append(walked, outsiderAssumption)
+		walked = append(walked, externalClientAssumption)
 	}
 	if opts.Probe != nil {
 		probed, err := p.probe(ctx, opts.Probe, scope, result)
@@ -91,8 +91,8 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	}
 	result.Assumptions = withAssumptions(assumptions, walked...)
 	for _, n := range c.Nodes {
-		if n.Apart != "" && !slices.Contains(scope.Entries, n) {
-			result.NodesApart = append(result.NodesApart, report.NodeApart{Node: n.Name, Reason: n.Apart})
+		if n.ExcludedReason != "" && !slices.Contains(scope.Entries, n) {
+			result.NodesApart = append(result.NodesApart, report.NodeApart{Node: n.Name, Reason: n.ExcludedReason})
 		}
 	}
 	return result, nil

@@ -14,7 +14,7 @@ import (
 // names and the snapshot lacks. A later snapshot may have it.
 var ErrNotInInput = errors.New("the input has no")
 
-const outsiderAssumption = "An outside client has an unused address on the entry node's network."
+const externalClientAssumption = "An outside client has an unused address on the entry node's network."
 
 // parseClient reads a value of --from. For plain "external" the client has no
 // address yet: that depends on where it enters.
@@ -29,7 +29,7 @@ func parseClient(c *cluster.Cluster, spec string) (sim.Client, error) {
 		if err != nil {
 			return sim.Client{}, fmt.Errorf("--from %s: %q is no IP address", spec, name)
 		}
-		if n := c.Holder(addr.Unmap()).Node; n != nil && !n.AddressInvented {
+		if n := c.AddrOwner(addr.Unmap()).Node; n != nil && !n.AddrsArePlaceholders {
 			return sim.Client{Node: n}, nil
 		}
 		return sim.Client{Addr: addr.Unmap().WithZone("")}, nil

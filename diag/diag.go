@@ -55,7 +55,7 @@ func (s *Snapshot) narrowedTo(opts TraceOptions) *Snapshot {
 	if err != nil {
 		return s
 	}
-	if d, err := resolve(c, opts); err != nil || !d.connections[0].Offer.Proxied() {
+	if d, err := resolve(c, opts); err != nil || !d.connections[0].Frontend.Proxied() {
 		return s
 	}
 	return &Snapshot{s.saved, func() (*cluster.Cluster, error) { return c, nil }, s.inputs}

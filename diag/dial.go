@@ -15,9 +15,9 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// dial is what a trace's target stands for: one connection, or several that are
+// traceTarget is what a trace's target stands for: one connection, or several that are
 // equally likely.
-type dial struct {
+type traceTarget struct {
 	cluster  *cluster.Cluster
 	from     sim.Client
 	entry    *cluster.Node
@@ -27,13 +27,13 @@ type dial struct {
 	// name is the target as given, if that is not the connections' one address.
 	name string
 	// route is set if the target is an Ingress's URL.
-	route       *cluster.Route
+	route       *cluster.IngressRoute
 	asIfNATed   bool
 	assumptions []string
 }
 
-func resolve(c *cluster.Cluster, opts TraceOptions) (d *dial, err error) {
-	d = &dial{cluster: c}
+func resolve(c *cluster.Cluster, opts TraceOptions) (d *traceTarget, err error) {
+	d = &traceTarget{cluster: c}
 	if d.protocol, _ = packet.ParseProtocol(cmp.Or(opts.Protocol, "tcp")); !d.protocol.HasPorts() {
 		return nil, fmt.Errorf("--protocol %q: expected tcp, udp or sctp", opts.Protocol)
 	}
@@ -77,7 +77,7 @@ func splitTarget(target string) (host string, port uint16, urlPath string, err e
 }
 
 // addHost resolves a name by the input alone, never by DNS.
-func (d *dial) addHost(host string, port uint16, urlPath string) error {
+func (d *traceTarget) addHost(host string, port uint16, urlPath string) error {
 	c := d.cluster
 	if host == "localhost" {
 		host = "127.0.0.1"
@@ -114,17 +114,17 @@ func serviceNamed(c *cluster.Cluster, host string) *cluster.Service {
 	return c.Service(labels[1], labels[0])
 }
 
-func (d *dial) addAddress(addr netip.Addr, port uint16) error {
+func (d *traceTarget) addAddress(addr netip.Addr, port uint16) error {
 	c := d.cluster
 	for _, n := range c.Nodes {
-		if slices.Contains(n.Public, addr) && c.Offer(nil, netip.AddrPortFrom(addr, port), d.protocol).Kind == cluster.Nothing {
+		if slices.Contains(n.Public, addr) && c.FrontendAt(nil, netip.AddrPortFrom(addr, port), d.protocol).Kind == cluster.NoFrontend {
 			d.add(n.Addr(addr), port, nil)
 			return nil
 		}
 	}
 	service := c.ServiceAt(addr)
 	isNodePort := c.OnNodes(port, d.protocol).Kind == cluster.NodePort
-	onHost := c.Holder(addr).Node != nil || addr.IsLoopback() || d.from.Node != nil && c.Host(d.from.Node).Holds(addr)
+	onHost := c.AddrOwner(addr).Node != nil || addr.IsLoopback() || d.from.Node != nil && c.Host(d.from.Node).Holds(addr)
 	unknown := service.Port == nil && !c.PodRange(addr).IsValid() && !c.IsEndpoint(netip.AddrPortFrom(addr, port))
 	switch {
 	case addr.IsLoopback() && d.from.IsOutside() && isNodePort && c.Nodes[0].NestedIn() != nil:
@@ -133,9 +133,9 @@ func (d *dial) addAddress(addr netip.Addr, port uint16) error {
 		return fmt.Errorf("%s is the client's own address: say which node dials it, with --from node:NAME", addr)
 	case onHost || c.PodAt(addr) != nil:
 		d.add(addr, port, nil)
-	case unknown && (isNodePort || c.Nodes[0].AddressInvented && c.KnownPort(port)):
+	case unknown && (isNodePort || c.Nodes[0].AddrsArePlaceholders && c.KnownPort(port)):
 		d.addEveryNode(port, true)
-	case service.Port != nil && slices.Contains(service.Port.Service.ProxiedIPs, addr) && c.Offer(nil, netip.AddrPortFrom(addr, port), d.protocol).Port != nil:
+	case service.Port != nil && slices.Contains(service.Port.Service.ProxiedIPs, addr) && c.FrontendAt(nil, netip.AddrPortFrom(addr, port), d.protocol).Port != nil:
 		return d.addRelayed(service.Port.Service, port)
 	case !d.from.IsOutside() || d.entry != nil || service.Port == nil || service.Kind == cluster.ClusterIP:
 		d.add(addr, port, d.entry)
@@ -148,13 +148,13 @@ func (d *dial) addAddress(addr netip.Addr, port uint16) error {
 	return nil
 }
 
-func (d *dial) addIngress(route cluster.Route, port uint16) error {
+func (d *traceTarget) addIngress(route cluster.IngressRoute, port uint16) error {
 	name := route.Ingress.Namespace + "/" + route.Ingress.Name
 	if route.Port == nil {
 		return fmt.Errorf("Ingress %s sends that URL to a port of Service %s that is not in the input", name, route.Service) //nolint:staticcheck // a kind's name
 	}
 	d.route, d.assumptions = &route, append(d.assumptions, "The controller of Ingress "+name+" passes the request to its Service; HTTP and TLS are not judged.")
-	doors := d.cluster.Doors(route.Ingress, port)
+	doors := d.cluster.IngressAddresses(route.Ingress, port)
 	if len(doors) == 0 {
 		return fmt.Errorf("the input shows no controller that serves Ingress %s on port %d", name, port)
 	}
@@ -170,7 +170,7 @@ func (d *dial) addIngress(route cluster.Route, port uint16) error {
 
 // addRelayed follows a load balancer that makes connections of its own, to the
 // node port or, if there is none, straight to the pods.
-func (d *dial) addRelayed(s *cluster.Service, port uint16) error {
+func (d *traceTarget) addRelayed(s *cluster.Service, port uint16) error {
 	i := slices.IndexFunc(s.Ports, func(p *cluster.Port) bool { return p.Port == port && p.Protocol == d.protocol })
 	if i < 0 {
 		return fmt.Errorf("the load balancer of %s has no %s port %d", s, d.protocol, port)
@@ -178,8 +178,8 @@ func (d *dial) addRelayed(s *cluster.Service, port uint16) error {
 	d.from, d.assumptions = sim.Client{}, append(d.assumptions, "The load balancer of "+s.String()+" is up, and connects from the nodes' network.")
 	if p := s.Ports[i]; p.NodePort != 0 {
 		d.addEveryNode(p.NodePort, false)
-		if s.Local && slices.ContainsFunc(d.connections, func(conn sim.Connection) bool { return p.RunsOn(conn.Offer.Node) }) { // its health check leaves the others out
-			d.connections = slices.DeleteFunc(d.connections, func(conn sim.Connection) bool { return !p.RunsOn(conn.Offer.Node) })
+		if s.ExternalPolicyLocal && slices.ContainsFunc(d.connections, func(conn sim.Connection) bool { return p.RunsOn(conn.Frontend.Node) }) { // its health check leaves the others out
+			d.connections = slices.DeleteFunc(d.connections, func(conn sim.Connection) bool { return !p.RunsOn(conn.Frontend.Node) })
 		}
 		return nil
 	}
@@ -191,7 +191,7 @@ func (d *dial) addRelayed(s *cluster.Service, port uint16) error {
 	return nil
 }
 
-func (d *dial) addEveryNode(port uint16, asIfNATed bool) {
+func (d *traceTarget) addEveryNode(port uint16, asIfNATed bool) {
 	d.asIfNATed = asIfNATed
 	for _, n := range entryNodes(d.cluster) {
 		if d.entry == nil || n == d.entry {
@@ -200,15 +200,15 @@ func (d *dial) addEveryNode(port uint16, asIfNATed bool) {
 	}
 }
 
-func (d *dial) add(addr netip.Addr, port uint16, entry *cluster.Node) {
+func (d *traceTarget) add(addr netip.Addr, port uint16, entry *cluster.Node) {
 	c := d.cluster
 	conn := connection(c, d.from, addr, port, d.protocol)
 	if conn.From.IsOutside() {
 		conn.Entry = entry
 	}
 	if conn.From == (sim.Client{}) {
-		conn.From.Addr = c.Outsider(cmp.Or(entry, conn.Offer.Node, c.Nodes[0]), addr)
-		d.assumptions = append(d.assumptions, outsiderAssumption)
+		conn.From.Addr = c.ExternalClientIP(cmp.Or(entry, conn.Frontend.Node, c.Nodes[0]), addr)
+		d.assumptions = append(d.assumptions, externalClientAssumption)
 	}
 	if addr.IsValid() && speaks(conn.From, addr) {
 		d.connections = append(d.connections, conn)
@@ -220,12 +220,12 @@ func connection(c *cluster.Cluster, from sim.Client, addr netip.Addr, port uint1
 	if from.Pod != nil && addr.IsLoopback() {
 		host = nil
 	}
-	return sim.Connection{From: from, To: to, Protocol: protocol, Offer: c.Offer(host, to, protocol)}
+	return sim.Connection{From: from, To: to, Protocol: protocol, Frontend: c.FrontendAt(host, to, protocol)}
 }
 
 // entryNodes returns the nodes that take traffic, or all if none does.
 func entryNodes(c *cluster.Cluster) []*cluster.Node {
-	if ready := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n.Apart != "" }); len(ready) > 0 {
+	if ready := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n.ExcludedReason != "" }); len(ready) > 0 {
 		return ready
 	}
 	return c.Nodes

@@ -21,7 +21,7 @@ type plan struct {
 	targets []target
 	entries []entry
 	// dangling are the routes asked about that lead nowhere.
-	dangling []cluster.Route
+	dangling []cluster.IngressRoute
 	// from replaces the default clients, if it is set.
 	from []namedClient
 }
@@ -37,8 +37,8 @@ type target struct {
 
 type entry struct {
 	*cluster.Node
-	// outsiders has an outside client's address in each family.
-	outsiders [2]netip.Addr
+	// externalAddrs has an outside client's address in each family.
+	externalAddrs [2]netip.Addr
 	// callers are the node's pods that can be clients, those least likely to be
 	// restricted by a NetworkPolicy first.
 	callers []*cluster.Pod
@@ -75,8 +75,8 @@ func newPlan(c *cluster.Cluster, opts CheckOptions) (*plan, error) {
 	for _, n := range nodes {
 		e := entry{Node: n, exemplary: len(p.entries) < maxNodesNamed,
 			callers: slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return pod.HostNetwork || pod.Terminating() })}
-		for family, like := range cluster.FarAway {
-			e.outsiders[family] = c.Outsider(n, like)
+		for family, like := range cluster.ExternalAddrs {
+			e.externalAddrs[family] = c.ExternalClientIP(n, like)
 		}
 		if len(c.Objects.NetworkPolicies) > 0 {
 			slices.SortStableFunc(e.callers, func(a, b *cluster.Pod) int {
@@ -101,7 +101,7 @@ func (p *plan) addTargets(opts CheckOptions) error {
 		return len(opts.Services) == 0 && (opts.Namespace == "" || opts.Namespace == namespace)
 	}
 	calledBy, controllers := map[*cluster.Port][]*cluster.Pod{}, map[*cluster.Pod]bool{}
-	for _, route := range p.Routes() {
+	for _, route := range p.IngressRoutes() {
 		if route.Dangling && wanted(route.Ingress.Namespace, route.Service) {
 			p.dangling = append(p.dangling, route)
 		}
@@ -143,7 +143,7 @@ func (t *target) describe() report.Port {
 	}
 	s := t.port.Service
 	described := report.Port{Service: s.String(), Type: string(s.Type), Protocol: strings.ToUpper(t.port.Protocol.String()), Port: t.port.Port, NodePort: t.port.NodePort}
-	if s.Local {
+	if s.ExternalPolicyLocal {
 		described.Policy = string(corev1.ServiceExternalTrafficPolicyLocal)
 	} else if s.Object != nil {
 		described.Policy = string(s.Object.Spec.ExternalTrafficPolicy)
@@ -153,7 +153,7 @@ func (t *target) describe() report.Port {
 
 // column is one kind of client at one kind of address.
 type column struct {
-	address cluster.OfferKind
+	address cluster.FrontendKind
 	ipv6    bool
 	client  string
 }
@@ -161,21 +161,21 @@ type column struct {
 // connections calls try with each connection to a target that enters at a node.
 // The connection is valid only during the call.
 func (p *plan) connections(t *target, e *entry, conn *sim.Connection, try func(column)) {
-	dial := func(offer cluster.Offer, addr netip.Addr, port uint16, protocol packet.Protocol) {
+	dial := func(frontend cluster.Frontend, addr netip.Addr, port uint16, protocol packet.Protocol) {
 		from := func(name string, client sim.Client, forOutside bool) {
 			if client == (sim.Client{}) {
-				client.Addr = e.outsiders[cluster.Family(addr)]
+				client.Addr = e.externalAddrs[cluster.Family(addr)]
 			}
 			outside := client.IsOutside()
 			// Other clients meet a Service's own addresses on their own node.
-			if !speaks(client, addr) || outside && offer.Kind == cluster.ClusterIP || !outside && (offer.Kind == cluster.HealthCheck || offer.Node == nil && client.Node != e.Node) {
+			if !speaks(client, addr) || outside && frontend.Kind == cluster.ClusterIP || !outside && (frontend.Kind == cluster.HealthCheck || frontend.Node == nil && client.Node != e.Node) {
 				return
 			}
-			*conn = sim.Connection{From: client, To: netip.AddrPortFrom(addr, port), Protocol: protocol, Offer: offer, ForOutside: forOutside}
-			if outside && offer.Node == nil {
+			*conn = sim.Connection{From: client, To: netip.AddrPortFrom(addr, port), Protocol: protocol, Frontend: frontend, ForOutside: forOutside}
+			if outside && frontend.Node == nil {
 				conn.Entry = e.Node
 			}
-			try(column{offer.Kind, addr.Is6(), name})
+			try(column{frontend.Kind, addr.Is6(), name})
 		}
 		p.clients(t, e, from)
 	}
@@ -183,7 +183,7 @@ func (p *plan) connections(t *target, e *entry, conn *sim.Connection, try func(c
 		for _, addr := range e.Addrs {
 			own, err := netip.ParseAddr(t.hostPort.HostIP)
 			if t.pod.Node == e.Node && t.pod.Addr(addr).IsValid() && (err != nil || own.IsUnspecified() || own == addr) {
-				dial(cluster.Offer{Kind: cluster.HostPort, Pod: t.pod, Target: uint16(t.hostPort.ContainerPort), Node: e.Node},
+				dial(cluster.Frontend{Kind: cluster.HostPort, Pod: t.pod, Target: uint16(t.hostPort.ContainerPort), Node: e.Node},
 					addr, uint16(t.hostPort.HostPort), cluster.ProtocolOf(t.hostPort.Protocol))
 			}
 		}
@@ -192,20 +192,20 @@ func (p *plan) connections(t *target, e *entry, conn *sim.Connection, try func(c
 	port, s := t.port, t.port.Service
 	for _, addr := range e.Addrs {
 		if port.NodePort != 0 && s.Serves(addr) {
-			dial(cluster.Offer{Kind: cluster.NodePort, Port: port, Node: e.Node}, addr, port.NodePort, port.Protocol)
+			dial(cluster.Frontend{Kind: cluster.NodePort, Port: port, Node: e.Node}, addr, port.NodePort, port.Protocol)
 		}
 		if s.HealthCheckPort != 0 && port == s.Ports[0] && s.Serves(addr) && port.RunsOn(e.Node) {
-			dial(cluster.Offer{Kind: cluster.HealthCheck, Port: port, Node: e.Node}, addr, s.HealthCheckPort, packet.TCP)
+			dial(cluster.Frontend{Kind: cluster.HealthCheck, Port: port, Node: e.Node}, addr, s.HealthCheckPort, packet.TCP)
 		}
 	}
 	for i, addrs := range [...][]netip.Addr{s.LoadBalancerIPs, s.ExternalIPs, s.ClusterIPs} {
 		for _, addr := range addrs {
-			offer := cluster.Offer{Kind: [...]cluster.OfferKind{cluster.LoadBalancer, cluster.ExternalIP, cluster.ClusterIP}[i], Port: port}
-			if offer.Kind != cluster.ClusterIP {
-				offer.Node = p.Holder(addr).Node // as in k3s, or where an address is announced from a node
+			frontend := cluster.Frontend{Kind: [...]cluster.FrontendKind{cluster.LoadBalancer, cluster.ExternalIP, cluster.ClusterIP}[i], Port: port}
+			if frontend.Kind != cluster.ClusterIP {
+				frontend.Node = p.AddrOwner(addr).Node // as in k3s, or where an address is announced from a node
 			}
-			if (offer.Node == nil || offer.Node == e.Node) && e.Addr(addr).IsValid() {
-				dial(offer, addr, port.Port, port.Protocol)
+			if (frontend.Node == nil || frontend.Node == e.Node) && e.Addr(addr).IsValid() {
+				dial(frontend, addr, port.Port, port.Protocol)
 			}
 		}
 	}

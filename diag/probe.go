@@ -78,15 +78,15 @@ func (p *plan) probeTargets() (probes []*probeTarget, skipped bool) {
 	var conn sim.Connection
 	add := func(column) {
 		switch {
-		case conn.Offer.Kind == cluster.HealthCheck: // promised only to the load balancer
+		case conn.Frontend.Kind == cluster.HealthCheck: // promised only to the load balancer
 			return
 		case conn.Protocol != packet.TCP:
 			skipped = true
 			return
 		case byAddress[conn.To] == nil:
-			pr := &probeTarget{Probe: cause.Probe{Offer: conn.Offer, Probe: report.Probe{Service: conn.Offer.Name(), Tries: probeTries}}}
-			if conn.Offer.Node != nil {
-				pr.Node = conn.Offer.Node.Name
+			pr := &probeTarget{Probe: cause.Probe{Offer: conn.Frontend, Probe: report.Probe{Service: conn.Frontend.Name(), Tries: probeTries}}}
+			if conn.Frontend.Node != nil {
+				pr.Node = conn.Frontend.Node.Name
 			}
 			byAddress[conn.To], probes = pr, append(probes, pr)
 		}
@@ -103,15 +103,15 @@ func (p *plan) probeTargets() (probes []*probeTarget, skipped bool) {
 // prober returns this machine as a client. A lone --from external:ADDRESS says
 // how the nodes see it, behind a NAT.
 func (p *plan) prober(own netip.Addr, outsider sim.Client) sim.Client {
-	holder := p.Holder(own)
+	owner := p.AddrOwner(own)
 	pod := slices.IndexFunc(p.Pods, func(pod *cluster.Pod) bool { return !pod.HostNetwork && pod.Addr(own) == own })
 	switch {
 	case !own.IsValid():
 		return outsider
 	case pod >= 0:
 		return sim.PodClient(p.Pods[pod])
-	case holder.Node != nil:
-		return sim.Client{Node: holder.Node}
+	case owner.Node != nil:
+		return sim.Client{Node: owner.Node}
 	case len(p.from) == 1 && strings.HasPrefix(p.from[0].name, "external:") && p.from[0].IsOutside() && speaks(p.from[0].Client, own):
 		return p.from[0].Client
 	}

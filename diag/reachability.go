@@ -18,14 +18,14 @@ const maxNodesNamed = 10
 
 // reachability groups the nodes that fare alike for each target, and then the
 // targets whose groups are alike.
-func (p *plan) reachability(ctx context.Context, surveys []survey, diagnosis *cause.Diagnosis) []report.Reachability {
+func (p *plan) reachability(ctx context.Context, surveys []nodeResults, diagnosis *cause.Diagnosis) []report.Reachability {
 	groups := []report.Reachability{}
 	position := map[string]int{}
 	rows := make([]described, len(surveys))
 	for t := range p.targets {
 		for node := range surveys {
 			if s := &surveys[node]; t == 0 || s.rows[t] != s.rows[t-1] {
-				rows[node] = describeRow(*s.rows[t], diagnosis, s.firstSuspect)
+				rows[node] = describeRow(*s.rows[t], diagnosis, s.firstToExplain)
 			}
 		}
 		entries, firsts := p.groupEntries(t, rows)

@@ -95,9 +95,9 @@ func requireSameWithShortcuts(t *testing.T, c *cluster.Cluster, context string) 
 			p.connections(&p.targets[target], &p.entries[e], &conn, func(column) {
 				want, got := plain.Walk(&conn), quick.Walk(&conn)
 				if !slices.EqualFunc(want, got, func(a, b sim.Path) bool {
-					failing += len(a.Passed) + map[bool]int{true: 1}[a.Outcome.Fails()]
+					failing += len(a.Bypassed) + map[bool]int{true: 1}[a.Outcome.Fails()]
 					return math.Abs(a.Share-b.Share) < 1e-12 && a.Outcome == b.Outcome && a.Target == b.Target && a.Source == b.Source &&
-						a.BackendName() == b.BackendName() && slices.Equal(a.Blind, b.Blind)
+						a.BackendName() == b.BackendName() && slices.Equal(a.NodesWithGaps, b.NodesWithGaps)
 				}) {
 					t.Fatalf("%s → %s after %s:\nplain %+v\nquick %+v", conn.From, conn.To, context, want, got)
 				}

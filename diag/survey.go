@@ -12,15 +12,15 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
-// survey is how the connections fare that enter at one node.
-type survey struct {
+// nodeResults is how the connections fare that enter at one node.
+type nodeResults struct {
 	connections int
 	// rows has one row for each target. Targets that fare alike share theirs.
 	rows []*row
-	// suspects are the connections that need explaining.
-	suspects     []sim.Connection
-	firstSuspect int
-	assumptions  []string
+	// toExplain are the connections that need explaining.
+	toExplain      []sim.Connection
+	firstToExplain int
+	assumptions    []string
 }
 
 // row is a target's results at one node.
@@ -48,8 +48,8 @@ func groupStarts(nodes, cores int) []int {
 	return starts
 }
 
-func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []survey {
-	surveys := make([]survey, len(p.entries))
+func (p *plan) walkAll(ctx context.Context, progress func(done, total int)) []nodeResults {
+	surveys := make([]nodeResults, len(p.entries))
 	// Left to the walks, the cores would all wait for the same host's classes.
 	parallel.Each(len(p.entries), func(i int) {
 		if ctx.Err() == nil {
@@ -60,9 +60,9 @@ func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []
 	var reporting sync.Mutex
 	done := 0
 	parallel.Each(len(starts)-1, func(group int) {
-		var surveyors []*surveyor
+		var surveyors []*nodeWalker
 		for i := starts[group]; i < starts[group+1]; i++ {
-			surveyors = append(surveyors, &surveyor{plan: p, survey: &surveys[i], entry: &p.entries[i], blindSeen: map[*cluster.Node]bool{},
+			surveyors = append(surveyors, &nodeWalker{plan: p, nodeResults: &surveys[i], entry: &p.entries[i], gapsSeen: map[*cluster.Node]bool{},
 				walker: sim.Walker{Cluster: p.Cluster, TakeShortcuts: true, Done: ctx.Done()}})
 		}
 		for t := 0; t < len(p.targets) && ctx.Err() == nil; t++ {
@@ -80,18 +80,18 @@ func (p *plan) surveyAll(ctx context.Context, progress func(done, total int)) []
 	return surveys
 }
 
-// surveyor makes one node's survey.
-type surveyor struct {
+// nodeWalker makes one node's survey.
+type nodeWalker struct {
 	plan *plan
-	*survey
-	entry     *entry
-	walker    sim.Walker
-	blindSeen map[*cluster.Node]bool
-	conn      sim.Connection
-	row       row
+	*nodeResults
+	entry    *entry
+	walker   sim.Walker
+	gapsSeen map[*cluster.Node]bool
+	conn     sim.Connection
+	row      row
 }
 
-func (s *surveyor) addRow(t *target) {
+func (s *nodeWalker) addRow(t *target) {
 	s.row = s.row[:0]
 	s.plan.connections(t, s.entry, &s.conn, s.try)
 	if last := len(s.rows) - 1; last >= 0 && slices.Equal(*s.rows[last], s.row) {
@@ -103,7 +103,7 @@ func (s *surveyor) addRow(t *target) {
 }
 
 // try walks the connection in hand. Its cell keeps the client that fares worst.
-func (s *surveyor) try(col column) {
+func (s *nodeWalker) try(col column) {
 	paths := s.walker.Walk(&s.conn)
 	s.connections++
 	outcomes := rounded(sim.Tally(paths))
@@ -115,28 +115,28 @@ func (s *surveyor) try(col column) {
 		last.outcomes = outcomes
 	}
 	if s.needsExplaining(paths) {
-		if s.suspects = append(s.suspects, s.conn); last.to == 0 {
-			last.from = len(s.suspects) - 1
+		if s.toExplain = append(s.toExplain, s.conn); last.to == 0 {
+			last.from = len(s.toExplain) - 1
 		}
-		last.to = len(s.suspects)
+		last.to = len(s.toExplain)
 	}
 }
 
 // needsExplaining reports whether a connection is anything but plainly fine. Of
 // those that work as far as is known, one for each node with missing rules is enough.
-func (s *surveyor) needsExplaining(paths []sim.Path) (needs bool) {
+func (s *nodeWalker) needsExplaining(paths []sim.Path) (needs bool) {
 	conn, c := &s.conn, s.plan.Cluster
 	for i := range paths {
 		walked := &paths[i]
-		if walked.Reading != report.OK || walked.Outcome != report.OK && len(walked.Blind) == 0 || !conn.Intends(c, walked.Target) {
+		if walked.TentativeOutcome != report.OK || walked.Outcome != report.OK && len(walked.NodesWithGaps) == 0 || !conn.Intends(c, walked.Target) {
 			return true
 		}
 		if conn.From.Pod != nil && s.entry.exemplary && conn.Surprises(c, walked) {
 			return true
 		}
-		for _, n := range walked.Blind {
-			needs = needs || !s.blindSeen[n]
-			s.blindSeen[n] = true
+		for _, n := range walked.NodesWithGaps {
+			needs = needs || !s.gapsSeen[n]
+			s.gapsSeen[n] = true
 		}
 	}
 	return needs

@@ -52,7 +52,7 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 	first := &d.connections[0]
 	result := &report.Trace{
 		SchemaVersion: report.SchemaVersion, From: first.From.String(), To: cmp.Or(d.name, first.To.String()), Protocol: first.Protocol.String(),
-		Service: t.connections[len(t.connections)-1].Offer.Name(), Outcomes: rounded(sim.Tally(t.ends)), Backends: t.backends, Paths: t.paths,
+		Service: t.connections[len(t.connections)-1].Frontend.Name(), Outcomes: rounded(sim.Tally(t.ends)), Backends: t.backends, Paths: t.paths,
 		Findings: diagnosis.Findings, Inputs: s.inputs, Notes: c.Notes,
 		Assumptions: withAssumptions(assumptions, append(t.Assumptions, d.assumptions...)...),
 	}
@@ -79,10 +79,10 @@ type tracer struct {
 
 // follow walks a connection that has this share of all. With a route, the pod
 // that answers is an Ingress controller, and its own connection comes next.
-func (t *tracer) follow(conn sim.Connection, route *cluster.Route, share float64, before *report.Path) {
+func (t *tracer) follow(conn sim.Connection, route *cluster.IngressRoute, share float64, before *report.Path) {
 	t.connections = append(t.connections, conn)
-	if conn.Offer.Port != nil && !slices.Contains(t.scope.Ports, conn.Offer.Port) {
-		t.scope.Ports = append(t.scope.Ports, conn.Offer.Port)
+	if conn.Frontend.Port != nil && !slices.Contains(t.scope.Ports, conn.Frontend.Port) {
+		t.scope.Ports = append(t.scope.Ports, conn.Frontend.Port)
 	}
 	for _, p := range slices.Clone(t.Walk(&conn)) {
 		for _, hop := range p.Hops {
@@ -99,7 +99,7 @@ func (t *tracer) follow(conn sim.Connection, route *cluster.Route, share float64
 			shown.Summary, shown.Hops = before.Summary+" ⇒ "+shown.Summary, slices.Concat(before.Hops, shown.Hops)
 			shown.Reason = cmp.Or(shown.Reason, before.Reason)
 		}
-		if next, ok := toBackend(t.Cluster, p.Backend, route); ok && p.Reading == report.OK {
+		if next, ok := toBackend(t.Cluster, p.Backend, route); ok && p.TentativeOutcome == report.OK {
 			t.follow(next, nil, p.Share, &shown)
 			continue
 		}
@@ -111,7 +111,7 @@ func (t *tracer) follow(conn sim.Connection, route *cluster.Route, share float64
 }
 
 // toBackend returns the connection that an Ingress controller makes for a route.
-func toBackend(c *cluster.Cluster, controller *cluster.Pod, route *cluster.Route) (sim.Connection, bool) {
+func toBackend(c *cluster.Cluster, controller *cluster.Pod, route *cluster.IngressRoute) (sim.Connection, bool) {
 	if route == nil || controller == nil || route.Port == nil || len(route.Port.Service.ClusterIPs) == 0 {
 		return sim.Connection{}, false
 	}

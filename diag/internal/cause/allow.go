@@ -16,20 +16,20 @@ import (
 
 // stoppedTraffic describes the stopped packet widely enough to outlast a pod's
 // restart, and no wider.
-func (a *Attempt) stoppedTraffic() change.Traffic {
-	s := a.Stop
+func (pass *Pass) stoppedTraffic() change.Traffic {
+	s := pass.Stop
 	p := s.Packet
 	byPort := change.Traffic{Protocol: p.Protocol, Ports: fmt.Sprint(p.Dst.Port())}
-	srcPods, dstPods := a.PodRange(p.Src.Addr()), a.PodRange(p.Dst.Addr())
+	srcPods, dstPods := pass.PodRange(p.Src.Addr()), pass.PodRange(p.Dst.Addr())
 	switch inward := s.Hook == packet.Input || s.Hook == packet.Prerouting || s.Hook == packet.Ingress; {
 	case s.Tunnel != "":
 		if !p.Protocol.HasPorts() {
 			byPort.Ports = ""
 		}
 		if inward {
-			byPort.Src = a.networkOf(p.Src.Addr())
+			byPort.Src = pass.networkOf(p.Src.Addr())
 		} else {
-			byPort.Dst = a.networkOf(p.Dst.Addr())
+			byPort.Dst = pass.networkOf(p.Dst.Addr())
 		}
 		return byPort
 	case s.Hook != packet.Input && dstPods.IsValid():
@@ -55,14 +55,14 @@ func byServerPort(p packet.Packet) change.Traffic {
 }
 
 // fromPod reports whether the stopped packet has a source in the pod network.
-func (a *Attempt) fromPod() bool { return a.PodRange(a.Stop.Packet.Src.Addr()).IsValid() }
+func (pass *Pass) fromPod() bool { return pass.PodRange(pass.Stop.Packet.Src.Addr()).IsValid() }
 
 // networkOf returns the network of the node that has an address.
-func (a *Attempt) networkOf(addr netip.Addr) netip.Prefix {
-	if n := a.Holder(addr).Node; n != nil && n.AddressInvented {
+func (pass *Pass) networkOf(addr netip.Addr) netip.Prefix {
+	if n := pass.AddrOwner(addr).Node; n != nil && n.AddrsArePlaceholders {
 		return netip.Prefix{}
 	} else if n != nil {
-		if _, network := a.Uplink(n, addr); network.Contains(addr) {
+		if _, network := pass.Uplink(n, addr); network.Contains(addr) {
 			return network
 		}
 	}
@@ -72,17 +72,17 @@ func (a *Attempt) networkOf(addr netip.Addr) netip.Prefix {
 // opening is traffic to let through on a node, and the claim that asks for it.
 type opening struct {
 	change.Traffic
-	*Claim
+	*Diagnostic
 }
 
 // openings returns what the case's rules stop. Of several rules in one base
 // chain, only the first needs an exception: an accept there ends the chain.
-func (c *Case) openings() (openings []opening) {
-	for _, found := range c.Claims {
-		if !found.endedByRule() {
+func (group *Group) openings() (openings []opening) {
+	for _, diagnostic := range group.Diagnostics {
+		if !diagnostic.endedByRule() {
 			continue
 		}
-		o := opening{found.stoppedTraffic(), found}
+		o := opening{diagnostic.stoppedTraffic(), diagnostic}
 		i := slices.IndexFunc(openings, func(other opening) bool {
 			at, otherAt := o.Stop.Entered, other.Stop.Entered
 			return other.Traffic == o.Traffic && other.Stop.Node == o.Stop.Node && other.fromPod() == o.fromPod() &&
@@ -108,7 +108,7 @@ func comesBefore(a, b packet.Place) bool {
 // stops their calls to other nodes' ports too, which a check does not try.
 func bothWays(openings []opening) []opening {
 	for _, o := range openings {
-		out := opening{change.Traffic{Src: o.Dst}, o.Claim}
+		out := opening{change.Traffic{Src: o.Dst}, o.Diagnostic}
 		if o.Stop.Hook == packet.Forward && o.Stop.CatchAll && o.Dst.IsValid() && o.Traffic == (change.Traffic{Dst: o.Dst}) &&
 			!slices.ContainsFunc(openings, func(other opening) bool {
 				return other.Traffic == out.Traffic && other.Stop.Node == o.Stop.Node && other.Stop.Place == o.Stop.Place
@@ -132,17 +132,17 @@ func describe(openings []opening) string {
 
 // exceptions accepts the traffic right before what stops it, and so after any
 // NetworkPolicy's chains.
-func (c *Case) exceptions(openings []opening) Remedy {
-	r := Remedy{Opens: describe(openings), Persist: c.persistRules()}
+func (group *Group) exceptions(openings []opening) SuggestedFix {
+	fix := SuggestedFix{Opens: describe(openings), Persist: group.persistRules()}
 	for _, o := range openings {
 		run, undo, _ := change.Accept(o.Stop.Place, o.Traffic)
-		r.Commands = append(r.Commands, Command{Node: o.Stop.Node, Run: run, Undo: undo})
+		fix.Commands = append(fix.Commands, Command{Node: o.Stop.Node, Run: run, Undo: undo})
 	}
-	return r
+	return fix
 }
 
-func (c *Case) persistRules() string {
-	if c.First().Stop.Place.Backend == packet.NFTables {
+func (group *Group) persistRules() string {
+	if group.First().Stop.Place.Backend == packet.NFTables {
 		return "Make the same change in the file that loads this table, usually /etc/nftables.conf."
 	}
 	return "Make the same change where these rules come from (/etc/iptables, /etc/sysconfig or a boot script). " +
@@ -150,26 +150,26 @@ func (c *Case) persistRules() string {
 }
 
 // deletions removes the rules that stop the traffic.
-func (c *Case) deletions() Remedy {
-	r := Remedy{Persist: c.persistRules(), Opens: "everything that the rule stops"}
-	for _, found := range c.Claims {
-		if found.endedByRule() {
-			run, undo, _ := change.Delete(found.Stop.Step)
-			r.Commands = append(r.Commands, Command{Node: found.Stop.Node, Run: run, Undo: undo})
+func (group *Group) deletions() SuggestedFix {
+	fix := SuggestedFix{Persist: group.persistRules(), Opens: "everything that the rule stops"}
+	for _, diagnostic := range group.Diagnostics {
+		if diagnostic.endedByRule() {
+			run, undo, _ := change.Delete(diagnostic.Stop.Step)
+			fix.Commands = append(fix.Commands, Command{Node: diagnostic.Stop.Node, Run: run, Undo: undo})
 		}
 	}
-	return r
+	return fix
 }
 
-// mendRules proposes fixes for a rule in its owner's own language.
-func mendRules(c *Case) []Remedy {
-	switch c.First().stopper() {
+// suggestRuleFixes proposes fixes for a rule in its owner's own language.
+func suggestRuleFixes(group *Group) []SuggestedFix {
+	switch group.First().stopper() {
 	case platform.Firewalld:
-		return mendFirewalld(c)
+		return suggestFirewalldFixes(group)
 	case platform.UFW:
-		return mendUFW(c)
+		return suggestUFWFixes(group)
 	case nil, platform.Docker:
-		return []Remedy{c.exceptions(c.openings())}
+		return []SuggestedFix{group.exceptions(group.openings())}
 	}
 	return nil // a controller's rule, which it would write again
 }

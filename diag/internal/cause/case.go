@@ -10,18 +10,18 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// Case is all the claims that make one finding.
-type Case struct {
+// Group is all the claims that make one finding.
+type Group struct {
 	*cluster.Cluster
 	Variant  string
 	Severity report.Severity
 	Nodes    []*cluster.Node
 	Services []string
-	// Claims has one example of each way in which the cause shows, the most
+	// Diagnostics has one example of each way in which the cause shows, the most
 	// telling first.
-	Claims []*Claim
+	Diagnostics []*Diagnostic
 
-	cause       *Cause
+	analyzer    *Analyzer
 	ignored     bool
 	undecided   bool
 	connections []int
@@ -30,76 +30,76 @@ type Case struct {
 }
 
 // First returns the most telling claim.
-func (c *Case) First() *Claim { return c.Claims[0] }
+func (group *Group) First() *Diagnostic { return group.Diagnostics[0] }
 
 // file adds a claim to its case. Claims milder than the case add only their connection.
-func (d *diagnosis) file(v verdict, conn int) *Case {
+func (d *diagnosis) file(v verdict, conn int) *Group {
 	v.allowForChange(d.Cluster)
 	service := v.service()
-	key := caseKey{v.cause, v.Variant, v.changing, d.ignore != nil && d.ignore(v.cause.ID, service)}
-	c := d.byKey[key]
-	if c == nil {
-		c = &Case{Cluster: d.Cluster, Variant: v.Variant, cause: v.cause, ignored: key.ignored, obstacles: map[sim.Obstacle]bool{}}
-		d.byKey[key], d.cases = c, append(d.cases, c)
+	key := groupKey{v.cause, v.Variant, v.changing, d.ignore != nil && d.ignore(v.cause.ID, service)}
+	group := d.byKey[key]
+	if group == nil {
+		group = &Group{Cluster: d.Cluster, Variant: v.Variant, analyzer: v.cause, ignored: key.ignored, obstacles: map[sim.Obstacle]bool{}}
+		d.byKey[key], d.groups = group, append(d.groups, group)
 	}
-	if rank(v.Severity) > rank(c.Severity) {
-		c.Severity, c.undecided, c.Nodes, c.Services, c.seen = v.Severity, false, nil, nil, map[any]bool{}
-		c.Claims = slices.DeleteFunc(c.Claims, func(old *Claim) bool { return old.Attempt == nil || old.Stop == nil })
-		for _, milder := range c.Claims {
+	if rank(v.Severity) > rank(group.Severity) {
+		group.Severity, group.undecided, group.Nodes, group.Services, group.seen = v.Severity, false, nil, nil, map[any]bool{}
+		group.Diagnostics = slices.DeleteFunc(group.Diagnostics, func(old *Diagnostic) bool { return old.Pass == nil || old.Stop == nil })
+		for _, milder := range group.Diagnostics {
 			milder.Severity, milder.Evidence = "", nil
 		}
 	}
 	if conn >= 0 {
-		c.connections = append(c.connections, conn)
+		group.connections = append(group.connections, conn)
 	}
-	if v.Severity != c.Severity {
-		return c
+	if v.Severity != group.Severity {
+		return group
 	}
-	c.undecided = c.undecided || v.Undecided
-	if v.Node != nil && c.isNew(v.Node) {
-		c.Nodes = append(c.Nodes, v.Node)
+	group.undecided = group.undecided || v.Undecided
+	if v.Node != nil && group.isNew(v.Node) {
+		group.Nodes = append(group.Nodes, v.Node)
 	}
-	if service != "" && c.isNew(service) {
-		c.Services = append(c.Services, service)
+	if service != "" && group.isNew(service) {
+		group.Services = append(group.Services, service)
 	}
-	c.keep(v.Claim)
-	return c
+	group.keep(v.Diagnostic)
+	return group
 }
 
-func (c *Case) isNew(key any) bool {
-	known := c.seen[key]
-	c.seen[key] = true
+func (group *Group) isNew(key any) bool {
+	known := group.seen[key]
+	group.seen[key] = true
 	return !known
 }
 
 // keep holds on to a claim unless one that shows the same is kept already.
-func (c *Case) keep(found *Claim) {
+func (group *Group) keep(diagnostic *Diagnostic) {
 	type likeness struct {
 		node     *cluster.Node
 		evidence report.Evidence
 		outside  bool
 		fromPod  bool
-		offer    cluster.OfferKind
+		offer    cluster.FrontendKind
 		traffic  change.Traffic
 		place    packet.Place
 		note     string
 		remedy   Command
 		telling  bool
 	}
-	like := likeness{node: found.Node, note: found.Note, telling: !found.onlyForFix()}
-	if len(found.Remedy) > 0 {
-		like.remedy = found.Remedy[0]
+	like := likeness{node: diagnostic.Node, note: diagnostic.Note, telling: !diagnostic.onlyForFix()}
+	if len(diagnostic.Commands) > 0 {
+		like.remedy = diagnostic.Commands[0]
 	}
-	if len(found.Evidence) > 0 {
-		like.evidence = found.Evidence[0]
+	if len(diagnostic.Evidence) > 0 {
+		like.evidence = diagnostic.Evidence[0]
 	}
-	if a := found.Attempt; a != nil {
-		like.outside, like.offer = a.Conn.From.IsOutside(), a.Conn.Offer.Kind
-		if a.metObstacle() {
-			like.traffic, like.place, like.fromPod = a.stoppedTraffic(), a.Stop.Place, a.fromPod()
+	if pass := diagnostic.Pass; pass != nil {
+		like.outside, like.offer = pass.Conn.From.IsOutside(), pass.Conn.Frontend.Kind
+		if pass.metObstacle() {
+			like.traffic, like.place, like.fromPod = pass.stoppedTraffic(), pass.Stop.Place, pass.fromPod()
 		}
 	}
-	if c.isNew(like) {
-		c.Claims = append(c.Claims, found)
+	if group.isNew(like) {
+		group.Diagnostics = append(group.Diagnostics, diagnostic)
 	}
 }

@@ -14,50 +14,50 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
-// Cause is one reason why connections fail.
-type Cause struct {
+// Analyzer is one reason why connections fail.
+type Analyzer struct {
 	ID string
 	// Title and Explanation are what "explain" and docs/findings.md show. They
 	// are empty in a second cause with the same ID.
 	Title, Explanation string
 
-	// Claim returns nil unless the path is this cause's. It sees every path
+	// CheckPath returns nil unless the path is this cause's. It sees every path
 	// that is not plainly fine, so also working and undecided ones.
-	Claim func(*Attempt) *Claim
-	// Inspect finds what no single path shows.
-	Inspect func(*Scope) []*Claim
+	CheckPath func(*Pass) *Diagnostic
+	// CheckCluster finds what no single path shows.
+	CheckCluster func(*Scope) []*Diagnostic
 	// Transient says that a sound cluster shows this for a moment in a rollout.
 	Transient bool
 
-	// Tell returns the headline, and paragraphs to go under it.
-	Tell func(*Case) (summary string, details []string)
-	// Mend proposes fixes, the narrowest first.
-	Mend func(*Case) []Remedy
+	// Describe returns the headline, and paragraphs to go under it.
+	Describe func(*Group) (summary string, details []string)
+	// SuggestFixes proposes fixes, the narrowest first.
+	SuggestFixes func(*Group) []SuggestedFix
 	// Next proposes commands that change nothing and show more.
-	Next func(*Case) []report.Command
+	Next func(*Group) []report.Command
 }
 
 // A path is offered to each list in turn, and the first claim in each counts.
 var (
-	// steering causes explain where a connection was sent, or why it was not.
-	steering = []*Cause{
+	// natChecks causes explain where a connection was sent, or why it was not.
+	natChecks = []*Analyzer{
 		&wrongAddress, &sourceNotAllowed, &noEndpoints, &otherDataplane, &splitBackends, &staleEndpoints, &trafficDiverted,
 		&ruleSidesteps, &hostPortStale, &hostPortRulesMissing, &proxyNodeName, &localPolicy, &proxyRulesMissing, &addressNotServed,
 	}
-	// stopping causes explain where a packet ended.
-	stopping = []*Cause{
+	// dropChecks causes explain where a packet ended.
+	dropChecks = []*Analyzer{
 		&healthCheckBlocked, &bridgeNetfilterOff, &replyBypassesNAT, &firewalldBlocks, &ufwBlocks, &networkPolicyBlocks,
 		&overlayMisaddressed, &podCIDRMismatch, &routeMissing, &reversePathDrop, &overlayBlocked, &forwardDrop, &ruleBlocks,
 		&forwardingOff, &hairpinOff, &targetPortClosed,
 	}
-	// others need no path, or speak when nothing else does.
-	others = []*Cause{
+	// otherChecks need no path, or speak when nothing else does.
+	otherChecks = []*Analyzer{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode, &unexplained, &incompleteInput,
 		&outsideTheNodes, &modelWrong,
 	}
 )
 
-func catalogue() []*Cause { return slices.Concat(steering, stopping, others) }
+func catalogue() []*Analyzer { return slices.Concat(natChecks, dropChecks, otherChecks) }
 
 // Topics returns the long form of every cause, sorted by ID.
 // A raw string cannot hold a backtick, so explanations write ´ for it.
@@ -78,7 +78,7 @@ type Scope struct {
 	Namespace string
 	Ports     []*cluster.Port
 	// Dangling are the routes of Ingresses that lead to no Service's port.
-	Dangling []cluster.Route
+	Dangling []cluster.IngressRoute
 	// Entries are the nodes that connections enter at or cross.
 	Entries []*cluster.Node
 	// Empty says that there is no connection to try.
@@ -91,8 +91,8 @@ type Scope struct {
 	AsIfNATed bool
 }
 
-// Attempt is one recorded path of one connection.
-type Attempt struct {
+// Pass is one recorded path of one connection.
+type Pass struct {
 	*cluster.Cluster
 	Conn *sim.Connection
 	*sim.Path
@@ -100,8 +100,8 @@ type Attempt struct {
 	stoppedBy **platform.Component // once it has been asked for
 }
 
-// Claim says that a cause is at work.
-type Claim struct {
+// Diagnostic says that a cause is at work.
+type Diagnostic struct {
 	Severity report.Severity
 	// Variant sets apart claims of one cause that need different words or fixes.
 	Variant string
@@ -121,17 +121,17 @@ type Claim struct {
 	// Port is what an inspection is about; Note, its sentence on this instance.
 	Port *cluster.Port
 	Note string
-	// Remedy is an inspection's fix for this instance.
-	Remedy []Command
+	// Commands is an inspection's fix for this instance.
+	Commands []Command
 
 	// Attempt is the path claimed, if any.
-	*Attempt
+	*Pass
 
 	changing bool
 }
 
-// Remedy is one way to mend a case.
-type Remedy struct {
+// SuggestedFix is one way to mend a case.
+type SuggestedFix struct {
 	Commands []Command
 	// Persist and Opens are as in report.Fix.
 	Persist, Opens string
@@ -143,22 +143,22 @@ type Command struct {
 	Run, Undo, Permanent string
 }
 
-func claim(severity report.Severity, n *cluster.Node, evidence ...report.Evidence) *Claim {
-	return &Claim{Severity: severity, Node: n, Evidence: evidence}
+func newDiagnostic(severity report.Severity, n *cluster.Node, evidence ...report.Evidence) *Diagnostic {
+	return &Diagnostic{Severity: severity, Node: n, Evidence: evidence}
 }
 
-func (c *Claim) as(variant string) *Claim {
+func (c *Diagnostic) as(variant string) *Diagnostic {
 	c.Variant = variant
 	return c
 }
 
-func (c *Claim) certain() *Claim {
+func (c *Diagnostic) certain() *Diagnostic {
 	c.Certain = true
 	return c
 }
 
 // doubt makes the claim a suspicion, which leaves the question open.
-func (c *Claim) doubt() *Claim {
+func (c *Diagnostic) doubt() *Diagnostic {
 	if c.Undecided = true; c.Severity == report.Error {
 		c.Severity = report.Warning
 	}
@@ -166,4 +166,4 @@ func (c *Claim) doubt() *Claim {
 }
 
 // onlyForFix reports whether the claim is kept only so that the fix covers its packet.
-func (c *Claim) onlyForFix() bool { return c.Severity == "" }
+func (c *Diagnostic) onlyForFix() bool { return c.Severity == "" }

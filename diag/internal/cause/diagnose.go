@@ -33,12 +33,12 @@ type diagnosis struct {
 	*Scope
 	connections []sim.Connection
 	ignore      Ignorer
-	cases       []*Case
-	byKey       map[caseKey]*Case
+	groups      []*Group
+	byKey       map[groupKey]*Group
 }
 
-type caseKey struct {
-	cause    *Cause
+type groupKey struct {
+	analyzer *Analyzer
 	variant  string
 	changing bool
 	ignored  bool
@@ -46,7 +46,7 @@ type caseKey struct {
 
 // Diagnose explains the connections, which should be all that are not plainly fine.
 func Diagnose(ctx context.Context, scope *Scope, connections []sim.Connection, ignore Ignorer) (*Diagnosis, error) {
-	d := &diagnosis{Scope: scope, connections: connections, ignore: ignore, byKey: map[caseKey]*Case{}}
+	d := &diagnosis{Scope: scope, connections: connections, ignore: ignore, byKey: map[groupKey]*Group{}}
 	pending := make([]int, len(connections))
 	for i := range pending {
 		pending[i] = i
@@ -55,24 +55,24 @@ func Diagnose(ctx context.Context, scope *Scope, connections []sim.Connection, i
 	for layer := 0; layer < maxLayers && len(pending) > 0 && ctx.Err() == nil; layer++ {
 		pending = d.lookBehind(ctx, pending, lifted)
 	}
-	for _, cause := range catalogue() {
-		if cause.Inspect != nil {
-			for _, found := range cause.Inspect(scope) {
-				d.file(verdict{cause, found}, -1)
+	for _, analyzer := range catalogue() {
+		if analyzer.CheckCluster != nil {
+			for _, diagnostic := range analyzer.CheckCluster(scope) {
+				d.file(verdict{analyzer, diagnostic}, -1)
 			}
 		}
 	}
-	slices.SortStableFunc(d.cases, gravestFirst)
+	slices.SortStableFunc(d.groups, gravestFirst)
 	result := &Diagnosis{Findings: []report.Finding{}, Explains: make([][]int, len(connections))}
-	for i, c := range d.cases {
-		slices.Sort(c.connections)
-		c.connections = slices.Compact(c.connections)
-		for _, conn := range c.connections {
+	for i, group := range d.groups {
+		slices.Sort(group.connections)
+		group.connections = slices.Compact(group.connections)
+		for _, conn := range group.connections {
 			result.Explains[conn] = append(result.Explains[conn], i)
 		}
 	}
-	for _, c := range d.cases {
-		result.Findings = append(result.Findings, d.finding(ctx, c))
+	for _, group := range d.groups {
+		result.Findings = append(result.Findings, d.finding(ctx, group))
 	}
 	return result, ctx.Err()
 }
@@ -81,18 +81,18 @@ func Diagnose(ctx context.Context, scope *Scope, connections []sim.Connection, i
 // what it finds. It lifts the new obstacles, and returns the connections that met one.
 func (d *diagnosis) lookBehind(ctx context.Context, pending []int, lifted map[sim.Obstacle]bool) (again []int) {
 	met := map[sim.Obstacle]bool{}
-	d.judgeAll(ctx, d.Cluster, pending, lifted, func(conn int, attempts []Attempt, verdicts []verdict) {
+	d.judgeAll(ctx, d.Cluster, pending, lifted, func(conn int, attempts []Pass, verdicts []verdict) {
 		for _, v := range verdicts {
-			c := d.file(v, conn)
-			if stop := v.Stop; stop != nil && v.Severity != report.Info && slices.Contains(stopping, v.cause) {
+			group := d.file(v, conn)
+			if stop := v.Stop; stop != nil && v.Severity != report.Info && slices.Contains(dropChecks, v.cause) {
 				if obstacle, liftable := stop.Obstacle(); liftable {
-					met[obstacle], c.obstacles[obstacle] = true, true
+					met[obstacle], group.obstacles[obstacle] = true, true
 					again = append(again, conn)
 				}
 			}
 		}
-		for _, a := range attempts {
-			d.notePassed(&a)
+		for _, pass := range attempts {
+			d.notePassed(&pass)
 		}
 	})
 	maps.Copy(lifted, met)
@@ -101,24 +101,24 @@ func (d *diagnosis) lookBehind(ctx context.Context, pending []int, lifted map[si
 
 // notePassed shows each case the later packets that its obstacles would stop,
 // such as replies, so that its fix covers them too.
-func (d *diagnosis) notePassed(a *Attempt) {
-	for i := range a.Passed {
-		obstacle, _ := a.Passed[i].Obstacle()
-		for _, c := range d.cases {
-			if c.obstacles[obstacle] {
-				stopped := *a.Path
-				stopped.Stop = &a.Passed[i]
-				c.keep(&Claim{Node: stopped.Stop.Node, Attempt: &Attempt{Cluster: a.Cluster, Conn: a.Conn, Path: &stopped}})
+func (d *diagnosis) notePassed(pass *Pass) {
+	for i := range pass.Bypassed {
+		obstacle, _ := pass.Bypassed[i].Obstacle()
+		for _, group := range d.groups {
+			if group.obstacles[obstacle] {
+				stopped := *pass.Path
+				stopped.Stop = &pass.Bypassed[i]
+				group.keep(&Diagnostic{Node: stopped.Stop.Node, Pass: &Pass{Cluster: pass.Cluster, Conn: pass.Conn, Path: &stopped}})
 			}
 		}
 	}
 }
 
 // judgeAll walks and judges connections on all cores, and visits them in order.
-func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[sim.Obstacle]bool, visit func(int, []Attempt, []verdict)) {
+func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []int, lifted map[sim.Obstacle]bool, visit func(int, []Pass, []verdict)) {
 	walkers := make([]sim.Walker, parallel.Cores())
 	for i := range walkers {
-		walkers[i] = sim.Walker{Cluster: c, Lift: lifted, KeepHops: true, TakeShortcuts: true, Done: ctx.Done()}
+		walkers[i] = sim.Walker{Cluster: c, Bypass: lifted, KeepHops: true, TakeShortcuts: true, Done: ctx.Done()}
 	}
 	var visiting sync.WaitGroup // one batch, while the next is walked
 	defer visiting.Wait()
@@ -126,14 +126,14 @@ func (d *diagnosis) judgeAll(ctx context.Context, c *cluster.Cluster, which []in
 		if ctx.Err() != nil {
 			return
 		}
-		attempts, verdicts := make([][]Attempt, len(batch)), make([][]verdict, len(batch))
+		attempts, verdicts := make([][]Pass, len(batch)), make([][]verdict, len(batch))
 		parallel.Spread(len(batch), func(core, i int) {
 			conn := &d.connections[batch[i]]
 			paths := slices.Clone(walkers[core].Walk(conn))
-			attempts[i] = make([]Attempt, len(paths))
+			attempts[i] = make([]Pass, len(paths))
 			for j := range paths {
 				// Only a path that plainly works has no hops; it needs no judging.
-				if attempts[i][j] = (Attempt{Cluster: c, Conn: conn, Path: &paths[j]}); paths[j].Hops != nil || paths[j].Outcome != report.OK {
+				if attempts[i][j] = (Pass{Cluster: c, Conn: conn, Path: &paths[j]}); paths[j].Hops != nil || paths[j].Outcome != report.OK {
 					verdicts[i] = append(verdicts[i], judge(&attempts[i][j])...)
 				}
 			}

@@ -17,15 +17,15 @@ const maxEvidence = 12
 const changedMeanwhile = "The Service changed while the nodes were read, so this may only be a rollout. Check again."
 
 // finding puts a case into words, with the fix that works in the model.
-func (d *diagnosis) finding(ctx context.Context, c *Case) report.Finding {
-	slices.SortFunc(c.Nodes, func(a, b *cluster.Node) int { return strings.Compare(a.Name, b.Name) })
-	slices.Sort(c.Services)
-	slices.SortStableFunc(c.Claims, mostTellingFirst)
-	f := report.Finding{ID: c.cause.ID, Severity: c.Severity, Nodes: c.nodeNames(), Services: append([]string{}, c.Services...),
-		Evidence: c.evidence(), Undecided: c.undecided, Ignored: c.ignored}
-	f.Summary, f.Details = c.cause.Tell(c)
-	first := c.First()
-	if first.Attempt != nil && c.cause != &incompleteInput {
+func (d *diagnosis) finding(ctx context.Context, group *Group) report.Finding {
+	slices.SortFunc(group.Nodes, func(a, b *cluster.Node) int { return strings.Compare(a.Name, b.Name) })
+	slices.Sort(group.Services)
+	slices.SortStableFunc(group.Diagnostics, mostTellingFirst)
+	f := report.Finding{ID: group.analyzer.ID, Severity: group.Severity, Nodes: group.nodeNames(), Services: append([]string{}, group.Services...),
+		Evidence: group.evidence(), Undecided: group.undecided, Ignored: group.ignored}
+	f.Summary, f.Details = group.analyzer.Describe(group)
+	first := group.First()
+	if first.Pass != nil && group.analyzer != &incompleteInput {
 		f.Path = first.Summary(first.Conn)
 		if first.Outcome == report.Unknown && first.Stop != nil && !first.Certain {
 			f.Details = append(f.Details, sentence(first.Reason()))
@@ -34,25 +34,25 @@ func (d *diagnosis) finding(ctx context.Context, c *Case) report.Finding {
 	if first.changing {
 		f.Details = append(f.Details, changedMeanwhile)
 	}
-	if c.cause.Next != nil {
-		f.Next = c.cause.Next(c)
+	if group.analyzer.Next != nil {
+		f.Next = group.analyzer.Next(group)
 	}
-	if c.cause.Mend != nil && !first.mayBeSound() {
-		f.Fix = d.prove(ctx, c, c.cause.Mend(c))
+	if group.analyzer.SuggestFixes != nil && !first.mayBeSound() {
+		f.Fix = d.verifyFix(ctx, group, group.analyzer.SuggestFixes(group))
 	}
 	return f
 }
 
 // mayBeSound reports whether better input could clear the suspect. A fix for
 // what may not be broken would do more harm than asking for that input.
-func (c *Claim) mayBeSound() bool {
-	return c.changing || c.Undecided && c.Attempt != nil && c.Doubt != nil && c.Doubt.Kind != packet.ChainOrder
+func (c *Diagnostic) mayBeSound() bool {
+	return c.changing || c.Undecided && c.Pass != nil && c.Doubt != nil && c.Doubt.Kind != packet.ChainOrder
 }
 
-func (c *Case) evidence() []report.Evidence {
+func (group *Group) evidence() []report.Evidence {
 	quotes := []report.Evidence{}
-	for _, found := range c.Claims {
-		for _, e := range found.Evidence {
+	for _, diagnostic := range group.Diagnostics {
+		for _, e := range diagnostic.Evidence {
 			if e.Text != "" && len(quotes) < maxEvidence && !slices.Contains(quotes, e) {
 				quotes = append(quotes, e)
 			}
@@ -61,9 +61,9 @@ func (c *Case) evidence() []report.Evidence {
 	return quotes
 }
 
-func gravestFirst(a, b *Case) int {
+func gravestFirst(a, b *Group) int {
 	return cmp.Or(
-		trueFirst(a.cause != &incompleteInput, b.cause != &incompleteInput),
+		trueFirst(a.analyzer != &incompleteInput, b.analyzer != &incompleteInput),
 		rank(b.Severity)-rank(a.Severity),
 		trueFirst(!a.undecided, !b.undecided),
 	)
@@ -71,9 +71,9 @@ func gravestFirst(a, b *Case) int {
 
 // mostTellingFirst prefers an outside client: that is the case people come with.
 // Next, it prefers a path that no second fault cuts short.
-func mostTellingFirst(a, b *Claim) int {
-	outside := func(c *Claim) bool { return c.Attempt != nil && c.Conn.From.IsOutside() }
-	alone := func(c *Claim) bool { return c.Attempt == nil || !c.metObstacle() }
+func mostTellingFirst(a, b *Diagnostic) int {
+	outside := func(c *Diagnostic) bool { return c.Pass != nil && c.Conn.From.IsOutside() }
+	alone := func(c *Diagnostic) bool { return c.Pass == nil || !c.metObstacle() }
 	return cmp.Or(trueFirst(!a.onlyForFix(), !b.onlyForFix()), trueFirst(outside(a), outside(b)), trueFirst(alone(a), alone(b)))
 }
 

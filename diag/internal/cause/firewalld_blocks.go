@@ -14,65 +14,65 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var firewalldBlocks = Cause{
+var firewalldBlocks = Analyzer{
 	ID:    "firewalld-blocks",
 	Title: "firewalld stops it",
 	Explanation: `firewalld rejects whatever its zones do not allow, also when kube-proxy or the pod network has accepted it in another table. Opening the node port is rarely the answer: after NAT that connection is forwarded and never meets the zone's list of ports. What needs allowing is the tunnel between nodes (UDP 8472 for flannel, 4789 for Calico), forwarded pod traffic, and the target port of a hostNetwork pod.
 
 The fix is a runtime command and its ´--permanent´ twin. Do not reload instead: with the iptables backend a reload flushes kube-proxy's rules and those of hostPorts.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if a.stopper() != platform.Firewalld {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if pass.stopper() != platform.Firewalld {
 			return nil
 		}
-		found := a.blameStop()
-		if saved := a.Stop.Node.Saved; a.Stop.Place.Assumed && saved != nil && saved.Firewalld != nil {
+		diagnostic := pass.blameStop()
+		if saved := pass.Stop.Node.Saved; pass.Stop.Place.Assumed && saved != nil && saved.Firewalld != nil {
 			for _, z := range saved.Firewalld.Zones {
-				if z.Name == a.firewalldZone() {
-					found.Evidence = []report.Evidence{quoteSource(z.Source, z.Text)}
+				if z.Name == pass.firewalldZone() {
+					diagnostic.Evidence = []report.Evidence{quoteSource(z.Source, z.Text)}
 				}
 			}
 		}
-		return found
+		return diagnostic
 	},
-	Tell: func(c *Case) (string, []string) {
+	Describe: func(group *Group) (string, []string) {
 		why := ""
-		switch s := c.First().Stop; {
+		switch s := group.First().Stop; {
 		case s.Tunnel != "":
-			why = "Zone " + c.First().firewalldZone() + " does not open the tunnel, so pods on other nodes cannot be reached, whichever node ports are open."
+			why = "Zone " + group.First().firewalldZone() + " does not open the tunnel, so pods on other nodes cannot be reached, whichever node ports are open."
 		case s.Hook == packet.Forward:
 			why = "The pod network is in no trusted zone. Opening the node port does not help: the connection is forwarded, and does not meet the list of ports."
 		}
-		return fmt.Sprintf("firewalld on %s blocks %s", c.nodes(), c.stoppedWhat()), c.ruleDetails(why)
+		return fmt.Sprintf("firewalld on %s blocks %s", group.nodes(), group.stoppedWhat()), group.ruleDetails(why)
 	},
-	Mend: mendFirewalld,
+	SuggestFixes: suggestFirewalldFixes,
 }
 
 // firewalldZone returns the zone that the stopped packet was put in.
-func (a *Attempt) firewalldZone() string {
-	zone := change.ZoneIn(a.Stop.Place.Chain)
-	for _, h := range a.Hops {
+func (pass *Pass) firewalldZone() string {
+	zone := change.ZoneIn(pass.Stop.Place.Chain)
+	for _, h := range pass.Hops {
 		for _, s := range h.Steps {
-			if h.Node == a.Stop.Node && s.Packet == a.Stop.Packet && s.Hook == packet.Input {
+			if h.Node == pass.Stop.Node && s.Packet == pass.Stop.Packet && s.Hook == packet.Input {
 				zone = cmp.Or(zone, change.ZoneIn(s.Text))
 			}
 		}
 	}
-	return cmp.Or(zone, change.DefaultZone(a.Host(a.Stop.Node)))
+	return cmp.Or(zone, change.DefaultZone(pass.Host(pass.Stop.Node)))
 }
 
-// mendFirewalld first trusts only the pod network. Where nodes masquerade to
+// suggestFirewalldFixes first trusts only the pod network. Where nodes masquerade to
 // their own addresses, the nftables backend can allow that without a reload only
 // by trusting those too.
-func mendFirewalld(c *Case) (remedies []Remedy) {
+func suggestFirewalldFixes(group *Group) (remedies []SuggestedFix) {
 	for _, trustNodes := range []bool{false, true} {
-		r := Remedy{Persist: "The --permanent twin keeps it. Do not reload."}
+		fix := SuggestedFix{Persist: "The --permanent twin keeps it. Do not reload."}
 		var opens []string
 		add := func(n *cluster.Node, what string, args ...string) {
 			run := append([]string{"firewall-cmd"}, args...)
 			undo := slices.Clone(run)
 			undo[2] = strings.Replace(undo[2], "--add-", "--remove-", 1)
-			r.Commands = append(r.Commands, Command{n, line(run...), line(undo...), line(slices.Insert(run, 1, "--permanent")...)})
+			fix.Commands = append(fix.Commands, Command{n, line(run...), line(undo...), line(slices.Insert(run, 1, "--permanent")...)})
 			if !slices.Contains(opens, what) {
 				opens = append(opens, what)
 			}
@@ -80,14 +80,14 @@ func mendFirewalld(c *Case) (remedies []Remedy) {
 		trust := func(n *cluster.Node, network netip.Prefix) {
 			add(n, "all traffic from "+network.String()+", also to the node itself", "--zone=trusted", "--add-source="+network.String())
 		}
-		for _, o := range c.openings() {
+		for _, o := range group.openings() {
 			n, src := o.Stop.Node, o.Stop.Packet.Src.Addr()
 			family := [2]string{"ipv4", "ipv6"}[cluster.Family(src)]
 			switch {
 			case o.Stop.Hook == packet.Input:
 				add(n, o.String(), "--zone="+o.firewalldZone(), firewalldEntry(o.Traffic, family))
-			case c.PodRange(src).IsValid():
-				trust(n, c.PodRange(src))
+			case group.PodRange(src).IsValid():
+				trust(n, group.PodRange(src))
 			case o.Stop.Place.Backend != packet.NFTables:
 				add(n, o.String(), slices.Concat([]string{"--direct", "--add-rule", family, "filter", o.Stop.Entered.Chain, "0"},
 					o.IPTables(), []string{"-j", "ACCEPT"})...)
@@ -95,8 +95,8 @@ func mendFirewalld(c *Case) (remedies []Remedy) {
 				trust(n, o.networkOf(src))
 			}
 		}
-		r.Opens = strings.Join(opens, "; ")
-		remedies = append(remedies, r)
+		fix.Opens = strings.Join(opens, "; ")
+		remedies = append(remedies, fix)
 	}
 	return remedies
 }

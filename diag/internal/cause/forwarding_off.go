@@ -6,25 +6,25 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var forwardingOff = Cause{
+var forwardingOff = Analyzer{
 	ID:    "forwarding-off",
 	Title: "IP forwarding is off",
 	Explanation: `A node passes connections on to pods, which is forwarding. With ´net.ipv4.ip_forward´ or ´net.ipv6.conf.all.forwarding´ at 0, the kernel discards them silently, before any FORWARD rule. Connections from the node itself to its own pods still work, which hides the fault.
 
 It usually shows after a reboot or a hardening run: of several files in /etc/sysctl.d, the one that sorts last wins.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if !a.endedBy(packet.ForwardingOff) {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if !pass.endedBy(packet.ForwardingOff) {
 			return nil
 		}
-		return a.blameStop()
+		return pass.blameStop()
 	},
-	Tell: func(c *Case) (string, []string) {
-		return "IP forwarding is off on " + c.nodes(), []string{"Nothing that arrives from outside the node, or from its pods, is passed on."}
+	Describe: func(group *Group) (string, []string) {
+		return "IP forwarding is off on " + group.nodes(), []string{"Nothing that arrives from outside the node, or from its pods, is passed on."}
 	},
-	Mend: func(c *Case) []Remedy {
-		return c.each(persistSysctl, func(found *Claim) []Command {
-			return []Command{sysctl(found.Node, settingName(found.Stop.Text), 0, 1)}
+	SuggestFixes: func(group *Group) []SuggestedFix {
+		return group.each(persistSysctl, func(diagnostic *Diagnostic) []Command {
+			return []Command{sysctl(diagnostic.Node, settingName(diagnostic.Stop.Text), 0, 1)}
 		})
 	},
 }

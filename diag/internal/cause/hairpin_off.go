@@ -7,26 +7,28 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var hairpinOff = Cause{
+var hairpinOff = Analyzer{
 	ID:    "hairpin-off",
 	Title: "A pod cannot reach itself through a Service, because its bridge port has hairpin mode off",
 	Explanation: `When a Service sends a pod's connection to that same pod, the frame must leave the bridge by the port it came in on. A bridge does that only for ports in hairpin mode. Only that share of the pod's own connections fails, so it looks like a flaky Service.
 
 The network plugin sets the mode when it creates the pod: ´"hairpinMode": true´ for the bridge plugin.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if !a.endedBy(packet.HairpinOff) {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if !pass.endedBy(packet.HairpinOff) {
 			return nil
 		}
-		return claim(report.Error, a.Stop.Node, describeAt(a.Stop.Source, a.Stop.Out+": hairpin off"))
+		return newDiagnostic(report.Error, pass.Stop.Node, describeAt(pass.Stop.Source, pass.Stop.Out+": hairpin off"))
 	},
-	Tell: func(c *Case) (string, []string) {
-		return fmt.Sprintf("hairpin mode is off on %s, so a backend of %s cannot reach itself through the Service", c.nodes(), c.services()), nil
+	Describe: func(group *Group) (string, []string) {
+		return fmt.Sprintf("hairpin mode is off on %s, so a backend of %s cannot reach itself through the Service", group.nodes(), group.services()), nil
 	},
-	Mend: func(c *Case) []Remedy {
-		return c.each(`Set "hairpinMode": true in the bridge plugin's file in /etc/cni/net.d; it applies to new pods.`, func(found *Claim) []Command {
-			set := func(mode string) string { return line("bridge", "link", "set", "dev", found.Stop.Out, "hairpin", mode) }
-			return []Command{{Node: found.Node, Run: set("on"), Undo: set("off")}}
+	SuggestFixes: func(group *Group) []SuggestedFix {
+		return group.each(`Set "hairpinMode": true in the bridge plugin's file in /etc/cni/net.d; it applies to new pods.`, func(diagnostic *Diagnostic) []Command {
+			set := func(mode string) string {
+				return line("bridge", "link", "set", "dev", diagnostic.Stop.Out, "hairpin", mode)
+			}
+			return []Command{{Node: diagnostic.Node, Run: set("on"), Undo: set("off")}}
 		})
 	},
 }

@@ -14,23 +14,23 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var hostPortStale = Cause{
+var hostPortStale = Analyzer{
 	ID:    "hostport-stale",
 	Title: "A hostPort's rule sends connections to a pod that is gone",
 	Explanation: `The portmap plugin adds a rule when a pod with a hostPort starts, and removes it when the pod is deleted. If the removal is skipped, as after a crash of the node or the runtime, the old rule stays ahead of the new pod's, and the first one wins. Recreating the pod does not help: it only adds another rule at the end.
 
 The fix deletes the jump to the old pod's chain.`,
 
-	Claim: func(a *Attempt) *Claim {
-		offer := a.Conn.Offer
-		n, dnat := a.Translation()
-		if offer.Kind != cluster.HostPort || n == nil || platform.OwnerOfChain(dnat.Place) != platform.Portmap || a.Conn.Intends(a.Cluster, dnat.Packet.Dst) {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		frontend := pass.Conn.Frontend
+		n, dnat := pass.Translation()
+		if frontend.Kind != cluster.HostPort || n == nil || platform.OwnerOfChain(dnat.Place) != platform.Portmap || pass.Conn.Intends(pass.Cluster, dnat.Packet.Dst) {
 			return nil
 		}
-		return staleHostPort(a.Cluster, offer.Pod, *dnat, dnat.Packet.Dst).certain()
+		return staleHostPort(pass.Cluster, frontend.Pod, *dnat, dnat.Packet.Dst).certain()
 	},
 	// A fragment cannot be walked, but it can be compared.
-	Inspect: func(s *Scope) (claims []*Claim) {
+	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, n := range s.Entries {
 			decided := map[uint16]bool{}
 			for _, m := range fragmentMappings(n) {
@@ -38,31 +38,31 @@ The fix deletes the jump to the old pod's chain.`,
 					continue
 				}
 				decided[m.Port] = true
-				offer := s.Offer(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
-				if offer.Kind == cluster.HostPort && !slices.Contains(offer.Pod.Addrs, m.To.Addr()) {
-					claims = append(claims, staleHostPort(s.Cluster, offer.Pod, m.Rule, m.To).doubt())
+				frontend := s.FrontendAt(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
+				if frontend.Kind == cluster.HostPort && !slices.Contains(frontend.Pod.Addrs, m.To.Addr()) {
+					claims = append(claims, staleHostPort(s.Cluster, frontend.Pod, m.Rule, m.To).doubt())
 				}
 			}
 		}
 		return claims
 	},
-	Tell: func(c *Case) (string, []string) {
-		return fmt.Sprintf("a leftover hostPort rule on %s sends connections to a pod that is gone", c.nodes()), c.notes()
+	Describe: func(group *Group) (string, []string) {
+		return fmt.Sprintf("a leftover hostPort rule on %s sends connections to a pod that is gone", group.nodes()), group.notes()
 	},
-	Mend: ownRemedies("Nothing more is needed: these rules do not outlast a reboot."),
+	SuggestFixes: suggestOwnCommands("Nothing more is needed: these rules do not outlast a reboot."),
 }
 
-func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to netip.AddrPort) *Claim {
-	found := claim(report.Error, pod.Node, sim.Quote(rule))
-	found.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
+func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to netip.AddrPort) *Diagnostic {
+	diagnostic := newDiagnostic(report.Error, pod.Node, sim.Quote(rule))
+	diagnostic.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
 	for _, chain := range c.Host(pod.Node).Chains(func(p packet.Place) bool {
 		return platform.SameTable(p, rule.Place) && platform.OwnerOfChain(p) == platform.Portmap
 	}) {
 		for _, jump := range chain.Rules() {
 			if run, undo, err := change.Delete(jump); err == nil && strings.HasSuffix(jump.Text, "-j "+rule.Place.Chain) {
-				found.Remedy = append(found.Remedy, Command{Node: pod.Node, Run: run, Undo: undo})
+				diagnostic.Commands = append(diagnostic.Commands, Command{Node: pod.Node, Run: run, Undo: undo})
 			}
 		}
 	}
-	return found
+	return diagnostic
 }

@@ -11,24 +11,24 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var incompleteInput = Cause{
+var incompleteInput = Analyzer{
 	ID:    "incomplete-input",
 	Title: "Something that matters is missing from the input, or cannot be evaluated",
 	Explanation: `A connection is called working only if every rule on its way is known and understood. This finding says what is not: a node without dumps, a fragment, a second backend that a dump warns of, a file that could not be read, or a match that is not modelled. It names the command whose output would settle the question, and makes the exit status 3 at best.
 
 Missing routes, addresses, sysctls and sockets are filled in with the usual values instead, and listed as assumptions.`,
 
-	Claim: func(a *Attempt) *Claim {
-		doubted := a.Outcome == report.Unknown && a.Doubt != nil && !a.Doubt.Step.Place.Assumed
+	CheckPath: func(pass *Pass) *Diagnostic {
+		doubted := pass.Outcome == report.Unknown && pass.Doubt != nil && !pass.Doubt.Step.Place.Assumed
 		switch {
 		case doubted:
-		case len(a.Blind) > 0:
-			return blindSpot(a.Cluster, a.Blind[0], cluster.Family(a.Conn.To.Addr()))
+		case len(pass.NodesWithGaps) > 0:
+			return ruleGap(pass.Cluster, pass.NodesWithGaps[0], cluster.Family(pass.Conn.To.Addr()))
 		default:
 			return unplacedPods()
 		}
 		variant := cannotTell
-		switch a.Doubt.Kind {
+		switch pass.Doubt.Kind {
 		case packet.MissingRules:
 			variant = needRules
 		case packet.LinkName:
@@ -36,28 +36,28 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 		case packet.Sockets:
 			variant = needSockets
 		}
-		found := gap(a.Doubt.Node, variant, sim.Quote(a.Doubt.Step))
-		if found.Note = sentence(a.Doubt.Why); a.Doubt.Node == nil && variant != cannotTell {
-			found.Variant = cannotTell
+		diagnostic := gap(pass.Doubt.Node, variant, sim.Quote(pass.Doubt.Step))
+		if diagnostic.Note = sentence(pass.Doubt.Why); pass.Doubt.Node == nil && variant != cannotTell {
+			diagnostic.Variant = cannotTell
 		}
-		return found
+		return diagnostic
 	},
-	Inspect: func(s *Scope) (claims []*Claim) {
+	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, p := range s.Problems {
-			found := gap(nil, unreadable)
-			found.Note = p.Error()
-			claims = append(claims, found)
+			diagnostic := gap(nil, unreadable)
+			diagnostic.Note = p.Error()
+			claims = append(claims, diagnostic)
 		}
 		for _, p := range s.Ports {
 			if !p.Service.EndpointsKnown && len(p.Endpoints) == 0 && !p.Service.FromRules {
-				found := gap(nil, needObjects)
-				found.Port, found.Note = p, "The endpoints of "+p.Service.String()+" are not shown."
-				claims = append(claims, found)
+				diagnostic := gap(nil, needObjects)
+				diagnostic.Port, diagnostic.Note = p, "The endpoints of "+p.Service.String()+" are not shown."
+				claims = append(claims, diagnostic)
 			}
 		}
 		for _, n := range s.Entries {
-			if n.Dataplane == nil && n.Blind[cluster.Family(n.Addrs[0])] != 0 {
-				claims = append(claims, blindSpot(s.Cluster, n, cluster.Family(n.Addrs[0])))
+			if n.Dataplane == nil && n.RuleGaps[cluster.Family(n.Addrs[0])] != 0 {
+				claims = append(claims, ruleGap(s.Cluster, n, cluster.Family(n.Addrs[0])))
 			}
 		}
 		claims = append(claims, hiddenControllers(s)...)
@@ -68,21 +68,21 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 		if s.Empty && s.Lists("Service", s.Namespace) {
 			claims = append(claims, gap(nil, nothingExposed(s.Namespace)))
 		} else if s.Empty {
-			found := gap(nil, needObjects)
-			found.Note = "It shows no Service to check."
-			claims = append(claims, found)
+			diagnostic := gap(nil, needObjects)
+			diagnostic.Note = "It shows no Service to check."
+			claims = append(claims, diagnostic)
 		}
 		return claims
 	},
-	Tell: func(c *Case) (string, []string) {
-		return strings.Replace(c.Variant, "NODES", c.nodes(), 1), c.notes()
+	Describe: func(group *Group) (string, []string) {
+		return strings.Replace(group.Variant, "NODES", group.nodes(), 1), group.notes()
 	},
-	Next: func(c *Case) (commands []report.Command) {
-		command := settles[c.Variant]
+	Next: func(group *Group) (commands []report.Command) {
+		command := settles[group.Variant]
 		if command == "" || strings.HasPrefix(command, "kubectl") {
 			return onKubectl(command)
 		}
-		for _, n := range c.Nodes[:min(len(c.Nodes), maxEvidence)] {
+		for _, n := range group.Nodes[:min(len(group.Nodes), maxEvidence)] {
 			commands = append(commands, report.Command{Node: n.Name, Run: command})
 		}
 		return commands
@@ -118,57 +118,57 @@ var settles = map[string]string{
 	needObjects: "kubectl get nodes,services,endpointslices,pods,ingresses,networkpolicies -A -o json",
 }
 
-func gap(n *cluster.Node, variant string, evidence ...report.Evidence) *Claim {
-	found := claim(report.Warning, n, evidence...).as(variant)
-	found.Undecided = true
-	return found
+func gap(n *cluster.Node, variant string, evidence ...report.Evidence) *Diagnostic {
+	diagnostic := newDiagnostic(report.Warning, n, evidence...).as(variant)
+	diagnostic.Undecided = true
+	return diagnostic
 }
 
 // hiddenControllers notes the Ingresses whose first leg cannot be followed for want of pods.
-func hiddenControllers(s *Scope) (claims []*Claim) {
+func hiddenControllers(s *Scope) (claims []*Diagnostic) {
 	if s.Objects.Listed["Pod"] {
 		return nil
 	}
-	for _, route := range s.Routes() {
+	for _, route := range s.IngressRoutes() {
 		if ing := route.Ingress; slices.Contains(s.Ports, route.Port) && len(s.Controllers(ing)) == 0 {
-			found := gap(nil, needObjects)
-			found.Note = fmt.Sprintf("The controller of Ingress %s/%s is not shown. If it is reached by hostPorts, look for its rules in the chain "+
+			diagnostic := gap(nil, needObjects)
+			diagnostic.Note = fmt.Sprintf("The controller of Ingress %s/%s is not shown. If it is reached by hostPorts, look for its rules in the chain "+
 				"CNI-HOSTPORT-DNAT: a restart of firewalld flushes them, and they return only when the pod is recreated.", ing.Namespace, ing.Name)
-			claims = append(claims, found)
+			claims = append(claims, diagnostic)
 		}
 	}
 	return claims
 }
 
-func missingNodes(s *Scope) []*Claim {
+func missingNodes(s *Scope) []*Diagnostic {
 	ready := 0
 	for _, n := range s.Nodes {
-		if n.Apart == "" && !n.Invented {
+		if n.ExcludedReason == "" && !n.Placeholder {
 			ready++
 		}
 	}
 	if ready >= s.ExpectNodes {
 		return nil
 	}
-	return []*Claim{gap(nil, fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, s.ExpectNodes))}
+	return []*Diagnostic{gap(nil, fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, s.ExpectNodes))}
 }
 
-func unplacedPods() *Claim {
-	found := gap(nil, needObjects)
-	found.Note = "It does not say which nodes there are, or which runs which pod."
-	return found
+func unplacedPods() *Diagnostic {
+	diagnostic := gap(nil, needObjects)
+	diagnostic.Note = "It does not say which nodes there are, or which runs which pod."
+	return diagnostic
 }
 
-func blindSpot(c *cluster.Cluster, n *cluster.Node, family int) *Claim {
+func ruleGap(c *cluster.Cluster, n *cluster.Node, family int) *Diagnostic {
 	switch shown := c.Host(n).Shows(family == 1); {
-	case n.Invented:
+	case n.Placeholder:
 		return unplacedPods()
-	case n.Blind[family]&(cluster.NoFilter|cluster.NoNAT) != 0:
-		found := gap(n, needRules)
+	case n.RuleGaps[family]&(cluster.FilterUnknown|cluster.NATUnknown) != 0:
+		diagnostic := gap(n, needRules)
 		if file := n.LostRules(); file != "" {
-			found.Note = fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
+			diagnostic.Note = fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
 		}
-		return found
+		return diagnostic
 	case shown.LegacyHint.File != "":
 		return gap(n, needLegacy, quoteSource(shown.LegacyHint, "Warning: "+[2]string{"ip", "ip6"}[family]+"tables-legacy tables present"))
 	default:

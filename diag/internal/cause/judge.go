@@ -9,36 +9,36 @@ import (
 
 // verdict is a claim, and the cause that made it.
 type verdict struct {
-	cause *Cause
-	*Claim
+	cause *Analyzer
+	*Diagnostic
 }
 
 // judge finds the causes of one path.
-func judge(a *Attempt) (verdicts []verdict) {
-	try := func(causes ...*Cause) *Claim {
-		for _, cause := range causes {
-			if found := cause.Claim(a); found != nil {
-				if found.Attempt = a; a.Outcome == report.Unknown && !found.Certain {
-					found.doubt()
+func judge(pass *Pass) (verdicts []verdict) {
+	try := func(causes ...*Analyzer) *Diagnostic {
+		for _, analyzer := range causes {
+			if diagnostic := analyzer.CheckPath(pass); diagnostic != nil {
+				if diagnostic.Pass = pass; pass.Outcome == report.Unknown && !diagnostic.Certain {
+					diagnostic.doubt()
 				}
-				verdicts = append(verdicts, verdict{cause, found})
-				return found
+				verdicts = append(verdicts, verdict{analyzer, diagnostic})
+				return diagnostic
 			}
 		}
 		return nil
 	}
 	// A connection that went astray ends as it must. Only if it was translated,
 	// and then met an obstacle, is there a second fault.
-	astray := try(steering...)
-	secondFault := astray != nil && !astray.ExplainsEnd && a.translated() && a.metObstacle()
-	if (astray == nil || secondFault) && !a.endedByHiddenRule() {
-		try(stopping...)
+	astray := try(natChecks...)
+	secondFault := astray != nil && !astray.ExplainsEnd && pass.translated() && pass.metObstacle()
+	if (astray == nil || secondFault) && !pass.endedByHiddenRule() {
+		try(dropChecks...)
 	}
 	if len(verdicts) == 0 {
 		try(&unexplained)
 	}
 	accountedFor := slices.ContainsFunc(verdicts, func(v verdict) bool { return v.Undecided || v.Severity == report.Error })
-	if a.lacksInput() || a.Outcome == report.Unknown && !accountedFor {
+	if pass.lacksInput() || pass.Outcome == report.Unknown && !accountedFor {
 		try(&incompleteInput)
 	}
 	return verdicts
@@ -51,8 +51,8 @@ func (v verdict) service() string {
 		return v.Service
 	case v.Port != nil:
 		return v.Port.Service.String()
-	case v.Attempt != nil:
-		return v.Conn.Offer.Name()
+	case v.Pass != nil:
+		return v.Conn.Frontend.Name()
 	}
 	return ""
 }

@@ -22,85 +22,85 @@ const (
 	shortcut       = "shortcut"
 )
 
-var localPolicy = Cause{
+var localPolicy = Analyzer{
 	ID:    "local-policy",
 	Title: "externalTrafficPolicy: Local on a node with no backend, or its shortcut for pods",
 	Explanation: `With ´externalTrafficPolicy: Local´, a node hands outside connections only to its own pods, and keeps the client's address. A node without such a pod drops them, so that a load balancer's health check takes it out. That is as configured, but a plain node port then works on some nodes only.
 
 The policy is about external traffic. A connection from the node itself, or from a pod, is treated as if it had gone out to the load balancer and come back: it is spread over all pods. kube-proxy tells pods by their source address, so the exception for pods exists only if it knows ´clusterCIDR´. To keep pods' own traffic on their node, use ´internalTrafficPolicy: Local´ and call the cluster IP.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if !a.wantsLocal() {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if !pass.wantsLocal() {
 			return nil
 		}
-		if n := a.proxyNode(); a.turnedAway() && !a.Conn.Offer.Port.RunsOn(n) {
-			found := claim(report.Info, n, a.quoteStop()).certain()
-			if a.Conn.Offer.Kind == cluster.ClusterIP {
-				return found.as(internalPolicy)
+		if n := pass.proxyNode(); pass.turnedAway() && !pass.Conn.Frontend.Port.RunsOn(n) {
+			diagnostic := newDiagnostic(report.Info, n, pass.quoteStop()).certain()
+			if pass.Conn.Frontend.Kind == cluster.ClusterIP {
+				return diagnostic.as(internalPolicy)
 			}
-			return found.as(externalPolicy)
+			return diagnostic.as(externalPolicy)
 		}
-		n, dnat := a.Translation()
-		if n == nil || a.Reading != report.OK || a.Backend == nil || a.Backend.Node == n {
+		n, dnat := pass.Translation()
+		if n == nil || pass.TentativeOutcome != report.OK || pass.Backend == nil || pass.Backend.Node == n {
 			return nil
 		}
-		_, rule := a.Find(func(h *sim.Hop, s *packet.Step) bool {
+		_, rule := pass.Find(func(h *sim.Hop, s *packet.Step) bool {
 			return h.Node == n && s.Action == packet.Jumped && (strings.Contains(s.Text, platform.ServiceChain) || strings.Contains(s.Text, "goto "+platform.ServiceChainNFT))
 		})
-		return claim(report.Info, n, sim.Quote(*cmp.Or(rule, dnat))).certain().as(shortcut)
+		return newDiagnostic(report.Info, n, sim.Quote(*cmp.Or(rule, dnat))).certain().as(shortcut)
 	},
 	// With no endpoints to walk to, the policy alone is worth a word.
-	Inspect: func(s *Scope) (claims []*Claim) {
+	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, p := range s.Ports {
-			if p.Service.Local && !p.Service.EndpointsKnown && len(p.Endpoints) == 0 {
-				found := claim(report.Info, nil, quoteObject(s.Cluster, p.Service.Object, "Service "+p.Service.String()+": externalTrafficPolicy Local"))
-				found.Port = p
-				claims = append(claims, found.as(shortcut))
+			if p.Service.ExternalPolicyLocal && !p.Service.EndpointsKnown && len(p.Endpoints) == 0 {
+				diagnostic := newDiagnostic(report.Info, nil, quoteObject(s.Cluster, p.Service.Object, "Service "+p.Service.String()+": externalTrafficPolicy Local"))
+				diagnostic.Port = p
+				claims = append(claims, diagnostic.as(shortcut))
 			}
 		}
 		return claims
 	},
-	Tell: func(c *Case) (string, []string) {
-		a := c.First()
-		if c.Variant != shortcut {
+	Describe: func(group *Group) (string, []string) {
+		a := group.First()
+		if group.Variant != shortcut {
 			details := "This is as configured. Use a node that runs one, or let every node pass connections on, at the price of the client's address."
-			if c.Variant == internalPolicy {
+			if group.Variant == internalPolicy {
 				details = "This is as configured. It suits a Service that has a pod on every node."
 			}
-			return fmt.Sprintf("%s no pod of %s, so with %s: Local connections are dropped there", c.nodesDo("runs", "run"), c.services(), c.Variant), []string{details}
+			return fmt.Sprintf("%s no pod of %s, so with %s: Local connections are dropped there", group.nodesDo("runs", "run"), group.services(), group.Variant), []string{details}
 		}
 		details := []string{"The policy covers outside clients only. kube-proxy treats a connection from the node itself, " +
 			"or from an address in its clusterCIDR, as one that went out to a load balancer and came back. " +
 			"Where kube-proxy is not told the clusterCIDR, pods count as outside clients; that is why clusters differ."}
-		if a.Attempt != nil {
-			details = append(details, c.spread(a.Attempt)...)
+		if a.Pass != nil {
+			details = append(details, group.spread(a.Pass)...)
 		}
-		return fmt.Sprintf("%s connections from inside the cluster over all pods, despite externalTrafficPolicy: Local", c.servicesDo("spreads", "spread")), details
+		return fmt.Sprintf("%s connections from inside the cluster over all pods, despite externalTrafficPolicy: Local", group.servicesDo("spreads", "spread")), details
 	},
-	Mend: func(c *Case) []Remedy {
-		return c.each("Change the manifest too.", func(found *Claim) []Command {
-			if c.Variant != externalPolicy {
+	SuggestFixes: func(group *Group) []SuggestedFix {
+		return group.each("Change the manifest too.", func(diagnostic *Diagnostic) []Command {
+			if group.Variant != externalPolicy {
 				return nil
 			}
-			return []Command{patchService(found.Conn.Offer.Port.Service, `"externalTrafficPolicy":"Cluster"`, `"externalTrafficPolicy":"Local"`)}
+			return []Command{patchService(diagnostic.Conn.Frontend.Port.Service, `"externalTrafficPolicy":"Cluster"`, `"externalTrafficPolicy":"Local"`)}
 		})
 	},
 }
 
 // spread shows which pods each kind of client gets at one address, on a node
 // that has a backend if there is one.
-func (c *Case) spread(a *Attempt) []string {
-	conn, n := *a.Conn, a.proxyNode()
-	for _, e := range conn.Offer.Port.Usable(conn.To.Addr(), nil) {
-		if e.Node != nil && !conn.Offer.Port.RunsOn(n) {
+func (group *Group) spread(pass *Pass) []string {
+	conn, n := *pass.Conn, pass.proxyNode()
+	for _, e := range conn.Frontend.Port.Usable(conn.To.Addr(), nil) {
+		if e.Node != nil && !conn.Frontend.Port.RunsOn(n) {
 			n = e.Node
 		}
 	}
-	if conn.Entry = n; conn.Offer.Kind == cluster.NodePort {
-		conn.To, conn.Offer.Node = netip.AddrPortFrom(n.Addr(conn.To.Addr()), conn.To.Port()), n
+	if conn.Entry = n; conn.Frontend.Kind == cluster.NodePort {
+		conn.To, conn.Frontend.Node = netip.AddrPortFrom(n.Addr(conn.To.Addr()), conn.To.Port()), n
 	}
-	clients := map[string]sim.Client{"from outside": {Addr: c.Outsider(n, conn.To.Addr())}, "from the node": {Node: n}}
-	for _, pod := range c.Pods {
+	clients := map[string]sim.Client{"from outside": {Addr: group.ExternalClientIP(n, conn.To.Addr())}, "from the node": {Node: n}}
+	for _, pod := range group.Pods {
 		switch {
 		case pod.HostNetwork || !pod.Addr(conn.To.Addr()).IsValid():
 		case pod.Node == n:
@@ -117,9 +117,9 @@ func (c *Case) spread(a *Attempt) []string {
 			continue
 		}
 		shares := map[string]float64{}
-		for _, p := range (&sim.Walker{Cluster: c.Cluster}).Walk(&conn) {
-			end := string(p.Reading)
-			if p.Reading == report.OK {
+		for _, p := range (&sim.Walker{Cluster: group.Cluster}).Walk(&conn) {
+			end := string(p.TentativeOutcome)
+			if p.TentativeOutcome == report.OK {
 				end = p.BackendName()
 			}
 			shares[end] += p.Share

@@ -9,14 +9,14 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
-var mtuMismatch = Cause{
+var mtuMismatch = Analyzer{
 	ID:    "mtu-mismatch",
 	Title: "A tunnel's packets are too large for the network under it",
 	Explanation: `VXLAN adds 50 bytes to each packet (70 over IPv6), and IP-in-IP 20. If a tunnel's MTU leaves no room for that on its own node's network card or on another node's, full-size packets must be fragmented or are lost. Handshakes and short answers work; downloads and TLS hang.
 
 The simulated packets are small, so this is a warning drawn from the links' MTUs. Set the MTU in the network plugin's configuration; pods keep theirs until they are recreated.`,
 
-	Inspect: func(s *Scope) (claims []*Claim) {
+	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		var narrowest *cluster.Node
 		var card *rules.Link
 		for _, n := range s.Nodes {
@@ -30,23 +30,23 @@ The simulated packets are small, so this is a warning drawn from the links' MTUs
 				if card == nil || overhead == 0 || l.Tunnel.External || l.MTU+overhead <= card.MTU || !carriesPods(s.Cluster, n, l) {
 					continue
 				}
-				found := claim(report.Warning, n, describeAt(l.Source, fmt.Sprintf("%s: mtu %d", l.Name, l.MTU)),
+				diagnostic := newDiagnostic(report.Warning, n, describeAt(l.Source, fmt.Sprintf("%s: mtu %d", l.Name, l.MTU)),
 					describeAt(card.Source, fmt.Sprintf("%s: mtu %d", card.Name, card.MTU)))
-				found.Note = fmt.Sprintf("%s sends packets of up to %d bytes, but %s on %s takes %d.", l.Name, l.MTU+overhead, card.Name, narrowest.Name, card.MTU)
+				diagnostic.Note = fmt.Sprintf("%s sends packets of up to %d bytes, but %s on %s takes %d.", l.Name, l.MTU+overhead, card.Name, narrowest.Name, card.MTU)
 				set := func(mtu int) string { return line("ip", "link", "set", "dev", l.Name, "mtu", fmt.Sprint(mtu)) }
-				found.Remedy = []Command{{Node: n, Run: set(card.MTU - overhead), Undo: set(l.MTU)}}
+				diagnostic.Commands = []Command{{Node: n, Run: set(card.MTU - overhead), Undo: set(l.MTU)}}
 				if own, _ := s.Uplink(n, n.Addrs[0]); own != nil && l.MTU+overhead > own.MTU {
-					found.Remedy[0].Undo = "" // the kernel would refuse it
+					diagnostic.Commands[0].Undo = "" // the kernel would refuse it
 				}
-				claims = append(claims, found)
+				claims = append(claims, diagnostic)
 			}
 		}
 		return claims
 	},
-	Tell: func(c *Case) (string, []string) {
-		return fmt.Sprintf("the tunnel's MTU on %s is too large, so big packets between nodes may be lost", c.nodes()), c.notes()
+	Describe: func(group *Group) (string, []string) {
+		return fmt.Sprintf("the tunnel's MTU on %s is too large, so big packets between nodes may be lost", group.nodes()), group.notes()
 	},
-	Mend: ownRemedies("Set the MTU in the network plugin's configuration, and recreate the pods."),
+	SuggestFixes: suggestOwnCommands("Set the MTU in the network plugin's configuration, and recreate the pods."),
 }
 
 // tunnelOverhead returns the bytes that a link adds to each packet, or 0.

@@ -11,7 +11,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var noEndpoints = Cause{
+var noEndpoints = Analyzer{
 	ID:    "no-endpoints",
 	Title: "The Service has no ready endpoint",
 	Explanation: `With no endpoint, kube-proxy rejects the connection on every address, and no node is at fault. A pod becomes an endpoint if it is in the Service's namespace, has every label of the selector, is ready, and has the container port that a named ´targetPort´ refers to. The finding says which of these fails, and names the pod that comes closest.
@@ -21,25 +21,25 @@ An Ingress that names a Service or port that does not exist is reported here too
 A workload that is scaled to zero is only noted; telling that needs Deployments and StatefulSets in the input.`,
 
 	Transient: true,
-	Claim: func(a *Attempt) *Claim {
-		p := a.Conn.Offer.Port
-		if !a.Conn.Offer.Proxied() || a.Reading == report.OK || a.translated() {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		p := pass.Conn.Frontend.Port
+		if !pass.Conn.Frontend.Proxied() || pass.TentativeOutcome == report.OK || pass.translated() {
 			return nil
 		}
-		rulesSaySo := a.turnedAway() && a.endedBy(packet.Rejected, packet.NoRealServer)
-		if addr := a.Conn.To.Addr(); !p.Service.Serves(addr) || len(p.Usable(addr, nil)) > 0 || !p.Service.EndpointsKnown && !rulesSaySo {
+		rulesSaySo := pass.turnedAway() && pass.endedBy(packet.Rejected, packet.NoRealServer)
+		if addr := pass.Conn.To.Addr(); !p.Service.Serves(addr) || len(p.Usable(addr, nil)) > 0 || !p.Service.EndpointsKnown && !rulesSaySo {
 			return nil
 		}
-		found := whyNoEndpoints(a.Cluster, p)
-		if a.turnedAway() && a.proxyNode() == a.Nodes[0] {
-			found.Evidence = append(found.Evidence, a.quoteStop())
+		diagnostic := whyNoEndpoints(pass.Cluster, p)
+		if pass.turnedAway() && pass.proxyNode() == pass.Nodes[0] {
+			diagnostic.Evidence = append(diagnostic.Evidence, pass.quoteStop())
 		}
-		return found
+		return diagnostic
 	},
 	// A manifest or a table may show no address to dial.
-	Inspect: func(s *Scope) (claims []*Claim) {
+	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, p := range s.Ports {
-			if p.Service.EndpointsKnown && len(p.Usable(cluster.FarAway[0], nil))+len(p.Usable(cluster.FarAway[1], nil)) == 0 {
+			if p.Service.EndpointsKnown && len(p.Usable(cluster.ExternalAddrs[0], nil))+len(p.Usable(cluster.ExternalAddrs[1], nil)) == 0 {
 				claims = append(claims, whyNoEndpoints(s.Cluster, p))
 			}
 		}
@@ -48,73 +48,73 @@ A workload that is scaled to zero is only noted; telling that needs Deployments 
 		}
 		return claims
 	},
-	Tell: func(c *Case) (string, []string) {
-		if c.First().Port == nil {
-			return "an Ingress leads to " + c.services() + ", where there is no such port or Service", c.notes()
+	Describe: func(group *Group) (string, []string) {
+		if group.First().Port == nil {
+			return "an Ingress leads to " + group.services() + ", where there is no such port or Service", group.notes()
 		}
-		if c.Severity == report.Info {
-			return c.services() + " is scaled to zero", c.notes()
+		if group.Severity == report.Info {
+			return group.services() + " is scaled to zero", group.notes()
 		}
-		return c.services() + " has no ready endpoint", c.notes()
+		return group.services() + " has no ready endpoint", group.notes()
 	},
-	Mend: ownRemedies("Change the manifest too."),
-	Next: func(c *Case) []report.Command {
-		if c.First().Port == nil {
+	SuggestFixes: suggestOwnCommands("Change the manifest too."),
+	Next: func(group *Group) []report.Command {
+		if group.First().Port == nil {
 			return nil
 		}
-		s := c.First().Port.Service
-		if c.Severity == report.Info || len(c.First().Remedy) > 0 || kubectl(s.Namespace, "get", "service", s.Name) == "" {
+		s := group.First().Port.Service
+		if group.Severity == report.Info || len(group.First().Commands) > 0 || kubectl(s.Namespace, "get", "service", s.Name) == "" {
 			return nil
 		}
 		return onKubectl(line("kubectl", "-n", s.Namespace, "get", "pods", "--show-labels"))
 	},
 }
 
-func danglingRoute(c *cluster.Cluster, route cluster.Route) *Claim {
+func danglingRoute(c *cluster.Cluster, route cluster.IngressRoute) *Diagnostic {
 	ing := route.Ingress
-	found := claim(report.Error, nil, quoteObject(c, ing, "Ingress "+ing.Namespace+"/"+ing.Name))
-	found.Service = ing.Namespace + "/" + route.Service
-	found.Note = fmt.Sprintf("The controller of Ingress %s/%s has nowhere to send %s%s.", ing.Namespace, ing.Name, cmp.Or(route.Host, "*"), route.Path)
-	return found.as("Ingress to " + found.Service)
+	diagnostic := newDiagnostic(report.Error, nil, quoteObject(c, ing, "Ingress "+ing.Namespace+"/"+ing.Name))
+	diagnostic.Service = ing.Namespace + "/" + route.Service
+	diagnostic.Note = fmt.Sprintf("The controller of Ingress %s/%s has nowhere to send %s%s.", ing.Namespace, ing.Name, cmp.Or(route.Host, "*"), route.Path)
+	return diagnostic.as("Ingress to " + diagnostic.Service)
 }
 
-func whyNoEndpoints(c *cluster.Cluster, p *cluster.Port) *Claim {
+func whyNoEndpoints(c *cluster.Cluster, p *cluster.Port) *Diagnostic {
 	s := p.Service
-	found := claim(report.Error, nil).certain().as(s.String()) // each Service has its own reason
-	if found.Port = p; s.Object == nil {
-		found.Note = "kube-proxy's rules say so; the Service and its pods would tell why."
-		return found
+	diagnostic := newDiagnostic(report.Error, nil).certain().as(s.String()) // each Service has its own reason
+	if diagnostic.Port = p; s.Object == nil {
+		diagnostic.Note = "kube-proxy's rules say so; the Service and its pods would tell why."
+		return diagnostic
 	}
 	selector := labels.Set(s.Object.Spec.Selector)
 	if len(selector) == 0 {
 		if !c.Objects.Partial[s.Object] {
-			found.Note = "It has no selector, so someone must write its EndpointSlice."
+			diagnostic.Note = "It has no selector, so someone must write its EndpointSlice."
 		}
-		return found
+		return diagnostic
 	}
-	found.Evidence = []report.Evidence{quoteObject(c, s.Object, fmt.Sprintf("Service %s: selector %s", s, selector))}
-	if found.Note = scaledToZero(c, s.Namespace, selector); found.Note != "" {
-		found.Severity = report.Info
-		return found
+	diagnostic.Evidence = []report.Evidence{quoteObject(c, s.Object, fmt.Sprintf("Service %s: selector %s", s, selector))}
+	if diagnostic.Note = scaledToZero(c, s.Namespace, selector); diagnostic.Note != "" {
+		diagnostic.Severity = report.Info
+		return diagnostic
 	}
 	pod := closestPod(c, s.Namespace, selector)
 	if pod == nil {
-		found.Note = fmt.Sprintf("No pod in the input has the labels %s.", selector)
-		return found
+		diagnostic.Note = fmt.Sprintf("No pod in the input has the labels %s.", selector)
+		return diagnostic
 	}
 	name := pod.Namespace + "/" + pod.Name
-	found.Evidence = append(found.Evidence, quoteObject(c, pod, fmt.Sprintf("Pod %s: labels %s", name, labels.Set(pod.Labels))))
+	diagnostic.Evidence = append(diagnostic.Evidence, quoteObject(c, pod, fmt.Sprintf("Pod %s: labels %s", name, labels.Set(pod.Labels))))
 	switch {
 	case pod.Namespace != s.Namespace:
-		found.Note = fmt.Sprintf("Pod %s has the labels, but a Service selects only in its own namespace.", name)
+		diagnostic.Note = fmt.Sprintf("Pod %s has the labels, but a Service selects only in its own namespace.", name)
 	case !selector.AsSelector().Matches(labels.Set(pod.Labels)):
-		found.Note, found.Remedy = nearMiss(s, pod)
+		diagnostic.Note, diagnostic.Commands = nearMiss(s, pod)
 	case p.TargetOn(pod) == 0 && !c.Objects.Partial[pod]:
-		found.Note = fmt.Sprintf("Pod %s is selected, but has no %s port named %q, which targetPort asks for.", name, p.Protocol, p.Target.StrVal)
+		diagnostic.Note = fmt.Sprintf("Pod %s is selected, but has no %s port named %q, which targetPort asks for.", name, p.Protocol, p.Target.StrVal)
 	case !cluster.IsReady(pod):
-		found.Note = fmt.Sprintf("Pod %s is selected, but is not ready%s.", name, unreadyReason(pod))
+		diagnostic.Note = fmt.Sprintf("Pod %s is selected, but is not ready%s.", name, unreadyReason(pod))
 	default:
-		found.Note = fmt.Sprintf("Pod %s is selected and ready, so the endpoint controller is behind, or the pod has no address in the Service's IP family.", name)
+		diagnostic.Note = fmt.Sprintf("Pod %s is selected and ready, so the endpoint controller is behind, or the pod has no address in the Service's IP family.", name)
 	}
-	return found
+	return diagnostic
 }

@@ -13,7 +13,7 @@ import (
 // Probe is the real connections to one address, beside the simulated ones.
 type Probe struct {
 	report.Probe
-	Offer   cluster.Offer
+	Offer   cluster.Frontend
 	Address netip.AddrPort
 	// Source is this machine's address, if it has a route there. Client is who was simulated.
 	Source netip.Addr
@@ -23,7 +23,7 @@ type Probe struct {
 	MayConnect bool
 }
 
-var outsideTheNodes = Cause{
+var outsideTheNodes = Analyzer{
 	ID:    "outside-the-nodes",
 	Title: "The nodes would pass the connection, but a real one fails",
 	Explanation: `With ´--probe´, real TCP connections are made from this machine. If they fail although every rule on the nodes lets them through, what stops them is in no dump: a cloud security group or network ACL, a router, a hypervisor's firewall, or this machine's own.
@@ -32,7 +32,7 @@ If none gets through, open the port for this machine's address. If only some do,
 
 Behind a NAT, the nodes see another source than this machine's address. Name it with ´--from external:ADDRESS´.`,
 
-	Inspect: func(s *Scope) (claims []*Claim) {
+	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		partly := map[string]bool{}
 		for _, p := range s.Probes {
 			partly[p.Service] = partly[p.Service] || p.Predicted.OK == 1 && p.Observed.OK > 0 && p.Observed.OK < 1
@@ -41,32 +41,32 @@ Behind a NAT, the nodes see another source than this machine's address. Name it 
 			switch {
 			case p.Observed.OK == 1:
 			case !p.Source.IsValid():
-				claims = append(claims, p.claim(report.Warning).as(noRouteFromHere).doubt())
+				claims = append(claims, p.diagnostic(report.Warning).as(noRouteFromHere).doubt())
 			case p.Predicted.OK < 1:
 			case p.Observed.Refused > 0:
-				claims = append(claims, p.claim(report.Error).as(reallyRefused))
+				claims = append(claims, p.diagnostic(report.Error).as(reallyRefused))
 			case partly[p.Service]:
-				claims = append(claims, p.claim(report.Error).as(someLost))
+				claims = append(claims, p.diagnostic(report.Error).as(someLost))
 			default:
-				found := p.claim(report.Error).as(allLost)
-				found.Note = p.toOpen()
-				claims = append(claims, found)
+				diagnostic := p.diagnostic(report.Error).as(allLost)
+				diagnostic.Note = p.toOpen()
+				claims = append(claims, diagnostic)
 			}
 		}
 		return claims
 	},
-	Tell: func(c *Case) (string, []string) {
-		where := c.services()
-		if len(c.Nodes) > 0 {
-			where += " at " + c.nodes()
+	Describe: func(group *Group) (string, []string) {
+		where := group.services()
+		if len(group.Nodes) > 0 {
+			where += " at " + group.nodes()
 		}
 		details := map[string][]string{
-			allLost: append([]string{"Look at security groups, network ACLs and routers between this machine and the nodes."}, c.notes()...),
+			allLost: append([]string{"Look at security groups, network ACLs and routers between this machine and the nodes."}, group.notes()...),
 			someLost: {"The port is open, since others get through. Look at what filters the pod network's traffic between the nodes: " +
 				"UDP 8472 or 4789 for VXLAN, IP protocol 4 for IP-in-IP, or the pods' own addresses."},
 			reallyRefused: {"Either a pod does not listen on the target port, or a firewall on the way rejects the connection."},
 		}
-		return fmt.Sprintf(c.Variant, where), details[c.Variant]
+		return fmt.Sprintf(group.Variant, where), details[group.Variant]
 	},
 }
 
@@ -78,11 +78,11 @@ const (
 	noRouteFromHere = "this machine has no route to %s, so it could not be probed"
 )
 
-func (p *Probe) claim(severity report.Severity) *Claim {
-	found := claim(severity, p.Offer.Node, report.Evidence{
+func (p *Probe) diagnostic(severity report.Severity) *Diagnostic {
+	diagnostic := newDiagnostic(severity, p.Offer.Node, report.Evidence{
 		Text: fmt.Sprintf("%.0f of %d real connections to %s succeeded", p.Observed.OK*float64(p.Tries), p.Tries, p.To)})
-	found.Service = p.Service
-	return found
+	diagnostic.Service = p.Service
+	return diagnostic
 }
 
 // toOpen names the port and the source for a security group.

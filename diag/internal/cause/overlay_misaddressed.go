@@ -14,62 +14,62 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
-var overlayMisaddressed = Cause{
+var overlayMisaddressed = Analyzer{
 	ID:    "overlay-misaddressed",
 	Title: "The tunnel between nodes sends to the wrong address, port or MAC",
 	Explanation: `A tunnel works only if both ends agree. Each node must send to an address at which the other can be reached, with the other's UDP port, VNI and MAC address.
 
 flannel and Calico pick the address of the default route's link. On a machine with two cards that is often the wrong one: in VirtualBox it is 10.0.2.15, behind NAT. Name the right card with flannel's ´--iface´ or Calico's ´IP_AUTODETECTION_METHOD´. An FDB or neighbour entry that is missing or out of date means that the plugin's agent on that node has stopped following the cluster: restart it.`,
 
-	Claim: func(a *Attempt) *Claim {
-		inTunnel := a.Stop != nil && a.Stop.Tunnel != ""
+	CheckPath: func(pass *Pass) *Diagnostic {
+		inTunnel := pass.Stop != nil && pass.Stop.Tunnel != ""
 		// Calico's own rule drops what comes from an address that it does not know as a node's.
-		if !inTunnel && !a.endedBy(sim.NoTunnelPeer) || a.endedByRule() && a.stopper() != platform.Calico {
+		if !inTunnel && !pass.endedBy(sim.NoTunnelPeer) || pass.endedByRule() && pass.stopper() != platform.Calico {
 			return nil
 		}
-		if found := a.wrongCard(); found != nil || a.metObstacle() {
-			return found
+		if diagnostic := pass.wrongCard(); diagnostic != nil || pass.metObstacle() {
+			return diagnostic
 		}
-		switch t := a.lastCrossing(); {
+		switch t := pass.lastCrossing(); {
 		case t != nil && (t.far == nil || t.far.Down):
 			return nil // route-missing says so
 		case t == nil:
-			found := claim(report.Error, a.Stop.Node, describeAt(a.Stop.Source, a.Stop.Text))
-			found.Note = sentence(a.Stop.String())
-			return found
+			diagnostic := newDiagnostic(report.Error, pass.Stop.Node, describeAt(pass.Stop.Source, pass.Stop.Text))
+			diagnostic.Note = sentence(pass.Stop.String())
+			return diagnostic
 		case t.near.Tunnel.Port != t.far.Tunnel.Port || t.near.Tunnel.VNI != t.far.Tunnel.VNI:
-			return t.oddOneOut(a.Cluster)
+			return t.oddOneOut(pass.Cluster)
 		default:
-			return t.outOfDate(a.Cluster)
+			return t.outOfDate(pass.Cluster)
 		}
 	},
-	Tell: func(c *Case) (string, []string) {
-		if c.Variant == "card" {
-			return fmt.Sprintf("the tunnel on %s uses another network card's address", c.nodes()), append(c.notes(),
+	Describe: func(group *Group) (string, []string) {
+		if group.Variant == "card" {
+			return fmt.Sprintf("the tunnel on %s uses another network card's address", group.nodes()), append(group.notes(),
 				"Tell the network plugin which card to use: --iface for flannel, IP_AUTODETECTION_METHOD for Calico. Then restart its pod there.")
 		}
-		return fmt.Sprintf("the tunnel on %s does not match its peers", c.nodes()), c.notes()
+		return fmt.Sprintf("the tunnel on %s does not match its peers", group.nodes()), group.notes()
 	},
-	Mend: func(c *Case) []Remedy {
-		if c.Variant == "card" {
+	SuggestFixes: func(group *Group) []SuggestedFix {
+		if group.Variant == "card" {
 			return nil
 		}
-		return append(ownRemedies("Restart the network plugin's pod, and read its log: it should keep these entries current.")(c), restartPlugin(c))
+		return append(suggestOwnCommands("Restart the network plugin's pod, and read its log: it should keep these entries current.")(group), restartPlugin(group))
 	},
 }
 
 // wrongCard claims an end of the tunnel that is on none of its Node's addresses.
-func (a *Attempt) wrongCard() *Claim {
-	if a.Stop.Tunnel == "" {
+func (pass *Pass) wrongCard() *Diagnostic {
+	if pass.Stop.Tunnel == "" {
 		return nil
 	}
-	outer := a.Stop.Packet
-	for _, n := range a.Nodes {
-		for _, l := range a.Host(n).Links() {
+	outer := pass.Stop.Packet
+	for _, n := range pass.Nodes {
+		for _, l := range pass.Host(n).Links() {
 			if local := l.Tunnel.Local; (local == outer.Src.Addr() || local == outer.Dst.Addr()) && !slices.Contains(n.Addrs, local) {
-				found := claim(report.Error, n, describeAt(l.Source, fmt.Sprintf("%s: local %s", l.Name, local)))
-				found.Note = fmt.Sprintf("%s on %s uses %s, but the node's address is %s.", l.Name, n.Name, local, n.Addr(local))
-				return found.as("card")
+				diagnostic := newDiagnostic(report.Error, n, describeAt(l.Source, fmt.Sprintf("%s: local %s", l.Name, local)))
+				diagnostic.Note = fmt.Sprintf("%s on %s uses %s, but the node's address is %s.", l.Name, n.Name, local, n.Addr(local))
+				return diagnostic.as("card")
 			}
 		}
 	}
@@ -85,14 +85,14 @@ type crossing struct {
 }
 
 // lastCrossing returns the last tunnel that the path entered, or nil.
-func (a *Attempt) lastCrossing() *crossing {
-	for _, h := range slices.Backward(a.Hops) {
-		near := a.Host(h.Node).Link(h.Out)
+func (pass *Pass) lastCrossing() *crossing {
+	for _, h := range slices.Backward(pass.Hops) {
+		near := pass.Host(h.Node).Link(h.Out)
 		if h.Kind.IsRefusal() || near == nil || !sim.IsTunnel(near) {
 			continue
 		}
-		if to := cmp.Or(a.Holder(h.NextHop).Node, a.BlockOwner(h.NextHop)); to != nil {
-			return &crossing{h.Node, to, near, a.Host(to).Link(h.Out), h.NextHop}
+		if to := cmp.Or(pass.AddrOwner(h.NextHop).Node, pass.BlockOwner(h.NextHop)); to != nil {
+			return &crossing{h.Node, to, near, pass.Host(to).Link(h.Out), h.NextHop}
 		}
 		break
 	}
@@ -100,7 +100,7 @@ func (a *Attempt) lastCrossing() *crossing {
 }
 
 // oddOneOut claims the end whose port and VNI fewer nodes share.
-func (t *crossing) oddOneOut(c *cluster.Cluster) *Claim {
+func (t *crossing) oddOneOut(c *cluster.Cluster) *Diagnostic {
 	setup := func(l *rules.Link) string { return fmt.Sprintf("port %d and VNI %d", l.Tunnel.Port, l.Tunnel.VNI) }
 	votes := map[string]int{}
 	for _, n := range c.Nodes {
@@ -112,25 +112,25 @@ func (t *crossing) oddOneOut(c *cluster.Cluster) *Claim {
 	if votes[setup(t.near)] < votes[setup(t.far)] {
 		n, odd, usual = t.from, t.near, t.far
 	}
-	found := claim(report.Error, n, describeAt(odd.Source, odd.Name+": "+setup(odd)))
-	found.Note = fmt.Sprintf("%s on %s has %s; its peers have %s.", odd.Name, n.Name, setup(odd), setup(usual))
-	return found
+	diagnostic := newDiagnostic(report.Error, n, describeAt(odd.Source, odd.Name+": "+setup(odd)))
+	diagnostic.Note = fmt.Sprintf("%s on %s has %s; its peers have %s.", odd.Name, n.Name, setup(odd), setup(usual))
+	return diagnostic
 }
 
 // outOfDate claims the sender's neighbour or FDB entry for the far end.
-func (t *crossing) outOfDate(c *cluster.Cluster) *Claim {
+func (t *crossing) outOfDate(c *cluster.Cluster) *Diagnostic {
 	link, mac := t.near.Name, t.far.MAC
 	addr := cmp.Or(t.far.Tunnel.Local, t.to.Addr(t.nextHop))
 	known, _ := c.Host(t.from).TunnelPeer(link, t.nextHop)
-	found := claim(report.Error, t.from)
-	found.Note = fmt.Sprintf("%s on %s has no entry for %s, which is at %s.", link, t.from.Name, t.to.Name, addr)
+	diagnostic := newDiagnostic(report.Error, t.from)
+	diagnostic.Note = fmt.Sprintf("%s on %s has no entry for %s, which is at %s.", link, t.from.Name, t.to.Name, addr)
 	if known.Remote.IsValid() {
-		found.Evidence = append(found.Evidence, describeAt(known.Source, fmt.Sprintf("%s dev %s dst %s", known.MAC, link, known.Remote)))
-		found.Note = fmt.Sprintf("%s on %s takes %s for %s at %s, but it is %s at %s.", link, t.from.Name, t.to.Name, known.MAC, known.Remote, mac, addr)
+		diagnostic.Evidence = append(diagnostic.Evidence, describeAt(known.Source, fmt.Sprintf("%s dev %s dst %s", known.MAC, link, known.Remote)))
+		diagnostic.Note = fmt.Sprintf("%s on %s takes %s for %s at %s, but it is %s at %s.", link, t.from.Name, t.to.Name, known.MAC, known.Remote, mac, addr)
 	}
 	// Peers can only believe what a node publishes.
 	if published := t.to.Annotation(platform.FlannelBackendData); strings.Contains(published, "VtepMAC") && !strings.Contains(published, mac) {
-		found.Node = t.to
+		diagnostic.Node = t.to
 	}
 	if known.MAC != mac {
 		neighbour := func(mac string) string {
@@ -140,7 +140,7 @@ func (t *crossing) outOfDate(c *cluster.Cluster) *Claim {
 		if known.MAC != "" {
 			undo = neighbour(known.MAC)
 		}
-		found.Remedy = []Command{{Node: t.from, Run: neighbour(mac), Undo: undo}}
+		diagnostic.Commands = []Command{{Node: t.from, Run: neighbour(mac), Undo: undo}}
 	}
 	entry := func(verb string, dst netip.Addr) string {
 		return line("bridge", "fdb", verb, mac, "dev", link, "dst", dst.String(), "self", "permanent")
@@ -149,6 +149,6 @@ func (t *crossing) outOfDate(c *cluster.Cluster) *Claim {
 	if known.MAC == mac && known.Remote.IsValid() {
 		fdb.Undo = entry("replace", known.Remote)
 	}
-	found.Remedy = append(found.Remedy, fdb)
-	return found
+	diagnostic.Commands = append(diagnostic.Commands, fdb)
+	return diagnostic
 }

@@ -11,16 +11,16 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
-// prove returns the first remedy that works in the model, by running its
+// verifyFix returns the first remedy that works in the model, by running its
 // printed commands. One that cannot be applied, or does not help, is not shown.
 // A remedy of kubectl commands cannot be tried, and is shown as untried.
-func (d *diagnosis) prove(ctx context.Context, c *Case, remedies []Remedy) *report.Fix {
-	for _, r := range remedies {
-		if len(r.Commands) == 0 || slices.ContainsFunc(r.Commands, func(command Command) bool { return command.Run == "" }) {
+func (d *diagnosis) verifyFix(ctx context.Context, group *Group, remedies []SuggestedFix) *report.Fix {
+	for _, suggested := range remedies {
+		if len(suggested.Commands) == 0 || slices.ContainsFunc(suggested.Commands, func(command Command) bool { return command.Run == "" }) {
 			continue
 		}
-		fix := &report.Fix{Persist: r.Persist, Opens: r.Opens}
-		for _, command := range r.Commands {
+		fix := &report.Fix{Persist: suggested.Persist, Opens: suggested.Opens}
+		for _, command := range suggested.Commands {
 			printed := report.Command{Run: command.Run, Undo: command.Undo, Permanent: command.Permanent}
 			if command.Node != nil {
 				printed.Node = command.Node.Name
@@ -30,10 +30,10 @@ func (d *diagnosis) prove(ctx context.Context, c *Case, remedies []Remedy) *repo
 			}
 		}
 		change.Order(fix.Commands)
-		if r.Commands[0].Node == nil {
+		if suggested.Commands[0].Node == nil {
 			return fix
 		}
-		if mended := d.apply(fix.Commands); mended != nil && d.removes(ctx, c, mended) && d.keepsPolicies(ctx, c, mended) {
+		if mended := d.apply(fix.Commands); mended != nil && d.removes(ctx, group, mended) && d.keepsPolicies(ctx, group, mended) {
 			fix.Simulated = true
 			return fix
 		}
@@ -53,9 +53,9 @@ func (d *diagnosis) apply(commands []report.Command) *cluster.Cluster {
 }
 
 // obstacles returns those of all cases but the ones that skip names.
-func (d *diagnosis) obstacles(skip func(*Case) bool) map[sim.Obstacle]bool {
+func (d *diagnosis) obstacles(skip func(*Group) bool) map[sim.Obstacle]bool {
 	lifted := map[sim.Obstacle]bool{}
-	for _, other := range d.cases {
+	for _, other := range d.groups {
 		if !skip(other) {
 			maps.Copy(lifted, other.obstacles)
 		}
@@ -65,46 +65,48 @@ func (d *diagnosis) obstacles(skip func(*Case) bool) map[sim.Obstacle]bool {
 
 // removes reports whether the case's connections now work, apart from what
 // other findings already say. Their obstacles are lifted, to see this fix alone.
-func (d *diagnosis) removes(ctx context.Context, c *Case, mended *cluster.Cluster) bool {
+func (d *diagnosis) removes(ctx context.Context, group *Group, mended *cluster.Cluster) bool {
 	gone := true
-	same := func(cause *Cause, found *Claim) bool { return cause == c.cause && found.Variant == c.Variant }
-	lifted := d.obstacles(func(other *Case) bool { return other.cause == c.cause && other.Variant == c.Variant })
-	d.judgeAll(ctx, mended, c.connections, lifted, func(_ int, _ []Attempt, verdicts []verdict) {
+	same := func(analyzer *Analyzer, diagnostic *Diagnostic) bool {
+		return analyzer == group.analyzer && diagnostic.Variant == group.Variant
+	}
+	lifted := d.obstacles(func(other *Group) bool { return other.analyzer == group.analyzer && other.Variant == group.Variant })
+	d.judgeAll(ctx, mended, group.connections, lifted, func(_ int, _ []Pass, verdicts []verdict) {
 		for _, v := range verdicts {
-			known := slices.ContainsFunc(d.cases, func(other *Case) bool { return other.cause == v.cause && other.Variant == v.Variant })
-			harmless := v.Severity == report.Info || v.cause == &incompleteInput && v.Reading == report.OK
-			if same(v.cause, v.Claim) || !known && !harmless {
+			known := slices.ContainsFunc(d.groups, func(other *Group) bool { return other.analyzer == v.cause && other.Variant == v.Variant })
+			harmless := v.Severity == report.Info || v.cause == &incompleteInput && v.TentativeOutcome == report.OK
+			if same(v.cause, v.Diagnostic) || !known && !harmless {
 				gone = false
 			}
 		}
 	})
-	if c.cause.Inspect != nil {
+	if group.analyzer.CheckCluster != nil {
 		scope := *d.Scope
 		scope.Cluster = mended
-		gone = gone && !slices.ContainsFunc(c.cause.Inspect(&scope), func(found *Claim) bool { return same(c.cause, found) })
+		gone = gone && !slices.ContainsFunc(group.analyzer.CheckCluster(&scope), func(diagnostic *Diagnostic) bool { return same(group.analyzer, diagnostic) })
 	}
 	return gone
 }
 
 // keepsPolicies reports whether all that a NetworkPolicy denies stays denied.
-func (d *diagnosis) keepsPolicies(ctx context.Context, c *Case, mended *cluster.Cluster) bool {
+func (d *diagnosis) keepsPolicies(ctx context.Context, group *Group, mended *cluster.Cluster) bool {
 	working := func(in *cluster.Cluster, connections []int, lifted map[sim.Obstacle]bool) (share float64) {
-		d.judgeAll(ctx, in, connections, lifted, func(_ int, attempts []Attempt, _ []verdict) {
-			for _, a := range attempts {
-				if a.Reading == report.OK {
-					share += a.Share
+		d.judgeAll(ctx, in, connections, lifted, func(_ int, attempts []Pass, _ []verdict) {
+			for _, pass := range attempts {
+				if pass.TentativeOutcome == report.OK {
+					share += pass.Share
 				}
 			}
 		})
 		return share
 	}
-	isPolicy := func(other *Case) bool { return other.cause == &networkPolicyBlocks }
-	for _, denied := range d.cases {
+	isPolicy := func(other *Group) bool { return other.analyzer == &networkPolicyBlocks }
+	for _, denied := range d.groups {
 		if !isPolicy(denied) {
 			continue
 		}
 		before := working(d.Cluster, denied.connections, d.obstacles(isPolicy))
-		after := working(mended, denied.connections, d.obstacles(func(other *Case) bool { return other == c || isPolicy(other) }))
+		after := working(mended, denied.connections, d.obstacles(func(other *Group) bool { return other == group || isPolicy(other) }))
 		if after > before+1e-6 {
 			return false
 		}

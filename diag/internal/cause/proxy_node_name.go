@@ -8,22 +8,22 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
-var proxyNodeName = Cause{
+var proxyNodeName = Analyzer{
 	ID:    "proxy-node-name",
 	Title: "A node's rules say \"no local endpoints\" though the API has one there",
 	Explanation: `kube-proxy tells local endpoints by comparing their ´nodeName´ with its own idea of the node's name, which is the hostname unless ´--hostname-override´ is set. If the Node is registered under another name, as with a domain suffix or a cloud provider's, kube-proxy finds no endpoint local, and drops all traffic for Services with a Local policy.
 
 Pass ´--hostname-override=$(NODE_NAME)´, with ´NODE_NAME´ taken from ´spec.nodeName´, as kubeadm does.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if n := a.proxyNode(); !a.turnedAway() || !a.wantsLocal() || !knowsLocalEndpoint(n, a.Conn.Offer.Port) {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if n := pass.proxyNode(); !pass.turnedAway() || !pass.wantsLocal() || !knowsLocalEndpoint(n, pass.Conn.Frontend.Port) {
 			return nil
 		}
-		return a.blameStop()
+		return pass.blameStop()
 	},
-	Tell: func(c *Case) (string, []string) {
-		return fmt.Sprintf("kube-proxy on %s does not take the node's own pods of %s for local", c.nodes(), c.services()),
-			[]string{"Its rules have those pods, so it is up to date; it goes by another node name. Restart it with --hostname-override=" + c.Nodes[0].Name + "."}
+	Describe: func(group *Group) (string, []string) {
+		return fmt.Sprintf("kube-proxy on %s does not take the node's own pods of %s for local", group.nodes(), group.services()),
+			[]string{"Its rules have those pods, so it is up to date; it goes by another node name. Restart it with --hostname-override=" + group.Nodes[0].Name + "."}
 	},
 	Next: proxyLogs,
 }

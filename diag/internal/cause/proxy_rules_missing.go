@@ -11,7 +11,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var proxyRulesMissing = Cause{
+var proxyRulesMissing = Analyzer{
 	ID:    "proxy-rules-missing",
 	Title: "A node has no rules for the Service: kube-proxy is down, failing, or was flushed",
 	Explanation: `A node port is a NAT rule, not a socket. Without the rule the node refuses the connection, and connections to the cluster IP leave by the default route. kube-proxy up to 1.23 holds the port open as well, so there the handshake succeeds and nothing follows.
@@ -19,47 +19,47 @@ var proxyRulesMissing = Cause{
 Either kube-proxy does not run on the node, cannot reach the API server or fails to load its rules; or something flushed them and it has not written them again. Its log tells which.`,
 
 	Transient: true,
-	Claim: func(a *Attempt) *Claim {
-		offer, n := a.Conn.Offer, a.proxyNode()
-		if !offer.Proxied() || !a.missedNAT() || !a.natIsShown(n) {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		frontend, n := pass.Conn.Frontend, pass.proxyNode()
+		if !frontend.Proxied() || !pass.missedNAT() || !pass.natIsShown(n) {
 			return nil
 		}
-		if s, addr := offer.Port.Service, a.Conn.To.Addr(); !s.Serves(addr) || slices.Contains(s.ProxiedIPs, addr) {
+		if s, addr := frontend.Port.Service, pass.Conn.To.Addr(); !s.Serves(addr) || slices.Contains(s.ProxiedIPs, addr) {
 			return nil
 		}
-		mappings := a.proxyMappings(n)
-		if len(mappings) > 0 && (a.enteredProxyRules() || mappings[0].Rule.Place.Table == "") {
+		mappings := pass.proxyMappings(n)
+		if len(mappings) > 0 && (pass.enteredProxyRules() || mappings[0].Rule.Place.Table == "") {
 			return nil
 		}
-		return claim(report.Error, n, natEntrance(a.Host(n), a.Conn.To.Addr().Is6()))
+		return newDiagnostic(report.Error, n, natEntrance(pass.Host(n), pass.Conn.To.Addr().Is6()))
 	},
 	// A whole nat table without them is suspect, though another backend may have them.
-	Inspect: func(s *Scope) (claims []*Claim) {
+	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, n := range s.Entries {
-			if shown := s.Host(n).Shows(false); shown.NAT && n.Blind[0]&cluster.NoNAT != 0 && n.Dataplane == nil {
+			if shown := s.Host(n).Shows(false); shown.NAT && n.RuleGaps[0]&cluster.NATUnknown != 0 && n.Dataplane == nil {
 				for _, p := range s.Ports {
-					found := claim(report.Warning, n, natEntrance(s.Host(n), false)).as("in these dumps")
-					found.Port, found.Undecided = p, true
-					claims = append(claims, found)
+					diagnostic := newDiagnostic(report.Warning, n, natEntrance(s.Host(n), false)).as("in these dumps")
+					diagnostic.Port, diagnostic.Undecided = p, true
+					claims = append(claims, diagnostic)
 				}
 			}
 		}
 		return claims
 	},
-	Tell: func(c *Case) (string, []string) {
-		a := c.First()
-		if c.Variant != "" {
-			return fmt.Sprintf("the dumps of %s have no kube-proxy rules for %s", c.nodes(), c.services()),
-				[]string{"Unless they are in a backend that is not shown (nftables, IPVS, the other iptables), kube-proxy is down there or was flushed.", c.proxyState()}
+	Describe: func(group *Group) (string, []string) {
+		a := group.First()
+		if group.Variant != "" {
+			return fmt.Sprintf("the dumps of %s have no kube-proxy rules for %s", group.nodes(), group.services()),
+				[]string{"Unless they are in a backend that is not shown (nftables, IPVS, the other iptables), kube-proxy is down there or was flushed.", group.proxyState()}
 		}
-		details := append([]string{c.proxyState()}, flushedByFirewalld(c.Host(a.Node))...)
+		details := append([]string{group.proxyState()}, flushedByFirewalld(group.Host(a.Node))...)
 		if a.endedBy(sim.PortHeld) {
 			details = append(details, "kube-proxy's own socket still holds the port, so connections open and then hang.")
 		}
-		return fmt.Sprintf("%s no kube-proxy rules for %s", c.nodesDo("has", "have"), c.services()), details
+		return fmt.Sprintf("%s no kube-proxy rules for %s", group.nodesDo("has", "have"), group.services()), details
 	},
-	Mend: restartProxy,
-	Next: proxyLogs,
+	SuggestFixes: restartProxy,
+	Next:         proxyLogs,
 }
 
 // natEntrance quotes the chain that should have led to the rule.

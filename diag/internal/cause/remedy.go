@@ -41,17 +41,19 @@ func patchService(s *cluster.Service, spec, undoSpec string) Command {
 }
 
 // each returns one remedy with the commands for all of the case's claims.
-func (c *Case) each(persist string, commands func(*Claim) []Command) []Remedy {
-	remedy := Remedy{Persist: persist}
-	for _, found := range c.Claims {
-		remedy.Commands = append(remedy.Commands, commands(found)...)
+func (group *Group) each(persist string, commands func(*Diagnostic) []Command) []SuggestedFix {
+	fix := SuggestedFix{Persist: persist}
+	for _, diagnostic := range group.Diagnostics {
+		fix.Commands = append(fix.Commands, commands(diagnostic)...)
 	}
-	return []Remedy{remedy}
+	return []SuggestedFix{fix}
 }
 
-// ownRemedies is the Mend of an inspection whose claims bring their commands.
-func ownRemedies(persist string) func(*Case) []Remedy {
-	return func(c *Case) []Remedy { return c.each(persist, func(found *Claim) []Command { return found.Remedy }) }
+// suggestOwnCommands is the Mend of an inspection whose claims bring their commands.
+func suggestOwnCommands(persist string) func(*Group) []SuggestedFix {
+	return func(group *Group) []SuggestedFix {
+		return group.each(persist, func(diagnostic *Diagnostic) []Command { return diagnostic.Commands })
+	}
 }
 
 // sysctl returns the command that changes a setting, and its undo.
@@ -63,19 +65,19 @@ func sysctl(n *cluster.Node, name string, from, to int64) Command {
 const persistSysctl = "Put the setting in a file that sorts last in /etc/sysctl.d, such as zz-kubernetes.conf, and look there for the file that sets it otherwise."
 
 // restartProxy is the Mend of the causes for which kube-proxy must write its rules anew.
-func restartProxy(c *Case) []Remedy {
-	var remedy Remedy
-	for _, n := range c.Nodes {
-		if pod := c.Agent(n, platform.KubeProxy); pod != nil {
-			remedy.Commands = append(remedy.Commands, Command{Run: kubectl(pod.Namespace, "delete", "pod", pod.Name)})
+func restartProxy(group *Group) []SuggestedFix {
+	var fix SuggestedFix
+	for _, n := range group.Nodes {
+		if pod := group.Agent(n, platform.KubeProxy); pod != nil {
+			fix.Commands = append(fix.Commands, Command{Run: kubectl(pod.Namespace, "delete", "pod", pod.Name)})
 		}
 	}
-	return []Remedy{remedy}
+	return []SuggestedFix{fix}
 }
 
 // proxyLogs is the Next of the same causes.
-func proxyLogs(c *Case) []report.Command {
-	if pod := c.Agent(c.Nodes[0], platform.KubeProxy); pod != nil {
+func proxyLogs(group *Group) []report.Command {
+	if pod := group.Agent(group.Nodes[0], platform.KubeProxy); pod != nil {
 		return onKubectl(kubectl(pod.Namespace, "logs", "", pod.Name, "--tail=50"))
 	}
 	return onKubectl("kubectl -n kube-system get pods -o wide")
@@ -90,14 +92,14 @@ func onKubectl(command string) []report.Command {
 
 // restartPlugin deletes the network plugin's pod on the case's nodes, so that a
 // new one sets them up afresh.
-func restartPlugin(c *Case) (remedy Remedy) {
+func restartPlugin(group *Group) (fix SuggestedFix) {
 	plugins := platform.Select(func(plugin *platform.Component) bool { return plugin.SetsUpRoutes })
-	for _, n := range c.Nodes {
-		if agent := c.Agent(n, plugins...); agent != nil {
-			remedy.Commands = append(remedy.Commands, Command{Run: kubectl(agent.Namespace, "delete", "pod", agent.Name)})
+	for _, n := range group.Nodes {
+		if agent := group.Agent(n, plugins...); agent != nil {
+			fix.Commands = append(fix.Commands, Command{Run: kubectl(agent.Namespace, "delete", "pod", agent.Name)})
 		}
 	}
-	return remedy
+	return fix
 }
 
 // disarm deletes a rule or, where nft would need its handle for that, accepts

@@ -11,68 +11,68 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var routeMissing = Cause{
+var routeMissing = Analyzer{
 	ID:    "route-missing",
 	Title: "A node has no working route to a pod, or back to the client",
 	Explanation: `Every node needs a route to every other node's pods: through a tunnel, or straight to that node's address. Without one, the packet follows the default route to a gateway that knows no pod address. With strict ´rp_filter´, packets from those pods are discarded as well.
 
 The network plugin's agent writes these routes, or BGP does for Calico and kube-router. The fix copies the route from one that works; it lasts only until the agent rewrites them, so find out why the agent left it out.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if n, link := a.deadTunnel(); n != nil {
-			found := claim(report.Error, n).as(link)
-			if l := a.Host(n).Link(link); l != nil {
-				found.Evidence = append(found.Evidence, describeAt(l.Source, link+": down"))
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if n, link := pass.deadTunnel(); n != nil {
+			diagnostic := newDiagnostic(report.Error, n).as(link)
+			if l := pass.Host(n).Link(link); l != nil {
+				diagnostic.Evidence = append(diagnostic.Evidence, describeAt(l.Source, link+": down"))
 			}
-			return found
+			return diagnostic
 		}
-		addr, unrouted := a.unrouted()
+		addr, unrouted := pass.unrouted()
 		if !unrouted {
 			return nil
 		}
-		found := a.blameStop()
-		if found.Note = addr.String(); a.BlockOwner(addr) != nil {
-			found.Note = "the pods of " + a.BlockOwner(addr).Name
+		diagnostic := pass.blameStop()
+		if diagnostic.Note = addr.String(); pass.BlockOwner(addr) != nil {
+			diagnostic.Note = "the pods of " + pass.BlockOwner(addr).Name
 		}
-		return found
+		return diagnostic
 	},
-	Tell: func(c *Case) (string, []string) {
-		if c.Variant != "" {
-			return fmt.Sprintf("the tunnel %s on %s is down or gone, and the routes to other nodes' pods with it", c.Variant, c.nodes()),
+	Describe: func(group *Group) (string, []string) {
+		if group.Variant != "" {
+			return fmt.Sprintf("the tunnel %s on %s is down or gone, and the routes to other nodes' pods with it", group.Variant, group.nodes()),
 				[]string{"The network plugin sets it up when its pod starts."}
 		}
-		s := c.First().Stop
+		s := group.First().Stop
 		details := []string{sentence(s.String())}
-		if l := c.Host(s.Node).Link(s.Out); s.Action == packet.NoNeighbour && l != nil && l.Kind == "bridge" && c.FacesPods(s.Node, l) {
+		if l := group.Host(s.Node).Link(s.Out); s.Action == packet.NoNeighbour && l != nil && l.Kind == "bridge" && group.FacesPods(s.Node, l) {
 			details = append(details, "The network of the bridge "+l.Name+" overlaps those pods' addresses: give it another.")
 		}
-		return fmt.Sprintf("%s no working route to %s", c.nodesDo("has", "have"), list(c.allNotes())), details
+		return fmt.Sprintf("%s no working route to %s", group.nodesDo("has", "have"), list(group.allNotes())), details
 	},
-	Mend: func(c *Case) []Remedy {
-		if c.Variant != "" {
-			return []Remedy{restartPlugin(c)}
+	SuggestFixes: func(group *Group) []SuggestedFix {
+		if group.Variant != "" {
+			return []SuggestedFix{restartPlugin(group)}
 		}
-		return c.each("Restart the network plugin's pod on the node, and read its log: it should write this route.", func(found *Claim) []Command {
-			addr, _ := found.unrouted()
-			return []Command{addRoute(c.Cluster, found.Node, addr)}
+		return group.each("Restart the network plugin's pod on the node, and read its log: it should write this route.", func(diagnostic *Diagnostic) []Command {
+			addr, _ := diagnostic.unrouted()
+			return []Command{addRoute(group.Cluster, diagnostic.Node, addr)}
 		})
 	},
 }
 
 // deadTunnel returns a node on the path that has no working end for the tunnel
 // by which a peer sends to it, and that link's name.
-func (a *Attempt) deadTunnel() (*cluster.Node, string) {
-	if t := a.lastCrossing(); a.endedBy(sim.TunnelUnclaimed) && t != nil && (t.far == nil || t.far.Down) {
+func (pass *Pass) deadTunnel() (*cluster.Node, string) {
+	if t := pass.lastCrossing(); pass.endedBy(sim.TunnelUnclaimed) && t != nil && (t.far == nil || t.far.Down) {
 		return t.to, t.near.Name
 	}
-	addr, unrouted := a.unrouted()
-	peer := a.BlockOwner(addr)
-	if !unrouted || peer == nil || len(a.Stop.Node.Blocks) == 0 {
+	addr, unrouted := pass.unrouted()
+	peer := pass.BlockOwner(addr)
+	if !unrouted || peer == nil || len(pass.Stop.Node.Blocks) == 0 {
 		return nil, ""
 	}
-	n := a.Stop.Node
-	if back := a.Host(peer).RouteTo(n.Blocks[0].Addr(), netip.Addr{}); back != nil {
-		theirs, ours := a.Host(peer).Link(back.Hops[0].Link), a.Host(n).Link(back.Hops[0].Link)
+	n := pass.Stop.Node
+	if back := pass.Host(peer).RouteTo(n.Blocks[0].Addr(), netip.Addr{}); back != nil {
+		theirs, ours := pass.Host(peer).Link(back.Hops[0].Link), pass.Host(n).Link(back.Hops[0].Link)
 		if theirs != nil && theirs.Kind == "vxlan" && (ours == nil || ours.Down) {
 			return n, theirs.Name
 		}
@@ -81,22 +81,22 @@ func (a *Attempt) deadTunnel() (*cluster.Node, string) {
 }
 
 // unrouted returns the address for which the path's last node lacks a route.
-func (a *Attempt) unrouted() (netip.Addr, bool) {
-	if a.Stop == nil || a.Stop.Node == nil || a.Stop.Tunnel != "" {
+func (pass *Pass) unrouted() (netip.Addr, bool) {
+	if pass.Stop == nil || pass.Stop.Node == nil || pass.Stop.Tunnel != "" {
 		return netip.Addr{}, false
 	}
-	n, src, dst := a.Stop.Node, a.Stop.Packet.Src.Addr(), a.Stop.Packet.Dst.Addr()
-	elsewhere := func(addr netip.Addr) bool { return a.BlockOwner(addr) != nil && a.BlockOwner(addr) != n }
+	n, src, dst := pass.Stop.Node, pass.Stop.Packet.Src.Addr(), pass.Stop.Packet.Dst.Addr()
+	elsewhere := func(addr netip.Addr) bool { return pass.BlockOwner(addr) != nil && pass.BlockOwner(addr) != n }
 	switch {
-	case a.failedReversePath():
-		r := a.Host(n).RouteTo(src, netip.Addr{})
-		return src, elsewhere(src) && (r == nil || !a.PodRange(r.Dst.Addr()).IsValid())
-	case a.endedBy(packet.NoRoute, packet.LinkDown):
+	case pass.failedReversePath():
+		r := pass.Host(n).RouteTo(src, netip.Addr{})
+		return src, elsewhere(src) && (r == nil || !pass.PodRange(r.Dst.Addr()).IsValid())
+	case pass.endedBy(packet.NoRoute, packet.LinkDown):
 		return dst, true
-	case a.endedBy(sim.Lost, packet.Looped):
-		return dst, a.PodRange(dst).IsValid()
+	case pass.endedBy(sim.Lost, packet.Looped):
+		return dst, pass.PodRange(dst).IsValid()
 	}
-	return dst, a.endedBy(packet.NoNeighbour) && elsewhere(dst)
+	return dst, pass.endedBy(packet.NoNeighbour) && elsewhere(dst)
 }
 
 // addRoute returns the command that routes another node's pods as the node

@@ -10,38 +10,38 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 )
 
-var ruleBlocks = Cause{
+var ruleBlocks = Analyzer{
 	ID:    "rule-blocks",
 	Title: "Some other rule, in any table and in either direction, stops it",
 	Explanation: `A rule that no firewall or controller is known to own drops or rejects the request, the reply or later data; or it keeps the request away from kube-proxy's NAT, by NOTRACK or by an accept ahead of it.
 
 For a rule aimed at this very traffic, the fix deletes it. For a policy, a catch-all or a blocklist, the fix makes an exception just before it. Someone wrote the rule for a reason: find that out first. If the drop is intended, say so with ´--ignore rule-blocks:NAMESPACE/SERVICE´.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if !a.endedByRule() {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if !pass.endedByRule() {
 			return nil
 		}
-		return a.blameStop()
+		return pass.blameStop()
 	},
-	Tell: func(c *Case) (string, []string) {
-		a := c.First()
+	Describe: func(group *Group) (string, []string) {
+		a := group.First()
 		who := ""
 		if o := a.stopper(); o != nil && o != platform.Docker {
 			who = fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", o)
 		}
-		return fmt.Sprintf("a rule in %s on %s stops %s", sim.Where(a.Stop.Step), c.nodes(), c.stoppedWhat()), c.ruleDetails(who)
+		return fmt.Sprintf("a rule in %s on %s stops %s", sim.Where(a.Stop.Step), group.nodes(), group.stoppedWhat()), group.ruleDetails(who)
 	},
-	Mend: func(c *Case) []Remedy {
-		a := c.First()
-		wide := mendRules(c)
+	SuggestFixes: func(group *Group) []SuggestedFix {
+		a := group.First()
+		wide := suggestRuleFixes(group)
 		if a.Stop.CatchAll || wide == nil {
 			return wide
 		}
-		narrow := c.exceptions(c.exactOpenings())
+		narrow := group.exceptions(group.exactOpenings())
 		if strings.Contains(a.Stop.Text, "--match-set") { // deleting it would let in everyone on the list
-			return append([]Remedy{narrow}, wide...)
+			return append([]SuggestedFix{narrow}, wide...)
 		}
-		return append([]Remedy{c.deletions(), narrow}, wide...)
+		return append([]SuggestedFix{group.deletions(), narrow}, wide...)
 	},
 }
 
@@ -49,8 +49,8 @@ var testsSource = regexp.MustCompile(`\s(-s|--src-range|src|saddr)\b`)
 
 // exactOpenings keeps to the ports that a rule was seen to stop, and to an
 // outside client if the rule picks on its address.
-func (c *Case) exactOpenings() []opening {
-	openings := c.openings()
+func (group *Group) exactOpenings() []opening {
+	openings := group.openings()
 	for i := range openings {
 		o := &openings[i]
 		p := o.Stop.Packet

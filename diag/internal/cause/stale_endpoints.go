@@ -13,7 +13,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var staleEndpoints = Cause{
+var staleEndpoints = Analyzer{
 	ID:    "stale-endpoints",
 	Title: "A node's rules disagree with the API about a Service's endpoints",
 	Explanation: `kube-proxy rewrites a node's rules within seconds of a change. If it is down, hung or cut off from the API server, the rules go on sending connections to pods that are gone, or go on rejecting them after pods have come. The node looks healthy until the next rollout.
@@ -21,38 +21,38 @@ var staleEndpoints = Cause{
 Rules may rightly differ from the list of ready endpoints: for terminating pods, topology hints and traffic policies. So this is reported only if a rule sends to an address that the API does not list at all, or to a pod that is not ready and refuses the connection, or if it turns away connections that it could serve. If the dumps and the API objects were taken at different times, take both again.`,
 
 	Transient: true,
-	Claim: func(a *Attempt) *Claim {
-		offer := a.Conn.Offer
-		if !offer.Proxied() {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		frontend := pass.Conn.Frontend
+		if !frontend.Proxied() {
 			return nil
 		}
-		if n, dnat := a.Translation(); n != nil {
-			if dnat.Place.Assumed || platform.OwnerOfRule(a.Host(n), *dnat) != platform.KubeProxy {
+		if n, dnat := pass.Translation(); n != nil {
+			if dnat.Place.Assumed || platform.OwnerOfRule(pass.Host(n), *dnat) != platform.KubeProxy {
 				return nil
 			}
 			// A pod that is not ready may be so for a moment only, and do no harm.
-			e := offer.Port.Endpoint(dnat.Packet.Dst)
-			if isStale(offer.Port, dnat.Packet.Dst) || e != nil && !e.Serving && a.endedBy(packet.PortClosed) {
-				return staleRule(a.Cluster, n, offer.Port, *dnat, dnat.Packet.Dst)
+			e := frontend.Port.Endpoint(dnat.Packet.Dst)
+			if isStale(frontend.Port, dnat.Packet.Dst) || e != nil && !e.Serving && pass.endedBy(packet.PortClosed) {
+				return staleRule(pass.Cluster, n, frontend.Port, *dnat, dnat.Packet.Dst)
 			}
 			return nil
 		}
-		n := a.proxyNode()
-		if !a.turnedAway() || a.Stop.Place.Assumed || !offer.Port.Service.EndpointsKnown {
+		n := pass.proxyNode()
+		if !pass.turnedAway() || pass.Stop.Place.Assumed || !frontend.Port.Service.EndpointsKnown {
 			return nil
 		}
-		if a.wantsLocal() && (!offer.Port.RunsOn(n) || knowsLocalEndpoint(n, offer.Port)) {
+		if pass.wantsLocal() && (!frontend.Port.RunsOn(n) || knowsLocalEndpoint(n, frontend.Port)) {
 			return nil
 		}
-		if len(a.proxyMappings(n)) == 0 { // last, as it is slow on a large node
+		if len(pass.proxyMappings(n)) == 0 { // last, as it is slow on a large node
 			return nil
 		}
-		found := claim(report.Error, n, a.quoteStop())
-		found.Note = fmt.Sprintf("The rules turn connections to %s away, though the API lists %s.", offer.Name(), endpointList(offer.Port))
-		return found
+		diagnostic := newDiagnostic(report.Error, n, pass.quoteStop())
+		diagnostic.Note = fmt.Sprintf("The rules turn connections to %s away, though the API lists %s.", frontend.Name(), endpointList(frontend.Port))
+		return diagnostic
 	},
 	// A fragment cannot be walked, but it can be compared.
-	Inspect: func(s *Scope) (claims []*Claim) {
+	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, n := range s.Entries {
 			for _, m := range fragmentMappings(n) {
 				name, named := platform.ServiceOf(&m)
@@ -65,17 +65,17 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 		}
 		return claims
 	},
-	Tell: func(c *Case) (string, []string) {
-		return fmt.Sprintf("the rules on %s are out of date for %s", c.nodes(), c.services()), append(c.notes(), c.proxyState())
+	Describe: func(group *Group) (string, []string) {
+		return fmt.Sprintf("the rules on %s are out of date for %s", group.nodes(), group.services()), append(group.notes(), group.proxyState())
 	},
-	Mend: restartProxy,
-	Next: proxyLogs,
+	SuggestFixes: restartProxy,
+	Next:         proxyLogs,
 }
 
 // fragmentMappings returns what a node's rules do with ports, if too few of them
 // are shown to walk through.
 func fragmentMappings(n *cluster.Node) []rules.Mapping {
-	if n.Blind[0]&cluster.NoNAT == 0 {
+	if n.RuleGaps[0]&cluster.NATUnknown == 0 {
 		return nil
 	}
 	return n.Mappings()
@@ -88,18 +88,18 @@ func isStale(p *cluster.Port, to netip.AddrPort) bool {
 	return p.Service.EndpointsKnown
 }
 
-func staleRule(c *cluster.Cluster, n *cluster.Node, p *cluster.Port, rule packet.Step, to netip.AddrPort) *Claim {
-	found := claim(report.Error, n, sim.Quote(rule)).certain()
-	found.Port, found.Note = p, fmt.Sprintf("They send %s to what is no endpoint; the API lists %s.", p.Service, endpointList(p))
+func staleRule(c *cluster.Cluster, n *cluster.Node, p *cluster.Port, rule packet.Step, to netip.AddrPort) *Diagnostic {
+	diagnostic := newDiagnostic(report.Error, n, sim.Quote(rule)).certain()
+	diagnostic.Port, diagnostic.Note = p, fmt.Sprintf("They send %s to what is no endpoint; the API lists %s.", p.Service, endpointList(p))
 	switch e, other := p.Endpoint(to), c.PodAt(to.Addr()); {
 	case e != nil && e.Gone:
-		found.Note = fmt.Sprintf("They send %s to %s, which no pod in the list has.", p.Service, to)
+		diagnostic.Note = fmt.Sprintf("They send %s to %s, which no pod in the list has.", p.Service, to)
 	case e != nil:
-		found.Note = fmt.Sprintf("They send %s to %s, which the API lists as not ready.", p.Service, to)
+		diagnostic.Note = fmt.Sprintf("They send %s to %s, which the API lists as not ready.", p.Service, to)
 	case other != nil && other.Name != "" && !slices.ContainsFunc(p.Endpoints, func(e cluster.Endpoint) bool { return e.Pod == other }):
-		found.Note += fmt.Sprintf(" %s is now the address of %s.", to.Addr(), other)
+		diagnostic.Note += fmt.Sprintf(" %s is now the address of %s.", to.Addr(), other)
 	}
-	return found
+	return diagnostic
 }
 
 func endpointList(p *cluster.Port) string {

@@ -10,38 +10,38 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var targetPortClosed = Cause{
+var targetPortClosed = Analyzer{
 	ID:    "target-port-closed",
 	Title: "Nothing listens on the target port, or only on loopback",
 	Explanation: `The network delivers the connection to the pod, and the pod refuses it. Either ´targetPort´ is not the port that the application listens on, or the application listens on 127.0.0.1, where only ´kubectl port-forward´ reaches it.
 
 ´containerPort´ is only a label and need not match. This is reported only when the pod's sockets are in the input. A readiness probe on the port keeps such a pod out of the Service.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if !a.endedBy(packet.PortClosed) {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if !pass.endedBy(packet.PortClosed) {
 			return nil
 		}
-		if onHostNetwork := a.IsEndpoint(a.Target) || a.Conn.Offer.Kind == cluster.HostPort; a.Stop.Pod == nil && !onHostNetwork {
+		if onHostNetwork := pass.IsEndpoint(pass.Target) || pass.Conn.Frontend.Kind == cluster.HostPort; pass.Stop.Pod == nil && !onHostNetwork {
 			return nil
 		}
-		found := a.blameStop()
-		found.Variant = fmt.Sprint(a.Conn.Offer.Name(), a.Target.Port()) // each application is a cause of its own
-		if a.Stop.Text != "" {
-			return found.as(found.Variant + " on another address")
+		diagnostic := pass.blameStop()
+		diagnostic.Variant = fmt.Sprint(pass.Conn.Frontend.Name(), pass.Target.Port()) // each application is a cause of its own
+		if pass.Stop.Text != "" {
+			return diagnostic.as(diagnostic.Variant + " on another address")
 		}
-		for _, s := range a.otherSockets() {
-			found.Evidence = append(found.Evidence, quoteSource(s.Source, s.Text))
+		for _, s := range pass.otherSockets() {
+			diagnostic.Evidence = append(diagnostic.Evidence, quoteSource(s.Source, s.Text))
 		}
-		return found
+		return diagnostic
 	},
-	Tell: func(c *Case) (string, []string) {
-		a := c.First()
+	Describe: func(group *Group) (string, []string) {
+		a := group.First()
 		who := a.Target.Addr().String()
 		if a.Backend != nil {
 			who = a.Backend.String()
 		}
 		if a.Stop.Text != "" {
-			return fmt.Sprintf("a backend of %s listens on port %d, but not on its pod's address", c.services(), a.Target.Port()),
+			return fmt.Sprintf("a backend of %s listens on port %d, but not on its pod's address", group.services(), a.Target.Port()),
 				[]string{fmt.Sprintf("Make the application in %s listen on 0.0.0.0 or ::.", who)}
 		}
 		var ports []string
@@ -52,12 +52,12 @@ var targetPortClosed = Cause{
 		if len(ports) > 0 {
 			details[0] += fmt.Sprintf(" It listens on %s.", list(slices.Compact(ports)))
 		}
-		return fmt.Sprintf("nothing listens on port %d, the target of %s", a.Target.Port(), c.services()), details
+		return fmt.Sprintf("nothing listens on port %d, the target of %s", a.Target.Port(), group.services()), details
 	},
-	Mend: func(c *Case) []Remedy {
-		return c.each("Change the manifest too.", func(found *Claim) []Command {
-			port, sockets := found.Conn.Offer.Port, found.otherSockets()
-			if found.Stop.Text != "" || port == nil || port.Service.Object == nil || len(sockets) != 1 {
+	SuggestFixes: func(group *Group) []SuggestedFix {
+		return group.each("Change the manifest too.", func(diagnostic *Diagnostic) []Command {
+			port, sockets := diagnostic.Conn.Frontend.Port, diagnostic.otherSockets()
+			if diagnostic.Stop.Text != "" || port == nil || port.Service.Object == nil || len(sockets) != 1 {
 				return nil
 			}
 			s := port.Service
@@ -72,9 +72,9 @@ var targetPortClosed = Cause{
 }
 
 // otherSockets returns what the pod that refused does listen on.
-func (a *Attempt) otherSockets() []rules.Socket {
-	if a.Stop.Pod == nil {
+func (pass *Pass) otherSockets() []rules.Socket {
+	if pass.Stop.Pod == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(a.Stop.Pod.Sockets), func(s rules.Socket) bool { return s.Protocol != a.Conn.Protocol || s.Addr.IsLoopback() })
+	return slices.DeleteFunc(slices.Clone(pass.Stop.Pod.Sockets), func(s rules.Socket) bool { return s.Protocol != pass.Conn.Protocol || s.Addr.IsLoopback() })
 }

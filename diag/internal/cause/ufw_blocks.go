@@ -11,38 +11,38 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var ufwBlocks = Cause{
+var ufwBlocks = Analyzer{
 	ID:    "ufw-blocks",
 	Title: "ufw stops it",
 	Explanation: `By default ufw drops incoming and routed packets. Allowing the node port is rarely the answer: after NAT that connection is routed, not incoming. What needs allowing is the tunnel between nodes (UDP 8472 for flannel, 4789 for Calico), routed pod traffic if the pod network does not accept it itself, and the target port of a hostNetwork pod.
 
 ufw keeps its rules over a reboot.`,
 
-	Claim: func(a *Attempt) *Claim {
-		if a.stopper() != platform.UFW {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		if pass.stopper() != platform.UFW {
 			return nil
 		}
-		found := a.blameStop()
-		if saved := a.Stop.Node.Saved; a.Stop.Place.Assumed && saved != nil && saved.UFW != nil {
-			found.Evidence = []report.Evidence{quoteSource(saved.UFW.Source, "Status: active")}
+		diagnostic := pass.blameStop()
+		if saved := pass.Stop.Node.Saved; pass.Stop.Place.Assumed && saved != nil && saved.UFW != nil {
+			diagnostic.Evidence = []report.Evidence{quoteSource(saved.UFW.Source, "Status: active")}
 		}
-		return found
+		return diagnostic
 	},
-	Tell: func(c *Case) (string, []string) {
+	Describe: func(group *Group) (string, []string) {
 		why := ""
-		if c.First().Stop.Tunnel != "" {
+		if group.First().Stop.Tunnel != "" {
 			why = "Pods on other nodes cannot be reached, whichever node ports are allowed."
 		}
-		return fmt.Sprintf("ufw on %s blocks %s", c.nodes(), c.stoppedWhat()), c.ruleDetails(why)
+		return fmt.Sprintf("ufw on %s blocks %s", group.nodes(), group.stoppedWhat()), group.ruleDetails(why)
 	},
-	Mend: mendUFW,
+	SuggestFixes: suggestUFWFixes,
 }
 
-// mendUFW appends its rules, or else puts them ahead of a deny of the user's.
-func mendUFW(c *Case) (remedies []Remedy) {
+// suggestUFWFixes appends its rules, or else puts them ahead of a deny of the user's.
+func suggestUFWFixes(group *Group) (remedies []SuggestedFix) {
 	for _, position := range [][]string{nil, {"prepend"}} {
-		openings := bothWays(c.openings())
-		r := Remedy{Persist: "ufw keeps this rule by itself."}
+		openings := bothWays(group.openings())
+		fix := SuggestedFix{Persist: "ufw keeps this rule by itself."}
 		for i := range openings {
 			o := &openings[i]
 			ufw, rule := []string{"ufw"}, []string{"allow"}
@@ -68,11 +68,11 @@ func mendUFW(c *Case) (remedies []Remedy) {
 			if o.Ports != "" {
 				rule = append(rule, "port", o.Ports)
 			}
-			r.Commands = append(r.Commands, Command{Node: o.Stop.Node, Run: line(slices.Concat(ufw, position, rule)...),
+			fix.Commands = append(fix.Commands, Command{Node: o.Stop.Node, Run: line(slices.Concat(ufw, position, rule)...),
 				Undo: line(slices.Concat(ufw, []string{"delete"}, rule)...)})
 		}
-		r.Opens = describe(openings)
-		remedies = append(remedies, r)
+		fix.Opens = describe(openings)
+		remedies = append(remedies, fix)
 	}
 	return remedies
 }

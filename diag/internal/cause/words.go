@@ -22,55 +22,55 @@ func list(names []string) string {
 	return english.List(names, maxNamed-1)
 }
 
-func (c *Case) nodeNames() []string {
-	names := make([]string, len(c.Nodes))
-	for i, n := range c.Nodes {
+func (group *Group) nodeNames() []string {
+	names := make([]string, len(group.Nodes))
+	for i, n := range group.Nodes {
 		names[i] = n.Name
 	}
 	return names
 }
 
 // nodes names the case's nodes.
-func (c *Case) nodes() string { return list(c.nodeNames()) }
+func (group *Group) nodes() string { return list(group.nodeNames()) }
 
 // nodesDo names the case's nodes, followed by the verb in the form that fits.
-func (c *Case) nodesDo(singular, plural string) string {
-	if len(c.Nodes) == 1 {
-		return c.nodes() + " " + singular
+func (group *Group) nodesDo(singular, plural string) string {
+	if len(group.Nodes) == 1 {
+		return group.nodes() + " " + singular
 	}
-	return c.nodes() + " " + plural
+	return group.nodes() + " " + plural
 }
 
 // services names what the case breaks.
-func (c *Case) services() string {
-	if len(c.Services) == 0 {
-		return c.First().Conn.To.String()
+func (group *Group) services() string {
+	if len(group.Services) == 0 {
+		return group.First().Conn.To.String()
 	}
-	return list(c.Services)
+	return list(group.Services)
 }
 
 // servicesDo names what the case breaks, followed by the verb in the form that fits.
-func (c *Case) servicesDo(singular, plural string) string {
-	if len(c.Services) > 1 {
-		return c.services() + " " + plural
+func (group *Group) servicesDo(singular, plural string) string {
+	if len(group.Services) > 1 {
+		return group.services() + " " + plural
 	}
-	return c.services() + " " + singular
+	return group.services() + " " + singular
 }
 
 // allNotes returns the claims' own words, without repeats.
-func (c *Case) allNotes() (notes []string) {
+func (group *Group) allNotes() (notes []string) {
 	seen := map[string]bool{"": true}
-	for _, found := range c.Claims {
-		if !seen[found.Note] {
-			notes, seen[found.Note] = append(notes, found.Note), true
+	for _, diagnostic := range group.Diagnostics {
+		if !seen[diagnostic.Note] {
+			notes, seen[diagnostic.Note] = append(notes, diagnostic.Note), true
 		}
 	}
 	return notes
 }
 
 // notes returns the claims' own sentences, the first few.
-func (c *Case) notes() []string {
-	notes := c.allNotes()
+func (group *Group) notes() []string {
+	notes := group.allNotes()
 	if len(notes) > maxNamed {
 		notes = append(notes[:maxNamed-1], fmt.Sprintf("There are %d more like these.", len(notes)-maxNamed+1))
 	}
@@ -108,14 +108,14 @@ func describeAt(source packet.Source, text string) report.Evidence {
 }
 
 // proxyState says what the API shows of a node's kube-proxy pod.
-func (c *Case) proxyState() string {
-	n := c.Nodes[0]
-	switch pod := c.Agent(n, platform.KubeProxy); {
-	case pod != nil && !cluster.IsReady(pod.Object) && !c.Objects.Partial[pod.Object]:
+func (group *Group) proxyState() string {
+	n := group.Nodes[0]
+	switch pod := group.Agent(n, platform.KubeProxy); {
+	case pod != nil && !cluster.IsReady(pod.Object) && !group.Objects.Partial[pod.Object]:
 		return pod.String() + " is not ready."
 	case pod != nil:
 		return pod.String() + " is running, so its log should say why it does not sync."
-	case c.Agent(nil, platform.KubeProxy) != nil && c.Objects.Listed["Pod"]:
+	case group.Agent(nil, platform.KubeProxy) != nil && group.Objects.Listed["Pod"]:
 		return "No kube-proxy pod runs on " + n.Name + ": see whether its DaemonSet's selector and tolerations fit that node."
 	}
 	return "Restart kube-proxy there; in k3s, k0s and MicroK8s it is part of the node's own service."

@@ -14,7 +14,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var wrongAddress = Cause{
+var wrongAddress = Analyzer{
 	ID:    "wrong-address",
 	Title: "The address and port dialled are no pair that the Service offers",
 	Explanation: `A Service has up to three ports, and each belongs to its own address:
@@ -25,35 +25,35 @@ var wrongAddress = Cause{
 
 Any other pair is refused or times out, in a cluster that is perfectly sound. The cluster IP works only from nodes and pods, and a hostPort only on the node that runs its pod. This holds for hostNetwork backends too: their node ports work on every node.`,
 
-	Claim: func(a *Attempt) *Claim {
-		offer, to := a.Conn.Offer, a.Conn.To
-		outsideToClusterIP := offer.Kind == cluster.ClusterIP && a.Conn.From.IsOutside() && a.Conn.Entry == nil
-		ours := offer.Node != nil || a.ServiceAt(to.Addr()).Port != nil
-		unoffered := ours && offer.Kind == cluster.Nothing
-		if a.Reading == report.OK || !outsideToClusterIP && !unoffered {
+	CheckPath: func(pass *Pass) *Diagnostic {
+		frontend, to := pass.Conn.Frontend, pass.Conn.To
+		outsideToClusterIP := frontend.Kind == cluster.ClusterIP && pass.Conn.From.IsOutside() && pass.Conn.Entry == nil
+		ours := frontend.Node != nil || pass.ServiceAt(to.Addr()).Port != nil
+		unoffered := ours && frontend.Kind == cluster.NoFrontend
+		if pass.TentativeOutcome == report.OK || !outsideToClusterIP && !unoffered {
 			return nil
 		}
-		ports := meantPorts(a)
-		surelyNothing := a.Objects.Listed["Service"] && a.endedBy(packet.PortClosed)
-		if len(ports) == 0 && len(hostPortPods(a)) == 0 && !surelyNothing {
+		ports := meantPorts(pass)
+		surelyNothing := pass.Objects.Listed["Service"] && pass.endedBy(packet.PortClosed)
+		if len(ports) == 0 && len(hostPortPods(pass)) == 0 && !surelyNothing {
 			return nil
 		}
-		found := claim(report.Error, nil).certain()
+		diagnostic := newDiagnostic(report.Error, nil).certain()
 		if len(ports) > 0 {
-			found.Port = ports[0]
-			found.Evidence = []report.Evidence{quoteObject(a.Cluster, ports[0].Service.Object, "Service "+ports[0].Service.String())}
+			diagnostic.Port = ports[0]
+			diagnostic.Evidence = []report.Evidence{quoteObject(pass.Cluster, ports[0].Service.Object, "Service "+ports[0].Service.String())}
 		}
-		return found
+		return diagnostic
 	},
-	Tell: func(c *Case) (string, []string) {
-		a := c.First()
-		to, ports := a.Conn.To, meantPorts(a.Attempt)
-		summary := fmt.Sprintf("nothing is offered on %s port %d of %s", strings.ToUpper(a.Conn.Protocol.String()), to.Port(), whose(a.Attempt))
-		if a.Conn.Offer.Kind == cluster.ClusterIP {
+	Describe: func(group *Group) (string, []string) {
+		a := group.First()
+		to, ports := a.Conn.To, meantPorts(a.Pass)
+		summary := fmt.Sprintf("nothing is offered on %s port %d of %s", strings.ToUpper(a.Conn.Protocol.String()), to.Port(), whose(a.Pass))
+		if a.Conn.Frontend.Kind == cluster.ClusterIP {
 			summary = fmt.Sprintf("%s is a cluster IP, which only nodes and pods can reach", to.Addr())
 		}
 		var details []string
-		for _, pod := range hostPortPods(a.Attempt) {
+		for _, pod := range hostPortPods(a.Pass) {
 			details = append(details, fmt.Sprintf("Port %d is a hostPort of %s, and so only on its node: %s.",
 				to.Port(), pod, netip.AddrPortFrom(pod.Node.Addr(to.Addr()), to.Port())))
 		}
@@ -61,29 +61,29 @@ Any other pair is refused or times out, in a cluster that is perfectly sound. Th
 			return summary, details
 		}
 		for _, p := range ports[:min(len(ports), 3)] {
-			details = append(details, c.pairs(p, a.Attempt)...)
+			details = append(details, group.pairs(p, a.Pass)...)
 		}
 		return summary, details
 	},
 }
 
-func whose(a *Attempt) string {
-	addr := a.Conn.To.Addr()
-	if n := a.Conn.Offer.Node; n != nil && n.AddressInvented {
+func whose(pass *Pass) string {
+	addr := pass.Conn.To.Addr()
+	if n := pass.Conn.Frontend.Node; n != nil && n.AddrsArePlaceholders {
 		return "a node"
 	} else if n != nil {
 		return fmt.Sprintf("node %s (%s)", n.Name, addr)
 	}
-	offer := a.ServiceAt(addr)
-	return fmt.Sprintf("%s, the %s of %s", addr, offer.Kind, offer.Name())
+	frontend := pass.ServiceAt(addr)
+	return fmt.Sprintf("%s, the %s of %s", addr, frontend.Kind, frontend.Name())
 }
 
 // meantPorts guesses which ports the caller had in mind: those with the number
 // dialled in any role, at the Service whose address it is, if it is one.
-func meantPorts(a *Attempt) (ports []*cluster.Port) {
-	number, services := a.Conn.To.Port(), a.Services
-	addressed := a.ServiceAt(a.Conn.To.Addr()).Port
-	if addressed != nil && a.Conn.Offer.Node == nil {
+func meantPorts(pass *Pass) (ports []*cluster.Port) {
+	number, services := pass.Conn.To.Port(), pass.Services
+	addressed := pass.ServiceAt(pass.Conn.To.Addr()).Port
+	if addressed != nil && pass.Conn.Frontend.Node == nil {
 		services = []*cluster.Service{addressed.Service}
 	}
 	for _, s := range services {
@@ -104,15 +104,15 @@ func meantPorts(a *Attempt) (ports []*cluster.Port) {
 }
 
 // hostPortPods returns the pods that have the port dialled as a hostPort, on other nodes.
-func hostPortPods(a *Attempt) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(a.Pods), func(pod *cluster.Pod) bool {
-		return a.Conn.Offer.Node == nil || !slices.ContainsFunc(pod.HostPorts(), func(p corev1.ContainerPort) bool { return uint16(p.HostPort) == a.Conn.To.Port() })
+func hostPortPods(pass *Pass) []*cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(pass.Pods), func(pod *cluster.Pod) bool {
+		return pass.Conn.Frontend.Node == nil || !slices.ContainsFunc(pod.HostPorts(), func(p corev1.ContainerPort) bool { return uint16(p.HostPort) == pass.Conn.To.Port() })
 	})
 }
 
 // pairs lists where a port does answer, and draws how its numbers fit together.
-func (c *Case) pairs(p *cluster.Port, a *Attempt) []string {
-	s, like := p.Service, a.Conn.To.Addr()
+func (group *Group) pairs(p *cluster.Port, pass *Pass) []string {
+	s, like := p.Service, pass.Conn.To.Addr()
 	rows := []string{fmt.Sprintf("%s answers %s at:", s, strings.ToUpper(p.Protocol.String()))}
 	var drawing []string
 	row := func(addrs []netip.Addr, port uint16, what string) {
@@ -125,8 +125,8 @@ func (c *Case) pairs(p *cluster.Port, a *Attempt) []string {
 		drawing = append(drawing, fmt.Sprintf("load balancer:%d", p.Port))
 	}
 	row(s.ExternalIPs, p.Port, "an external IP, with the Service's port")
-	if n := cmp.Or(a.Conn.Offer.Node, c.Cluster.Nodes[0]); p.NodePort != 0 {
-		if n.AddressInvented {
+	if n := cmp.Or(pass.Conn.Frontend.Node, group.Cluster.Nodes[0]); p.NodePort != 0 {
+		if n.AddrsArePlaceholders {
 			rows = append(rows, fmt.Sprintf("  %-22s any node, with the node port", fmt.Sprint("NODE:", p.NodePort)))
 		} else {
 			row([]netip.Addr{cmp.Or(n.Addr(like), n.Addrs[0])}, p.NodePort, "or any other node, with the node port")

@@ -21,10 +21,10 @@ func (c *Cluster) indexAddresses() {
 		}
 		for _, l := range c.Host(n).Links() {
 			for _, a := range l.Addresses {
-				if other, taken := c.holders[a.Addr()]; taken && other.Node != n {
-					c.holders[a.Addr()] = Holder{}
+				if other, taken := c.addrOwners[a.Addr()]; taken && other.Node != n {
+					c.addrOwners[a.Addr()] = AddrOwner{}
 				} else if a.Global && !taken && l.Name != platform.IPVSLink {
-					c.holders[a.Addr()] = Holder{n, l.Name}
+					c.addrOwners[a.Addr()] = AddrOwner{n, l.Name}
 				}
 			}
 		}
@@ -84,15 +84,15 @@ func (c *Cluster) Uplink(n *Node, like netip.Addr) (*rules.Link, netip.Prefix) {
 			}
 		}
 	}
-	if r := h.RouteTo(FarAway[Family(like)], netip.Addr{}); r != nil {
+	if r := h.RouteTo(ExternalAddrs[Family(like)], netip.Addr{}); r != nil {
 		return h.Link(r.Hops[0].Link), netip.PrefixFrom(own, own.BitLen())
 	}
 	return nil, netip.Prefix{}
 }
 
-// Outsider returns an address for a client outside the cluster: an unused one
+// ExternalClientIP returns an address for a client outside the cluster: an unused one
 // on the node's network, or a distant one if that network has no room.
-func (c *Cluster) Outsider(n *Node, like netip.Addr) netip.Addr {
+func (c *Cluster) ExternalClientIP(n *Node, like netip.Addr) netip.Addr {
 	_, network := c.Uplink(n, like)
 	addr := n.Addr(like)
 	for range 100 { // well past the nodes, which tend to be numbered in a row
@@ -101,9 +101,9 @@ func (c *Cluster) Outsider(n *Node, like netip.Addr) netip.Addr {
 		}
 	}
 	for tries := 0; network.Contains(addr.Prev()) && tries < 1<<16; addr, tries = addr.Prev(), tries+1 {
-		if _, held := c.holders[addr]; !held && c.podAt[addr] == nil && !c.isServiceAddress(addr) && !c.Host(n).HasNeighbour(addr) && addr != network.Addr().Next() {
+		if _, held := c.addrOwners[addr]; !held && c.podAt[addr] == nil && !c.isServiceAddress(addr) && !c.Host(n).HasNeighbour(addr) && addr != network.Addr().Next() {
 			return addr
 		}
 	}
-	return FarAway[Family(like)]
+	return ExternalAddrs[Family(like)]
 }

@@ -47,8 +47,8 @@ type Model struct {
 	nodeNamed    map[string]*Node
 	podNamed     map[string]*Pod
 	podAt        map[netip.Addr]*Pod
-	holders      map[netip.Addr]Holder
-	offers       map[offerKey]Offer
+	addrOwners   map[netip.Addr]AddrOwner
+	frontends    map[frontendKey]Frontend
 	endpoints    map[netip.AddrPort]bool
 	podRanges    func() []netip.Prefix
 	guessesNodes bool
@@ -56,8 +56,8 @@ type Model struct {
 	blockLengths []int
 }
 
-// Holder is the node and link that have an address.
-type Holder struct {
+// AddrOwner is the node and link that have an address.
+type AddrOwner struct {
 	Node *Node
 	Link string
 }
@@ -75,16 +75,16 @@ type Node struct {
 	// Blocks are the networks that its pods are in.
 	Blocks []netip.Prefix
 	Pods   []*Pod
-	// Apart says why connections are not expected to enter here.
-	Apart string
+	// ExcludedReason says why connections are not expected to enter here.
+	ExcludedReason string
 	// Dataplane is set if something other than netfilter handles its packets.
 	Dataplane *Dataplane
-	// Blind says, for IPv4 and IPv6, which of its rules are not known.
-	Blind [2]Blindness
-	// Invented says that no input names this node: its pods must run somewhere.
-	Invented bool
-	// AddressInvented says that Addrs are placeholders.
-	AddressInvented bool
+	// RuleGaps says, for IPv4 and IPv6, which of its rules are not known.
+	RuleGaps [2]RuleGaps
+	// Placeholder says that no input names this node: its pods must run somewhere.
+	Placeholder bool
+	// AddrsArePlaceholders says that Addrs are placeholders.
+	AddrsArePlaceholders bool
 	// NetworkInferred says that some of its links or routes are the usual ones.
 	NetworkInferred bool
 
@@ -94,15 +94,15 @@ type Node struct {
 	mappings func() []rules.Mapping
 }
 
-// Blindness is a set of things not known about a node's rules.
-type Blindness uint8
+// RuleGaps is a set of things not known about a node's rules.
+type RuleGaps uint8
 
 // The kinds of blindness.
 const (
-	NoFilter     Blindness = 1 << iota // what it filters is unknown, or known only from a firewall's summary
-	NoNAT                              // kube-proxy's rules are a stand-in, made from the API objects
-	NoLegacy                           // a dump warns of iptables-legacy rules that none shows
-	NoPolicyRule                       // it sets marks for policy routing, and no ip rule is shown
+	FilterUnknown       RuleGaps = 1 << iota // what it filters is unknown, or known only from a firewall's summary
+	NATUnknown                               // kube-proxy's rules are a stand-in, made from the API objects
+	LegacyUnknown                            // a dump warns of iptables-legacy rules that none shows
+	RoutingRulesUnknown                      // it sets marks for policy routing, and no ip rule is shown
 )
 
 // Family gives the index of an address's family, for arrays such as Blind.
@@ -181,7 +181,7 @@ func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
 	c := &Cluster{Model: &Model{
 		Objects: &s.Objects, Problems: s.Problems, Notes: slices.Clone(s.Notes),
 		nodeNamed: map[string]*Node{}, podNamed: map[string]*Pod{}, podAt: map[netip.Addr]*Pod{},
-		holders: map[netip.Addr]Holder{}, offers: map[offerKey]Offer{}, endpoints: map[netip.AddrPort]bool{},
+		addrOwners: map[netip.Addr]AddrOwner{}, frontends: map[frontendKey]Frontend{}, endpoints: map[netip.AddrPort]bool{},
 	}}
 	c.podRanges = sync.OnceValue(c.findPodRanges)
 	c.addNodes(s)
@@ -191,7 +191,7 @@ func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
 	c.placeEndpoints()
 	c.inferNetworks()
 	c.indexAddresses()
-	c.indexOffers()
+	c.indexFrontends()
 	c.detectDataplanes()
 	return c, c.addStandIns()
 }
@@ -244,9 +244,9 @@ func (m *Model) NodeIsGuessed(addr netip.Addr) bool {
 	return m.guessesNodes && m.podAt[addr] != nil && m.podAt[addr].NodeGuessed
 }
 
-// Holder returns the one node that has an address. Node is nil if none has, or
+// AddrOwner returns the one node that has an address. Node is nil if none has, or
 // if several have it, as with docker0's.
-func (m *Model) Holder(addr netip.Addr) Holder { return m.holders[addr] }
+func (m *Model) AddrOwner(addr netip.Addr) AddrOwner { return m.addrOwners[addr] }
 
 // IsEndpoint reports whether some Service lists the address as an endpoint.
 func (m *Model) IsEndpoint(addr netip.AddrPort) bool { return m.endpoints[addr] }

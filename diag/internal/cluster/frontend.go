@@ -9,24 +9,24 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// OfferKind is a kind of address at which Kubernetes promises an answer.
-type OfferKind string
+// FrontendKind is a kind of address at which Kubernetes promises an answer.
+type FrontendKind string
 
 // The kinds of offer. Nothing is a pair of address and port that is none.
 const (
-	Nothing      OfferKind = ""
-	NodePort     OfferKind = "node port"
-	ClusterIP    OfferKind = "cluster IP"
-	LoadBalancer OfferKind = "load balancer"
-	ExternalIP   OfferKind = "external IP"
-	HealthCheck  OfferKind = "health check"
-	HostPort     OfferKind = "hostPort"
-	PodPort      OfferKind = "pod"
+	NoFrontend   FrontendKind = ""
+	NodePort     FrontendKind = "node port"
+	ClusterIP    FrontendKind = "cluster IP"
+	LoadBalancer FrontendKind = "load balancer"
+	ExternalIP   FrontendKind = "external IP"
+	HealthCheck  FrontendKind = "health check"
+	HostPort     FrontendKind = "hostPort"
+	PodPort      FrontendKind = "pod"
 )
 
-// Offer is what is meant to answer at an address and port.
-type Offer struct {
-	Kind OfferKind
+// Frontend is what is meant to answer at an address and port.
+type Frontend struct {
+	Kind FrontendKind
 	// Port is set for a Service's addresses; Pod, for a hostPort or a pod's own.
 	Port *Port
 	Pod  *Pod
@@ -37,7 +37,7 @@ type Offer struct {
 }
 
 // Name returns the Service or pod, as NAMESPACE/NAME, or "".
-func (o Offer) Name() string {
+func (o Frontend) Name() string {
 	switch {
 	case o.Port != nil:
 		return o.Port.Service.String()
@@ -48,11 +48,11 @@ func (o Offer) Name() string {
 }
 
 // Proxied reports whether kube-proxy is meant to translate the connection.
-func (o Offer) Proxied() bool { return o.Port != nil && o.Kind != HealthCheck }
+func (o Frontend) Proxied() bool { return o.Port != nil && o.Kind != HealthCheck }
 
-// offerKey has an address, a node for a hostPort, or neither for a node port.
+// frontendKey has an address, a node for a hostPort, or neither for a node port.
 // With no port, it marks the address as a Service's.
-type offerKey struct {
+type frontendKey struct {
 	portKey
 	node *Node
 }
@@ -72,13 +72,13 @@ func (p *Pod) HostPorts() (ports []corev1.ContainerPort) {
 	return ports
 }
 
-func (c *Cluster) indexOffers() {
+func (c *Cluster) indexFrontends() {
 	for _, s := range c.Services {
 		for _, p := range s.Ports {
-			add := func(kind OfferKind, port uint16, protocol packet.Protocol, addrs ...netip.Addr) {
+			add := func(kind FrontendKind, port uint16, protocol packet.Protocol, addrs ...netip.Addr) {
 				for _, addr := range addrs {
-					c.offers[offerKey{portKey: portKey{addr: addr}}] = Offer{Kind: kind, Port: p}
-					c.offers[offerKey{portKey: portKey{addr, port, protocol}}] = Offer{Kind: kind, Port: p}
+					c.frontends[frontendKey{portKey: portKey{addr: addr}}] = Frontend{Kind: kind, Port: p}
+					c.frontends[frontendKey{portKey: portKey{addr, port, protocol}}] = Frontend{Kind: kind, Port: p}
 				}
 			}
 			add(ExternalIP, p.Port, p.Protocol, s.ExternalIPs...)
@@ -93,9 +93,9 @@ func (c *Cluster) indexOffers() {
 	}
 	for _, pod := range c.Pods {
 		for _, port := range pod.HostPorts() {
-			key := offerKey{portKey{port: uint16(port.HostPort), protocol: ProtocolOf(port.Protocol)}, pod.Node}
-			if old, taken := c.offers[key]; !taken || old.Pod.Terminating() {
-				c.offers[key] = Offer{Kind: HostPort, Pod: pod, Target: uint16(port.ContainerPort)}
+			key := frontendKey{portKey{port: uint16(port.HostPort), protocol: ProtocolOf(port.Protocol)}, pod.Node}
+			if old, taken := c.frontends[key]; !taken || old.Pod.Terminating() {
+				c.frontends[key] = Frontend{Kind: HostPort, Pod: pod, Target: uint16(port.ContainerPort)}
 			}
 		}
 	}
@@ -104,47 +104,47 @@ func (c *Cluster) indexOffers() {
 func (m *Model) isServiceAddress(addr netip.Addr) bool { return m.ServiceAt(addr).Port != nil }
 
 // ServiceAt returns an offer of the Service that has an address, on any port.
-func (m *Model) ServiceAt(addr netip.Addr) Offer {
-	return m.offers[offerKey{portKey: portKey{addr: addr}}]
+func (m *Model) ServiceAt(addr netip.Addr) Frontend {
+	return m.frontends[frontendKey{portKey: portKey{addr: addr}}]
 }
 
 // OnNodes returns the node port or health check that all nodes offer on a port.
-func (m *Model) OnNodes(port uint16, protocol packet.Protocol) Offer {
+func (m *Model) OnNodes(port uint16, protocol packet.Protocol) Frontend {
 	if port == 0 {
-		return Offer{}
+		return Frontend{}
 	}
-	return m.offers[offerKey{portKey: portKey{port: port, protocol: protocol}}]
+	return m.frontends[frontendKey{portKey: portKey{port: port, protocol: protocol}}]
 }
 
-// Offer says what is meant to answer a client. from is the client's node, which
+// FrontendAt says what is meant to answer a client. from is the client's node, which
 // tells whose a loopback address is; it may be nil.
-func (c *Cluster) Offer(from *Node, to netip.AddrPort, protocol packet.Protocol) Offer {
+func (c *Cluster) FrontendAt(from *Node, to netip.AddrPort, protocol packet.Protocol) Frontend {
 	addr := to.Addr()
-	node := c.holders[addr].Node
+	node := c.addrOwners[addr].Node
 	if node == nil && from != nil && c.Host(from).Holds(addr) && !c.isServiceAddress(addr) {
 		node = from
 	}
-	offer, found := c.offers[offerKey{portKey: portKey{addr, to.Port(), protocol}}]
+	frontend, found := c.frontends[frontendKey{portKey: portKey{addr, to.Port(), protocol}}]
 	if !found && node != nil {
-		if offer = c.OnNodes(to.Port(), protocol); offer.Kind == Nothing {
-			offer = c.offers[offerKey{portKey{port: to.Port(), protocol: protocol}, node}]
+		if frontend = c.OnNodes(to.Port(), protocol); frontend.Kind == NoFrontend {
+			frontend = c.frontends[frontendKey{portKey{port: to.Port(), protocol: protocol}, node}]
 		}
-		if offer.Kind == Nothing && c.endpoints[to] {
-			offer = Offer{Kind: PodPort}
+		if frontend.Kind == NoFrontend && c.endpoints[to] {
+			frontend = Frontend{Kind: PodPort}
 		}
 	}
-	if pod := c.podAt[addr]; offer.Kind == Nothing && pod != nil {
-		offer = Offer{Kind: PodPort, Pod: pod}
+	if pod := c.podAt[addr]; frontend.Kind == NoFrontend && pod != nil {
+		frontend = Frontend{Kind: PodPort, Pod: pod}
 	}
-	offer.Node = node
-	return offer
+	frontend.Node = node
+	return frontend
 }
 
 // Backend names what answers at an address of a node: a pod on the host's
 // network, if one is known to, or else the address.
-func (m *Model) Backend(n *Node, to netip.AddrPort, offer Offer) *Pod {
-	if offer.Port != nil {
-		if e := offer.Port.Endpoint(to); e != nil && e.Pod != nil {
+func (m *Model) Backend(n *Node, to netip.AddrPort, frontend Frontend) *Pod {
+	if frontend.Port != nil {
+		if e := frontend.Port.Endpoint(to); e != nil && e.Pod != nil {
 			return e.Pod
 		}
 	}
@@ -166,7 +166,7 @@ func (m *Model) Backend(n *Node, to netip.AddrPort, offer Offer) *Pod {
 // KnownPort reports whether some Service or hostPort uses the port number in
 // any role, so that dialling it is likely a mix-up and not some other program.
 func (m *Model) KnownPort(number uint16) bool {
-	for key := range m.offers {
+	for key := range m.frontends {
 		if key.port == number {
 			return true
 		}

@@ -17,7 +17,7 @@ import (
 func (c *Cluster) inferNetworks() {
 	style := c.podNetworkStyle()
 	c.assignBlocks(style.routed())
-	c.inventAddresses()
+	c.addPlaceholderAddresses()
 	parallel.Each(len(c.Nodes), func(i int) {
 		n := c.Nodes[i]
 		draft := networkDraft{Cluster: c, node: n, host: c.hosts[i], style: style}
@@ -60,9 +60,9 @@ func (c *Cluster) cloudRoutesPods() bool {
 	return true
 }
 
-// inventAddresses gives placeholders to nodes that have no known address in a
+// addPlaceholderAddresses gives placeholders to nodes that have no known address in a
 // family that the Services use.
-func (c *Cluster) inventAddresses() {
+func (c *Cluster) addPlaceholderAddresses() {
 	for family, next := range []netip.Addr{netip.MustParseAddr("192.0.2.10"), netip.MustParseAddr("2001:db8::10")} {
 		wanted := slices.ContainsFunc(c.Services, func(s *Service) bool { return s.Serves(next) })
 		for _, n := range c.Nodes {
@@ -72,7 +72,7 @@ func (c *Cluster) inventAddresses() {
 			if n.Addr(next).IsValid() || allKnown || !needed {
 				continue
 			}
-			n.Addrs, n.AddressInvented = append(n.Addrs, next), true
+			n.Addrs, n.AddrsArePlaceholders = append(n.Addrs, next), true
 			c.assume("A node whose address is not in the input has a placeholder, such as 192.0.2.10.")
 			next = next.Next()
 		}

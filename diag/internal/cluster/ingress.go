@@ -11,8 +11,8 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// Route is one host and path of an Ingress, and the Service port behind it.
-type Route struct {
+// IngressRoute is one host and path of an Ingress, and the Service port behind it.
+type IngressRoute struct {
 	Ingress    *networkingv1.Ingress
 	Host, Path string
 	// Service is the name that the Ingress gives. Port is nil if there is no such port.
@@ -22,14 +22,14 @@ type Route struct {
 	Dangling bool
 }
 
-// Routes returns the routes of all Ingresses.
-func (m *Model) Routes() (routes []Route) {
+// IngressRoutes returns the routes of all Ingresses.
+func (m *Model) IngressRoutes() (routes []IngressRoute) {
 	for _, ing := range m.Objects.Ingresses {
 		add := func(host, path string, backend *networkingv1.IngressBackend) {
 			if backend == nil || backend.Service == nil {
 				return
 			}
-			r := Route{Ingress: ing, Host: host, Path: path, Service: backend.Service.Name}
+			r := IngressRoute{Ingress: ing, Host: host, Path: path, Service: backend.Service.Name}
 			if s := m.Service(ing.Namespace, r.Service); s != nil {
 				r.Port = m.backendPort(s, backend.Service.Port)
 			}
@@ -72,15 +72,15 @@ func (m *Model) lacksBackend(namespace string, backend *networkingv1.IngressServ
 
 // RouteFor returns the route that serves a URL: an exact host before a
 // wildcard, then the longest path.
-func (m *Model) RouteFor(host, path string) (best Route, found bool) {
-	better := func(r Route) bool {
+func (m *Model) RouteFor(host, path string) (best IngressRoute, found bool) {
+	better := func(r IngressRoute) bool {
 		if r.Host != best.Host {
 			return r.Host == host
 		}
 		return len(r.Path) > len(best.Path)
 	}
 	_, parent, _ := strings.Cut(host, ".")
-	for _, r := range m.Routes() {
+	for _, r := range m.IngressRoutes() {
 		if (r.Host == host || r.Host == "*."+parent) && strings.HasPrefix(path+"/", r.Path) && (!found || better(r)) {
 			best, found = r, true
 		}
@@ -101,12 +101,12 @@ func publishedAddresses(ing *networkingv1.Ingress) (addrs []netip.Addr) {
 func (c *Cluster) Controllers(ing *networkingv1.Ingress) (pods []*Pod) {
 	for _, addr := range publishedAddresses(ing) {
 		for _, port := range []uint16{80, 443} {
-			offer := c.Offer(nil, netip.AddrPortFrom(addr, port), packet.TCP)
-			if offer.Kind == HostPort && offer.Pod.Relays == nil {
-				pods = append(pods, offer.Pod)
+			frontend := c.FrontendAt(nil, netip.AddrPortFrom(addr, port), packet.TCP)
+			if frontend.Kind == HostPort && frontend.Pod.Relays == nil {
+				pods = append(pods, frontend.Pod)
 			}
-			if offer.Port != nil {
-				pods = append(pods, offer.Port.servingPods()...)
+			if frontend.Port != nil {
+				pods = append(pods, frontend.Port.servingPods()...)
 			}
 		}
 	}
@@ -153,19 +153,19 @@ func (p *Pod) looksLikeController() bool {
 	return p.Relays == nil && has("ingress", "traefik", "contour-envoy", "kong") && !has("admission", "default-backend", "defaultbackend", "operator")
 }
 
-// Door is an address at which an Ingress is entered. Node is set if the
+// IngressAddress is an address at which an Ingress is entered. Node is set if the
 // address is a node's.
-type Door struct {
+type IngressAddress struct {
 	To   netip.AddrPort
 	Node *Node
 }
 
-// Doors returns where a client reaches an Ingress on port 80 or 443: the
+// IngressAddresses returns where a client reaches an Ingress on port 80 or 443: the
 // addresses in its status, or else its controllers' own.
-func (c *Cluster) Doors(ing *networkingv1.Ingress, port uint16) (doors []Door) {
+func (c *Cluster) IngressAddresses(ing *networkingv1.Ingress, port uint16) (doors []IngressAddress) {
 	for _, addr := range publishedAddresses(ing) {
-		if to := netip.AddrPortFrom(addr, port); c.Offer(nil, to, packet.TCP).Kind != Nothing {
-			doors = append(doors, Door{to, c.holders[addr].Node})
+		if to := netip.AddrPortFrom(addr, port); c.FrontendAt(nil, to, packet.TCP).Kind != NoFrontend {
+			doors = append(doors, IngressAddress{to, c.addrOwners[addr].Node})
 		}
 	}
 	if len(doors) > 0 {
@@ -173,8 +173,8 @@ func (c *Cluster) Doors(ing *networkingv1.Ingress, port uint16) (doors []Door) {
 	}
 	controllers := c.Controllers(ing)
 	for _, pod := range controllers {
-		if to := netip.AddrPortFrom(pod.Node.Addrs[0], port); c.Offer(nil, to, packet.TCP).Pod == pod {
-			doors = append(doors, Door{to, pod.Node})
+		if to := netip.AddrPortFrom(pod.Node.Addrs[0], port); c.FrontendAt(nil, to, packet.TCP).Pod == pod {
+			doors = append(doors, IngressAddress{to, pod.Node})
 		}
 	}
 	for _, s := range c.Services {
@@ -183,11 +183,11 @@ func (c *Cluster) Doors(ing *networkingv1.Ingress, port uint16) (doors []Door) {
 				continue
 			}
 			for _, addr := range slices.Concat(s.LoadBalancerIPs, s.ExternalIPs) {
-				doors = append(doors, Door{To: netip.AddrPortFrom(addr, port)})
+				doors = append(doors, IngressAddress{To: netip.AddrPortFrom(addr, port)})
 			}
 			for _, n := range c.Nodes {
-				if p.NodePort != 0 && len(s.LoadBalancerIPs)+len(s.ExternalIPs) == 0 && n.Apart == "" {
-					doors = append(doors, Door{netip.AddrPortFrom(n.Addrs[0], p.NodePort), n})
+				if p.NodePort != 0 && len(s.LoadBalancerIPs)+len(s.ExternalIPs) == 0 && n.ExcludedReason == "" {
+					doors = append(doors, IngressAddress{netip.AddrPortFrom(n.Addrs[0], p.NodePort), n})
 				}
 			}
 		}

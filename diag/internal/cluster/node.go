@@ -95,12 +95,12 @@ func (c *Cluster) readStatus(n *Node) {
 	host := c.Host(n)
 	if n.Object == nil {
 		if c.Objects.Listed["Node"] && n.Saved != nil && !n.Saved.Unnamed {
-			n.Apart = "it is not among the cluster's Nodes"
+			n.ExcludedReason = "it is not among the cluster's Nodes"
 		}
 		n.Addrs = primaryAddresses(host)
 		return
 	}
-	n.Apart = whyApart(n.Object)
+	n.ExcludedReason = excludedReason(n.Object)
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
 		for _, a := range n.Object.Status.Addresses {
 			for _, addr := range parseAddrs(a.Address) {
@@ -125,7 +125,7 @@ func (c *Cluster) readStatus(n *Node) {
 // primaryAddresses returns, for each family, the address on the default route's
 // link, or else the first that is not the pod network's.
 func primaryAddresses(h *rules.Host) (addrs []netip.Addr) {
-	for _, anywhere := range []netip.Addr{FarAway[0], FarAway[1]} {
+	for _, anywhere := range []netip.Addr{ExternalAddrs[0], ExternalAddrs[1]} {
 		links := slices.DeleteFunc(h.Links(), func(l *rules.Link) bool { return platform.IsVirtualLink(l.Name) })
 		if r := h.RouteTo(anywhere, netip.Addr{}); r != nil {
 			links = append([]*rules.Link{h.Link(r.Hops[0].Link)}, links...)
@@ -141,10 +141,10 @@ func primaryAddresses(h *rules.Host) (addrs []netip.Addr) {
 	return addrs
 }
 
-// FarAway is an address of each family that no real network has.
-var FarAway = [2]netip.Addr{netip.MustParseAddr("198.51.100.10"), netip.MustParseAddr("2001:db8:ffff::10")}
+// ExternalAddrs is an address of each family that no real network has.
+var ExternalAddrs = [2]netip.Addr{netip.MustParseAddr("198.51.100.10"), netip.MustParseAddr("2001:db8:ffff::10")}
 
-func whyApart(n *corev1.Node) string {
+func excludedReason(n *corev1.Node) string {
 	switch {
 	case platform.IsVirtual(n):
 		return "it is virtual"

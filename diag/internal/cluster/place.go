@@ -33,7 +33,7 @@ func (c *Cluster) placeEndpoints() {
 	}
 	c.guessNodes(homeless)
 	if len(c.Nodes) == 0 {
-		c.inventNode()
+		c.addPlaceholderNode()
 	}
 }
 
@@ -115,8 +115,8 @@ func (c *Cluster) guessNodes(endpoints []*Endpoint) {
 			nodeOf[block] = free[i]
 		case c.Objects.Listed["Node"] && len(c.Nodes) > 0:
 			nodeOf[block] = c.Nodes[i%len(c.Nodes)]
-		case i < len(free)+maxInventedNodes:
-			nodeOf[block] = c.inventNode()
+		case i < len(free)+maxPlaceholderNodes:
+			nodeOf[block] = c.addPlaceholderNode()
 		default:
 			nodeOf[block] = c.Nodes[len(c.Nodes)-1]
 		}
@@ -137,10 +137,10 @@ func (c *Cluster) guessNodes(endpoints []*Endpoint) {
 	}
 }
 
-// maxInventedNodes bounds the nodes made up for pods; they all behave alike.
-const maxInventedNodes = 3
+// maxPlaceholderNodes bounds the nodes made up for pods; they all behave alike.
+const maxPlaceholderNodes = 3
 
-func (c *Cluster) inventNode() *Node {
+func (c *Cluster) addPlaceholderNode() *Node {
 	name := "(another node)"
 	if len(c.Nodes) == 0 {
 		name = "(a node)"
@@ -149,6 +149,6 @@ func (c *Cluster) inventNode() *Node {
 		name = fmt.Sprintf("(another node, %d)", i)
 	}
 	n := c.addNode(name)
-	n.Invented = true
+	n.Placeholder = true
 	return n
 }

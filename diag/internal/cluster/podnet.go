@@ -194,7 +194,7 @@ func (c *Cluster) findPodRanges() (ranges []netip.Prefix) {
 			named = c.Host(n).NetworksInRules()
 		}
 	}
-	for _, like := range FarAway {
+	for _, like := range ExternalAddrs {
 		var all netip.Prefix
 		for _, n := range c.Nodes {
 			for _, pod := range n.Pods {

@@ -88,8 +88,8 @@ func (r *recovery) add(m *rules.Mapping, isNodePort, mayCreate bool) {
 	if m.To.IsValid() && port.Endpoint(m.To) == nil {
 		port.Endpoints = append(port.Endpoints, Endpoint{Port: port, Addr: m.To, Ready: true, Serving: true, Source: m.Rule.Source, fromRules: true})
 	}
-	if s := port.Service; isNodePort && !s.Local && (s.FromRules || r.Objects.Partial[s.Object]) {
-		s.Local = platform.HasLocalPolicy(m)
+	if s := port.Service; isNodePort && !s.ExternalPolicyLocal && (s.FromRules || r.Objects.Partial[s.Object]) {
+		s.ExternalPolicyLocal = platform.HasLocalPolicy(m)
 	}
 }
 

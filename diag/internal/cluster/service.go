@@ -28,10 +28,10 @@ type Service struct {
 	// ProxiedIPs are load-balancer addresses that never reach a node as such.
 	ProxiedIPs []netip.Addr
 	Ports      []*Port
-	// Local and InternalLocal are the two traffic policies.
-	Local, InternalLocal bool
-	HealthCheckPort      uint16
-	SourceRanges         []netip.Prefix
+	// ExternalPolicyLocal and InternalPolicyLocal are the two traffic policies.
+	ExternalPolicyLocal, InternalPolicyLocal bool
+	HealthCheckPort                          uint16
+	SourceRanges                             []netip.Prefix
 	// EndpointsKnown says that the ports' endpoints are all that the API has.
 	EndpointsKnown bool
 }
@@ -163,12 +163,12 @@ func newService(o *corev1.Service) *Service {
 	spec := &o.Spec
 	s := &Service{
 		Namespace: o.Namespace, Name: o.Name, Type: cmp.Or(spec.Type, corev1.ServiceTypeClusterIP), Object: o,
-		ClusterIPs:      parseAddrs(append([]string{spec.ClusterIP}, spec.ClusterIPs...)...),
-		ExternalIPs:     parseAddrs(spec.ExternalIPs...),
-		Local:           spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
-		InternalLocal:   spec.InternalTrafficPolicy != nil && *spec.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal,
-		HealthCheckPort: uint16(spec.HealthCheckNodePort),
-		SourceRanges:    parsePrefixes(spec.LoadBalancerSourceRanges...),
+		ClusterIPs:          parseAddrs(append([]string{spec.ClusterIP}, spec.ClusterIPs...)...),
+		ExternalIPs:         parseAddrs(spec.ExternalIPs...),
+		ExternalPolicyLocal: spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		InternalPolicyLocal: spec.InternalTrafficPolicy != nil && *spec.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal,
+		HealthCheckPort:     uint16(spec.HealthCheckNodePort),
+		SourceRanges:        parsePrefixes(spec.LoadBalancerSourceRanges...),
 	}
 	if len(s.SourceRanges) == 0 {
 		s.SourceRanges = parsePrefixes(strings.Split(o.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey], ",")...)

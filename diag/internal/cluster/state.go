@@ -20,13 +20,13 @@ func (c *Cluster) addStandIns() error {
 	parallel.Each(len(c.Nodes), func(i int) {
 		n := c.Nodes[i]
 		var tables []string
-		for family, like := range FarAway {
-			n.Blind[family] = c.blindness(n, like.Is6())
-			if n.Blind[family]&NoNAT != 0 && n.Addr(like).IsValid() {
+		for family, like := range ExternalAddrs {
+			n.RuleGaps[family] = c.findRuleGaps(n, like.Is6())
+			if n.RuleGaps[family]&NATUnknown != 0 && n.Addr(like).IsValid() {
 				tables = append(tables, c.proxyStandIn(n, like))
 			}
 		}
-		if n.Blind[0]&NoFilter != 0 && n.Saved != nil {
+		if n.RuleGaps[0]&FilterUnknown != 0 && n.Saved != nil {
 			tables = append(tables, firewallStandIns(c.hosts[i], n.Saved)...)
 		}
 		for _, text := range tables {
@@ -39,31 +39,31 @@ func (c *Cluster) addStandIns() error {
 		}
 	})
 	for _, n := range c.Nodes {
-		if shown := c.Host(n).Shows(false); n.Blind[0] == 0 && !shown.AllBackends {
+		if shown := c.Host(n).Shows(false); n.RuleGaps[0] == 0 && !shown.AllBackends {
 			c.assume("A node has no rules in other backends than those of its dumps.")
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (c *Cluster) blindness(n *Node, ipv6 bool) (b Blindness) {
+func (c *Cluster) findRuleGaps(n *Node, ipv6 bool) (b RuleGaps) {
 	shown := c.Host(n).Shows(ipv6)
 	lost := n.LostRules() != ""
 	if !shown.Filter || lost {
-		b |= NoFilter
+		b |= FilterUnknown
 	}
 	// kube-proxy may be at work in a backend that is not shown.
 	if !shown.NAT || (lost || !shown.AllBackends) && !n.HasProxyRules(ipv6) {
-		b |= NoNAT
+		b |= NATUnknown
 	}
 	if lost && n.usesIPVS() { // its masquerading is in the rules
-		b |= NoNAT
+		b |= NATUnknown
 	}
 	if shown.LegacyHint.File != "" {
-		b |= NoLegacy
+		b |= LegacyUnknown
 	}
 	if shown.MarkHint.Text != "" {
-		b |= NoPolicyRule
+		b |= RoutingRulesUnknown
 	}
 	return b
 }
@@ -168,20 +168,20 @@ func (w *standInWriter) addPort(p *Port, onlyMasquerade bool) {
 	everywhere, here := "continue", "continue"
 	if !onlyMasquerade {
 		everywhere = w.spread(p, nil)
-		if s.Local || s.InternalLocal {
+		if s.ExternalPolicyLocal || s.InternalPolicyLocal {
 			here = w.spread(p, w.node)
 		}
 	}
 	for _, match := range internal {
 		w.rule("%s%s %s", match, w.notFrom(w.pods), masqueradeMark)
-		if s.InternalLocal {
+		if s.InternalPolicyLocal {
 			w.rule("%s %s", match, here)
 		} else {
 			w.rule("%s %s", match, everywhere)
 		}
 	}
 	for _, match := range external {
-		if !s.Local {
+		if !s.ExternalPolicyLocal {
 			w.rule("%s %s %s", match, masqueradeMark, everywhere)
 			continue
 		}

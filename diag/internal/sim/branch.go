@@ -98,7 +98,7 @@ func (b *brancher) open(f fork) bool {
 // finishRun keeps the run's path, and reports whether a branch is left.
 func (b *brancher) finishRun(p *Path) bool {
 	if p.Share = b.share; b.exhausted {
-		p.Outcome, p.Reading, p.Stop, p.Doubt = report.Unknown, report.Unknown, nil, tooManyBranches
+		p.Outcome, p.TentativeOutcome, p.Stop, p.Doubt = report.Unknown, report.Unknown, nil, tooManyBranches
 	}
 	b.paths = append(b.paths, *p)
 	for len(b.forks) > 0 {
@@ -113,7 +113,7 @@ func (b *brancher) finishRun(p *Path) bool {
 			// Even a way that forks no more would first have to be replayed. Each way
 			// of a guess, whose probability is 0, has the whole share until it is reconciled.
 			b.paths = append(b.paths, Path{Share: f.share * (1 - f.probability), Target: p.Target,
-				Outcome: report.Unknown, Reading: report.Unknown, Doubt: tooManyBranches})
+				Outcome: report.Unknown, TentativeOutcome: report.Unknown, Doubt: tooManyBranches})
 			continue
 		}
 		if f.doubt != nil {

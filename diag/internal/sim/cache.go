@@ -135,7 +135,7 @@ func (g *guide) Chance(probability float64) bool {
 // tail. It reports whether all are known.
 func (w *Walker) findTails(p *packet.Packet, in, out string, branches []packet.Branch) bool {
 	s, entry := &w.shortcuts, w.Cluster.Host(w.at)
-	if w.exhausted || s.unfit || s.learning.endpoint != nil || len(w.sessions) > 1 || w.tunnel.name != "" || !w.conn.Offer.Proxied() ||
+	if w.exhausted || s.unfit || s.learning.endpoint != nil || len(w.sessions) > 1 || w.tunnel.name != "" || !w.conn.Frontend.Proxied() ||
 		w.KeepHops && w.conn.staysLocal() { // such paths may need their hops
 		return false
 	}
@@ -150,7 +150,7 @@ func (w *Walker) findTails(p *packet.Packet, in, out string, branches []packet.B
 	all := true
 	for i := range branches {
 		b := &branches[i]
-		e := w.conn.Offer.Port.Endpoint(netip.AddrPortFrom(b.Addr, cmp.Or(b.Port, p.Dst.Port())))
+		e := w.conn.Frontend.Port.Endpoint(netip.AddrPortFrom(b.Addr, cmp.Or(b.Port, p.Dst.Port())))
 		if e == nil || !w.isPlainPod(e, p.Protocol) {
 			return false
 		}
@@ -221,7 +221,7 @@ func (w *Walker) finishShortcut() {
 	if e := s.learning.endpoint; e != nil && p.Outcome == report.OK && p.Target == e.Addr && p.Backend == e.Pod &&
 		w.next == s.learning.forks && !s.unfit && !w.exhausted &&
 		!slices.ContainsFunc(w.sessions, func(other *session) bool { return other.node != s.node && other.node != e.Node }) {
-		s.learning.into.known[s.learning.key] = &known{p.Source, p.Blind}
+		s.learning.into.known[s.learning.key] = &known{p.Source, p.NodesWithGaps}
 	}
 	s.skipped, s.ahead, s.learning.endpoint, s.unfit = s.skipped[:0], nil, nil, false
 	s.runs++
@@ -230,8 +230,8 @@ func (w *Walker) finishShortcut() {
 // complete gives a path that has come as far as the DNAT its known end.
 func (w *Walker) complete(p *Path, branch *skipped, share float64) {
 	e := branch.endpoint
-	p.Share, p.Outcome, p.Reading = share, report.OK, report.OK
-	p.Target, p.Backend, p.Source, p.Blind = e.Addr, e.Pod, branch.source, branch.blind
+	p.Share, p.Outcome, p.TentativeOutcome = share, report.OK, report.OK
+	p.Target, p.Backend, p.Source, p.NodesWithGaps = e.Addr, e.Pod, branch.source, branch.blind
 	if e.Pod.Sockets == nil {
 		w.assume(podsListen)
 	}

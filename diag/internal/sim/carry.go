@@ -29,7 +29,7 @@ func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
 			}
 			return from, true
 		}
-		w.at, w.path.Guessed = from.Node, w.path.Guessed || from.Pod.NodeGuessed
+		w.at, w.path.PodNodeGuessed = from.Node, w.path.PodNodeGuessed || from.Pod.NodeGuessed
 		if next.link = from.Pod.Link; next.link == "" && from.Node.Dataplane == nil {
 			return party{}, w.undecided(packet.Doubt{Kind: packet.LinkName, Why: "no link or route of the node leads to pod " + from.Pod.String()})
 		}
@@ -53,7 +53,7 @@ func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
 func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
 	if client.Pod != nil {
 		afterNAT := packet.Flow{Protocol: w.sent.Protocol, Src: w.sent.Src, Dst: fate.Packet.Dst}
-		return w.blindness(client.Node)&cluster.NoFilter == 0 || fate.End > rules.Delivered || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
+		return w.ruleGaps(client.Node)&cluster.FilterUnknown == 0 || fate.End > rules.Delivered || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
 	}
 	if w.sent.Src = s.Source(); w.recording {
 		w.path.Hops[0].Packet.Src = w.sent.Src

@@ -137,7 +137,7 @@ const podsListen = "Where a pod's sockets are not in the input, it listens on it
 
 func (w *Walker) podListens(server party, request *packet.Packet) bool {
 	pod := server.Pod
-	if w.blindness(pod.Node)&cluster.NoFilter != 0 && !w.policyAllows(request, request.Flow, cluster.Ingress) {
+	if w.ruleGaps(pod.Node)&cluster.FilterUnknown != 0 && !w.policyAllows(request, request.Flow, cluster.Ingress) {
 		return false
 	}
 	switch {
@@ -163,12 +163,12 @@ func (w *Walker) podListens(server party, request *packet.Packet) bool {
 }
 
 func (w *Walker) nodeListens(n *cluster.Node, request *packet.Packet) bool {
-	c, offer := w.Cluster, w.conn.Offer
+	c, frontend := w.Cluster, w.conn.Frontend
 	sockets, listed := c.Host(n).Sockets()
 	socket := listener(sockets, request.Flow)
-	expected := c.IsEndpoint(request.Dst) || offer.Kind == cluster.HealthCheck || offer.Kind == cluster.HostPort && offer.Pod.HostNetwork
+	expected := c.IsEndpoint(request.Dst) || frontend.Kind == cluster.HealthCheck || frontend.Kind == cluster.HostPort && frontend.Pod.HostNetwork
 	switch {
-	case socket != nil && offer.Proxied() && !expected && request.Dst == w.conn.To && platform.IsProxyProgram(socket.Program):
+	case socket != nil && frontend.Proxied() && !expected && request.Dst == w.conn.To && platform.IsProxyProgram(socket.Program):
 		return w.stop(packet.Step{Action: PortHeld, Hook: packet.Input, Source: socket.Source, Text: socket.Text, Packet: *request})
 	case socket != nil:
 	case expected && (!listed || request.Protocol == packet.SCTP):
@@ -184,7 +184,7 @@ func (w *Walker) nodeListens(n *cluster.Node, request *packet.Packet) bool {
 		w.carryRefusal()
 		return false
 	}
-	w.path.Backend = c.Backend(n, request.Dst, offer)
+	w.path.Backend = c.Backend(n, request.Dst, frontend)
 	return true
 }
 

@@ -13,7 +13,7 @@ import (
 // Report gives a recorded path as plain data.
 func (p *Path) Report(conn *Connection) report.Path {
 	r := report.Path{Share: p.Share, Outcome: p.Outcome, Summary: p.Summary(conn), Reason: p.Reason(), Hops: []report.Hop{}}
-	if p.Reading == report.OK {
+	if p.TentativeOutcome == report.OK {
 		if r.Backend = p.BackendName(); !p.SourceUnsure {
 			r.SeenSource = p.Source.String()
 		}
@@ -107,7 +107,7 @@ func (p *Path) way(conn *Connection) (string, *cluster.Node) {
 		words[0] = from.Node.Name + " itself"
 	}
 	dialled, last := conn.To.String(), conn.From.Node
-	if n := conn.Offer.Node; n != nil && !conn.To.Addr().IsLoopback() {
+	if n := conn.Frontend.Node; n != nil && !conn.To.Addr().IsLoopback() {
 		dialled, last = fmt.Sprintf("%s:%d", n.Name, conn.To.Port()), n
 	}
 	words = append(words, dialled)
@@ -146,7 +146,7 @@ func (p *Path) ending(last *cluster.Node) string {
 			what = s.Kind.String() + ": " + what
 		}
 		return " ✗ " + what
-	case p.Reading == report.Unknown:
+	case p.TentativeOutcome == report.Unknown:
 		return " ? " + cmp.Or(Where(p.Doubt.Step), "undecided")
 	}
 	return ""
@@ -164,7 +164,7 @@ func (p *Path) Reason() string {
 	switch {
 	case p.Stop != nil:
 		return "it may be that " + p.Stop.String() + "; but " + why
-	case p.Reading == report.OK:
+	case p.TentativeOutcome == report.OK:
 		return "it may work; but " + why
 	}
 	return why
@@ -174,9 +174,9 @@ func (p *Path) whyUnknown() string {
 	switch {
 	case p.Doubt != nil:
 		return p.Doubt.Why
-	case len(p.Blind) > 0:
-		return "the rules of " + p.Blind[0].Name + " are not all in the input"
-	case p.Guessed:
+	case len(p.NodesWithGaps) > 0:
+		return "the rules of " + p.NodesWithGaps[0].Name + " are not all in the input"
+	case p.PodNodeGuessed:
 		return "the input does not say which node runs the pod"
 	}
 	return "whether a policy engine enforces it is not known"

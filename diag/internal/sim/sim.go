@@ -51,8 +51,8 @@ type Connection struct {
 	// Entry is the node at which an outside client's packets arrive, if To is
 	// no node's address.
 	Entry *cluster.Node
-	// Offer is what is meant to answer.
-	Offer cluster.Offer
+	// Frontend is what is meant to answer.
+	Frontend cluster.Frontend
 	// ForOutside says that the client relays for outside ones, as an Ingress controller does.
 	ForOutside bool
 }
@@ -61,18 +61,18 @@ type Connection struct {
 type Path struct {
 	Share   float64
 	Outcome report.Outcome
-	// Reading is how the path ends on one reading of an input that leaves the
+	// TentativeOutcome is how the path ends on one reading of an input that leaves the
 	// Outcome unknown. It is the Outcome if that is known.
-	Reading report.Outcome
+	TentativeOutcome report.Outcome
 	// Stop is where it fails, if Reading is a failure.
 	Stop *Stop
 	// Doubt is the open question that makes the outcome unknown. If there is
 	// none, Blind, Guessed or the policy engine is the reason.
 	Doubt *Doubt
-	// Blind are the nodes on the way whose rules are not all known.
-	Blind []*cluster.Node
-	// Guessed says that a pod on the way may be on another node.
-	Guessed bool
+	// NodesWithGaps are the nodes on the way whose rules are not all known.
+	NodesWithGaps []*cluster.Node
+	// PodNodeGuessed says that a pod on the way may be on another node.
+	PodNodeGuessed bool
 
 	// Target is the request's destination after all NAT, as far as it got.
 	Target netip.AddrPort
@@ -83,8 +83,8 @@ type Path struct {
 	// Backend is the pod that the request reached, if it is known.
 	Backend *cluster.Pod
 
-	// Passed are the lifted obstacles that would have stopped it.
-	Passed []Stop
+	// Bypassed are the lifted obstacles that would have stopped it.
+	Bypassed []Stop
 	// Hops are kept only by a recording walker.
 	Hops []Hop
 }
@@ -200,18 +200,18 @@ func Tally(paths []Path) (o report.Outcomes) {
 
 // Intends reports whether an address is one at which the connection is meant to end.
 func (conn *Connection) Intends(c *cluster.Cluster, target netip.AddrPort) bool {
-	switch offer := conn.Offer; {
-	case offer.Proxied():
-		if e := offer.Port.Endpoint(target); e != nil {
+	switch frontend := conn.Frontend; {
+	case frontend.Proxied():
+		if e := frontend.Port.Endpoint(target); e != nil {
 			return !e.Gone
 		}
 		pod := c.PodAt(target.Addr())
-		return pod != nil && pod.Relays == offer.Port.Service
-	case offer.Kind == cluster.HostPort && !offer.Pod.HostNetwork:
-		if pod := c.PodAt(target.Addr()); pod == offer.Pod {
-			return target.Port() == offer.Target
+		return pod != nil && pod.Relays == frontend.Port.Service
+	case frontend.Kind == cluster.HostPort && !frontend.Pod.HostNetwork:
+		if pod := c.PodAt(target.Addr()); pod == frontend.Pod {
+			return target.Port() == frontend.Target
 		}
-		return offer.Pod.Relays != nil && c.IsEndpoint(target)
+		return frontend.Pod.Relays != nil && c.IsEndpoint(target)
 	}
 	return target == conn.To
 }
@@ -219,9 +219,9 @@ func (conn *Connection) Intends(c *cluster.Cluster, target netip.AddrPort) bool 
 // Surprises reports whether a path that works does so in a way that needs a
 // word: it ends at the wrong address, or leaves a node despite a Local policy.
 func (conn *Connection) Surprises(c *cluster.Cluster, p *Path) bool {
-	return !conn.Intends(c, p.Target) || conn.staysLocal() && p.Backend != nil && p.Backend.Node != cmp.Or(conn.Offer.Node, conn.From.Node, conn.Entry)
+	return !conn.Intends(c, p.Target) || conn.staysLocal() && p.Backend != nil && p.Backend.Node != cmp.Or(conn.Frontend.Node, conn.From.Node, conn.Entry)
 }
 
 func (conn *Connection) staysLocal() bool {
-	return conn.Offer.Proxied() && conn.Offer.Port.Service.Local && conn.Offer.Kind != cluster.ClusterIP
+	return conn.Frontend.Proxied() && conn.Frontend.Port.Service.ExternalPolicyLocal && conn.Frontend.Kind != cluster.ClusterIP
 }

@@ -79,7 +79,7 @@ func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
 // usualRemote returns the address of the node that the packet is for.
 func (w *Walker) usualRemote(fate *rules.Fate) netip.Addr {
 	w.assume("Where the FDB is not in the input, a tunnel sends to the address of the node that the packet is for.")
-	peer := w.Cluster.Holder(fate.NextHop).Node
+	peer := w.Cluster.AddrOwner(fate.NextHop).Node
 	if peer == nil {
 		peer = w.Cluster.BlockOwner(fate.Packet.Dst.Addr())
 	}

@@ -14,8 +14,8 @@ import (
 // Walker walks connections, one at a time.
 type Walker struct {
 	Cluster *cluster.Cluster
-	// Lift has the obstacles to pass, to see what lies behind them.
-	Lift map[Obstacle]bool
+	// Bypass has the obstacles to pass, to see what lies behind them.
+	Bypass map[Obstacle]bool
 	// KeepHops records each path's hops and steps, which is slower.
 	KeepHops bool
 	// TakeShortcuts skips what follows a DNAT if its like has worked before. The
@@ -70,7 +70,7 @@ func (w *Walker) Walk(conn *Connection) []Path {
 		}
 	}
 	for i := range w.paths {
-		if p := &w.paths[i]; !w.stands(p) {
+		if p := &w.paths[i]; !w.outcomeIsCertain(p) {
 			p.Outcome = report.Unknown
 		}
 	}
@@ -96,9 +96,9 @@ func (w *Walker) run(recording bool) {
 	}
 	w.keepSteps()
 	w.finishShortcut()
-	w.path.Guessed = w.path.Guessed || w.Cluster.NodeIsGuessed(w.path.Target.Addr())
-	if w.path.Reading = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
-		w.path.Reading = report.Timeout // it fails; whether the refusal gets back is open
+	w.path.PodNodeGuessed = w.path.PodNodeGuessed || w.Cluster.NodeIsGuessed(w.path.Target.Addr())
+	if w.path.TentativeOutcome = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
+		w.path.TentativeOutcome = report.Timeout // it fails; whether the refusal gets back is open
 	}
 }
 
@@ -115,19 +115,19 @@ func (w *Walker) keepSteps() {
 }
 
 func (w *Walker) plainlyWorks() bool {
-	return w.path.Outcome == report.OK && len(w.path.Passed) == 0 && !w.conn.Surprises(w.Cluster, &w.path)
+	return w.path.Outcome == report.OK && len(w.path.Bypassed) == 0 && !w.conn.Surprises(w.Cluster, &w.path)
 }
 
-// stands reports whether a path's outcome holds whatever the missing input is.
+// outcomeIsCertain reports whether a path's outcome holds whatever the missing input is.
 // Rules that are not shown may stop anything, but cannot undo a drop that is.
-func (w *Walker) stands(p *Path) bool {
+func (w *Walker) outcomeIsCertain(p *Path) bool {
 	if p.Stop == nil {
-		return len(p.Blind) == 0 && !p.Guessed
+		return len(p.NodesWithGaps) == 0 && !p.PodNodeGuessed
 	}
-	if p.Guessed && !w.Cluster.NodesAlike {
+	if p.PodNodeGuessed && !w.Cluster.NodesAlike {
 		return false
 	}
-	standIn := slices.ContainsFunc(p.Blind, func(n *cluster.Node) bool { return w.blindness(n)&cluster.NoNAT != 0 })
+	standIn := slices.ContainsFunc(p.NodesWithGaps, func(n *cluster.Node) bool { return w.ruleGaps(n)&cluster.NATUnknown != 0 })
 	switch s := p.Stop; s.Action {
 	case packet.Dropped, packet.Rejected:
 		if s.Place.Assumed { // a stand-in's: sure only as far as the API goes
@@ -139,17 +139,17 @@ func (w *Walker) stands(p *Path) bool {
 	case packet.ForwardingOff, packet.HairpinOff:
 		return true
 	case packet.PortClosed:
-		return s.Pod != nil || w.conn.Offer.Kind == cluster.Nothing || !standIn || w.Cluster.Host(s.Node).Shows(false).IPVS
+		return s.Pod != nil || w.conn.Frontend.Kind == cluster.NoFrontend || !standIn || w.Cluster.Host(s.Node).Shows(false).IPVS
 	case Lost:
-		if w.conn.Offer.Kind == cluster.Nothing || s.Node == nil {
+		if w.conn.Frontend.Kind == cluster.NoFrontend || s.Node == nil {
 			return true
 		}
 	}
-	return !standIn && !slices.ContainsFunc(p.Blind, func(n *cluster.Node) bool { return w.blindness(n)&cluster.NoPolicyRule != 0 })
+	return !standIn && !slices.ContainsFunc(p.NodesWithGaps, func(n *cluster.Node) bool { return w.ruleGaps(n)&cluster.RoutingRulesUnknown != 0 })
 }
 
-func (w *Walker) blindness(n *cluster.Node) cluster.Blindness {
-	return n.Blind[cluster.Family(w.conn.To.Addr())]
+func (w *Walker) ruleGaps(n *cluster.Node) cluster.RuleGaps {
+	return n.RuleGaps[cluster.Family(w.conn.To.Addr())]
 }
 
 // visit returns a node's session, and starts a hop there.
@@ -163,8 +163,8 @@ func (w *Walker) visit(n *cluster.Node, p *packet.Packet, in string) *session {
 			return s
 		}
 	}
-	if w.blindness(n) != 0 {
-		w.path.Blind = append(w.path.Blind, n)
+	if w.ruleGaps(n) != 0 {
+		w.path.NodesWithGaps = append(w.path.NodesWithGaps, n)
 	}
 	w.sessions = slices.Grow(w.sessions, 1)[:len(w.sessions)+1]
 	s := &w.sessions[len(w.sessions)-1]
@@ -241,15 +241,15 @@ func (g *guide) Record(step packet.Step) {
 }
 
 func (g *guide) Lifted(step packet.Step) bool {
-	if len(g.Lift) == 0 {
+	if len(g.Bypass) == 0 {
 		return false
 	}
 	stop := (*Walker)(g).stopAt(step)
 	obstacle, liftable := stop.Obstacle()
-	if !liftable || !g.Lift[obstacle] {
+	if !liftable || !g.Bypass[obstacle] {
 		return false
 	}
-	g.path.Passed = append(g.path.Passed, *stop)
+	g.path.Bypassed = append(g.path.Bypassed, *stop)
 	g.shortcuts.unfit = g.shortcuts.unfit || g.shortcuts.learning.endpoint == nil
 	return true
 }

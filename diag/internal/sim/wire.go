@@ -23,10 +23,10 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 	}
 	// A local bridge whose network overlaps the nodes' leads to none of them.
 	deadEnd := link.Kind == "bridge" && c.FacesPods(n, link)
-	holder := c.Holder(hop)
+	owner := c.AddrOwner(hop)
 	switch {
-	case holder.Node != nil && holder.Node != n && (!deadEnd || !w.onOwnNetwork(holder) && !c.PodRange(hop).IsValid()):
-		return w.atNode(holder, hop), true
+	case owner.Node != nil && owner.Node != n && (!deadEnd || !w.onOwnNetwork(owner) && !c.PodRange(hop).IsValid()):
+		return w.atNode(owner, hop), true
 	case hop != fate.Packet.Dst.Addr():
 		return w.throughGateway(s, fate)
 	case hop == w.conn.From.Addr && !deadEnd:
@@ -39,16 +39,16 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 
 // onOwnNetwork reports whether an address is on a card in its node's main
 // network, and not on a second network or the pods'.
-func (w *Walker) onOwnNetwork(holder cluster.Holder) bool {
-	return holder.Node.OnNetwork(w.Cluster.Host(holder.Node).Link(holder.Link))
+func (w *Walker) onOwnNetwork(owner cluster.AddrOwner) bool {
+	return owner.Node.OnNetwork(w.Cluster.Host(owner.Node).Link(owner.Link))
 }
 
 // atNode returns the link on which a packet for one of a node's addresses arrives.
-func (w *Walker) atNode(holder cluster.Holder, addr netip.Addr) place {
-	if l := w.Cluster.Host(holder.Node).Link(holder.Link); l.Kind == "dummy" || l.Name == "lo" {
-		return w.atUplink(holder.Node, addr)
+func (w *Walker) atNode(owner cluster.AddrOwner, addr netip.Addr) place {
+	if l := w.Cluster.Host(owner.Node).Link(owner.Link); l.Kind == "dummy" || l.Name == "lo" {
+		return w.atUplink(owner.Node, addr)
 	}
-	return place{party{Node: holder.Node}, holder.Link}
+	return place{party{Node: owner.Node}, owner.Link}
 }
 
 func (w *Walker) atUplink(n *cluster.Node, like netip.Addr) place {
@@ -62,7 +62,7 @@ func (w *Walker) atUplink(n *cluster.Node, like netip.Addr) place {
 // which the pod's own leave, as in a cloud that gives pods addresses of its own.
 func (w *Walker) atNodeOf(pod *cluster.Pod, p *packet.Packet) place {
 	h := w.Cluster.Host(pod.Node)
-	if r := h.RouteTo(cluster.FarAway[cluster.Family(p.Dst.Addr())], p.Dst.Addr()); r != nil {
+	if r := h.RouteTo(cluster.ExternalAddrs[cluster.Family(p.Dst.Addr())], p.Dst.Addr()); r != nil {
 		return place{party{Node: pod.Node}, r.Hops[0].Link}
 	}
 	return w.atUplink(pod.Node, p.Dst.Addr())
@@ -80,14 +80,14 @@ func (w *Walker) throughGateway(s *session, fate *rules.Fate) (place, bool) {
 	c, dst := w.Cluster, fate.Packet.Dst.Addr()
 	step := leaving(Lost, fate)
 	if fate.Route.Dst.Bits() > 0 && c.PodRange(dst).IsValid() && c.Objects.Listed["Node"] && !c.PodsRoutedOutside {
-		if usual := c.Host(s.node).RouteTo(cluster.FarAway[cluster.Family(dst)], netip.Addr{}); !c.Host(s.node).HasNeighbour(fate.NextHop) &&
+		if usual := c.Host(s.node).RouteTo(cluster.ExternalAddrs[cluster.Family(dst)], netip.Addr{}); !c.Host(s.node).HasNeighbour(fate.NextHop) &&
 			(usual == nil || usual.Hops[0].Gateway != fate.NextHop) { // a route to a node that is gone
 			w.answerFrom(s, true)
 			return place{}, w.stop(leaving(packet.NoNeighbour, fate))
 		}
 	}
-	holder := c.Holder(dst)
-	if holder.Node != nil && !c.PodRange(dst).IsValid() && (!w.onOwnNetwork(holder) || !s.node.OnNetwork(fate.Link)) &&
+	owner := c.AddrOwner(dst)
+	if owner.Node != nil && !c.PodRange(dst).IsValid() && (!w.onOwnNetwork(owner) || !s.node.OnNetwork(fate.Link)) &&
 		(*guide)(w).Guess(2, packet.Doubt{Kind: packet.Outside, Step: step,
 			Why: "it is not known whether gateway " + fate.NextHop.String() + " can reach " + dst.String()}) == 0 {
 		return place{}, w.stop(step)
@@ -98,12 +98,12 @@ func (w *Walker) throughGateway(s *session, fate *rules.Fate) (place, bool) {
 // route is what the gateway does with a packet. lost is the step if it has no route.
 func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
 	c, dst := w.Cluster, p.Dst.Addr()
-	holder, pod, service := c.Holder(dst), c.PodAt(dst), c.ServiceAt(dst)
+	owner, pod, service := c.AddrOwner(dst), c.PodAt(dst), c.ServiceAt(dst)
 	switch {
 	case dst == w.conn.From.Addr:
 		return place{party: w.conn.From}, true
-	case holder.Node != nil && (w.onOwnNetwork(holder) || c.PodsRoutedOutside || !c.PodRange(dst).IsValid()):
-		return w.atNode(holder, dst), true
+	case owner.Node != nil && (w.onOwnNetwork(owner) || c.PodsRoutedOutside || !c.PodRange(dst).IsValid()):
+		return w.atNode(owner, dst), true
 	case pod != nil && w.onNodesNetwork(pod, dst):
 		return w.atNodeOf(pod, p), true
 	case pod != nil || c.PodRange(dst).IsValid() || service.Port != nil && !slices.Contains(service.Port.Service.ProxiedIPs, dst):
@@ -141,10 +141,10 @@ func (w *Walker) atStranger(s *session, fate *rules.Fate) (place, bool) {
 func (w *Walker) fromOutside(p *packet.Packet) (place, bool) {
 	c, dst := w.Cluster, p.Dst.Addr()
 	w.at = nil
-	if w.conn.Entry != nil && p.Dst == w.conn.To && c.Holder(dst).Node == nil {
+	if w.conn.Entry != nil && p.Dst == w.conn.To && c.AddrOwner(dst).Node == nil {
 		return w.atUplink(w.conn.Entry, dst), true
 	}
-	if c.Holder(dst).Node == nil && c.PodAt(dst) == nil && c.ServiceAt(dst).Port == nil && !c.IsEndpoint(p.Dst) && c.Objects.Listed["Node"] {
+	if c.AddrOwner(dst).Node == nil && c.PodAt(dst) == nil && c.ServiceAt(dst).Port == nil && !c.IsEndpoint(p.Dst) && c.Objects.Listed["Node"] {
 		for _, n := range c.Nodes {
 			if _, network := c.Uplink(n, dst); network.Contains(dst) && network.Contains(p.Src.Addr()) && !n.NetworkInferred &&
 				!slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return c.Host(n).HasNeighbour(dst) }) {

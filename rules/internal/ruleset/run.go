@@ -51,8 +51,8 @@ type Run struct {
 	result  Result
 	single  [1]packet.Branch
 	checked struct {
-		spreader *spreader
-		table    *Table
+		lbChain *lbChain
+		table   *Table
 	}
 }
 
@@ -138,7 +138,7 @@ func (r *Run) enter(from *Rule, name string, depth int) VerdictKind {
 		r.unsure(packet.MissingRules, "chain "+name+" is not in the input")
 	case depth > maxDepth:
 		r.unsure(packet.TooComplex, "chains loop, or nest too deeply, at "+name)
-	case r.mayShortcut() && r.spreadIsKnown(c):
+	case r.mayShortcut() && r.branchesAreKnown(c):
 		return r.decide(Result{Action: packet.DNAT, Known: true}).Kind
 	default:
 		return r.chain(c, depth, r.at.catchAll)

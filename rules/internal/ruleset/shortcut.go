@@ -31,86 +31,86 @@ func (r *Run) branch(to Translation, share float64) packet.Branch {
 	return packet.Branch{Share: share, Addr: to.Addr, Port: to.Port, Mark: r.Packet.Mark, ConnMark: r.Tracking.Entry.Mark}
 }
 
-// spreadIsKnown offers all the branches of a chain to the shortcut.
-func (r *Run) spreadIsKnown(c *Chain) bool {
-	s := c.spreader.Load()
+// branchesAreKnown offers all the branches of a chain to the shortcut.
+func (r *Run) branchesAreKnown(c *Chain) bool {
+	s := c.lbChain.Load()
 	if s == nil {
-		s = newSpreader(r.table, c)
-		c.spreader.Store(s)
+		s = newLBChain(r.table, c)
+		c.lbChain.Store(s)
 	}
-	if s == notSpreading || !r.hasCallees(s) {
+	if s == notAnLBChain || !r.hasCallees(s) {
 		return false
 	}
-	key := spreadKey{ipv6: r.Packet.Dst.Addr().Is6(), mark: r.Packet.Mark, connMark: r.Tracking.Entry.Mark}
+	key := lbKey{ipv6: r.Packet.Dst.Addr().Is6(), mark: r.Packet.Mark, connMark: r.Tracking.Entry.Mark}
 	for i := range s.conditions {
 		key.held += mix(uint64(i)+1) * uint64(s.conditions[i].holds(r))
 	}
 	s.mutex.Lock()
 	var branches []packet.Branch
-	if i := slices.IndexFunc(s.spreads, func(known spread) bool { return known.spreadKey == key }); i >= 0 {
-		branches = s.spreads[i].branches
-	} else if len(s.spreads) < maxSpreads && r.Work < maxEnumeration {
+	if i := slices.IndexFunc(s.known, func(known lbBranches) bool { return known.lbKey == key }); i >= 0 {
+		branches = s.known[i].branches
+	} else if len(s.known) < maxLBKeys && r.Work < maxEnumeration {
 		branches = r.enumerate(c)
-		s.spreads = append(s.spreads, spread{key, branches})
+		s.known = append(s.known, lbBranches{key, branches})
 	}
 	s.mutex.Unlock()
 	return branches != nil && r.Shortcut.Knows(&r.Packet, r.In, r.Out, branches)
 }
 
-// hasCallees reports whether the spreader's callees are this table's too. The
+// hasCallees reports whether the lbChain's callees are this table's too. The
 // answer is kept, as a Service's clients come one after another.
-func (r *Run) hasCallees(s *spreader) bool {
-	if r.checked.spreader != s || r.checked.table != r.table {
+func (r *Run) hasCallees(s *lbChain) bool {
+	if r.checked.lbChain != s || r.checked.table != r.table {
 		if slices.ContainsFunc(s.callees, func(b bookmark) bool { return r.table.Chains.follow(&b) != b.chain }) {
 			return false
 		}
-		r.checked.spreader, r.checked.table = s, r.table
+		r.checked.lbChain, r.checked.table = s, r.table
 	}
 	return true
 }
 
-// maxSpreads bounds what is kept for one chain: its own pods, as clients, each
-// fare differently. maxBranches bounds one spread, and maxEnumeration the work
+// maxLBKeys bounds what is kept for one chain: its own pods, as clients, each
+// fare differently. maxBranches bounds one chain's branches, and maxEnumeration the work
 // of finding it: each branch passes the rules of those before.
 const (
-	maxSpreads     = 8
+	maxLBKeys      = 8
 	maxBranches    = 5000
 	maxEnumeration = maxBranches * maxBranches
 )
 
-// spreader is a chain that forks, and that with its callees depends on nothing
+// lbChain is a chain that forks, and that with its callees depends on nothing
 // but the marks and some plain conditions.
-type spreader struct {
+type lbChain struct {
 	conditions []Compare
 	callees    []bookmark
 	forks      bool
 
-	mutex   sync.Mutex
-	spreads []spread
+	mutex sync.Mutex
+	known []lbBranches
 }
 
-type spread struct {
-	spreadKey
+type lbBranches struct {
+	lbKey
 	// branches is nil if some branch does not end in a DNAT, or forks again after a "yes".
 	branches []packet.Branch
 }
 
-type spreadKey struct {
+type lbKey struct {
 	ipv6           bool
 	mark, connMark uint32
 	held           uint64 // a random number for each condition that holds, summed
 }
 
-var notSpreading = &spreader{}
+var notAnLBChain = &lbChain{}
 
-func newSpreader(t *Table, c *Chain) *spreader {
-	s := &spreader{}
+func newLBChain(t *Table, c *Chain) *lbChain {
+	s := &lbChain{}
 	if !s.admits(t, c) || !s.forks {
-		return notSpreading
+		return notAnLBChain
 	}
 	for i := 0; i < len(s.callees); i++ { //nolint:intrange // admits adds callees
 		if len(s.callees) > maxBranches || !s.admits(t, s.callees[i].chain) {
-			return notSpreading
+			return notAnLBChain
 		}
 	}
 	return s
@@ -118,7 +118,7 @@ func newSpreader(t *Table, c *Chain) *spreader {
 
 // admits notes a chain's conditions and callees. It reports false if the chain
 // has a statement that might depend on anything else.
-func (s *spreader) admits(t *Table, c *Chain) bool {
+func (s *lbChain) admits(t *Table, c *Chain) bool {
 	for _, rule := range c.Rules {
 		for _, statement := range rule.Statements {
 			if !s.admitsStatement(statement) {
@@ -139,7 +139,7 @@ func (s *spreader) admits(t *Table, c *Chain) bool {
 	return true
 }
 
-func (s *spreader) admitsStatement(statement Statement) bool {
+func (s *lbChain) admitsStatement(statement Statement) bool {
 	switch st := statement.(type) {
 	case Verdict:
 		return true
@@ -164,12 +164,12 @@ func (s *spreader) admitsStatement(statement Statement) bool {
 	return false
 }
 
-func (s *spreader) admitsLookup(l *Lookup) bool {
+func (s *lbChain) admitsLookup(l *Lookup) bool {
 	return l.Set != nil && len(l.Key) == 1 && s.admitsExpr(l.Key[0]) &&
 		!slices.ContainsFunc(l.Set.Elements, func(e Element) bool { return len(e.Data) > 1 && !e.Data[1].Single() })
 }
 
-func (s *spreader) admitsExpr(e Expr) bool {
+func (s *lbChain) admitsExpr(e Expr) bool {
 	switch e := e.(type) {
 	case Random:
 		s.forks = true
@@ -185,40 +185,40 @@ func (s *spreader) admitsExpr(e Expr) bool {
 // enumerate runs a chain down each of its branches, on a copy of the run. That
 // counts as work of the connection, but not against the packet's limit.
 func (r *Run) enumerate(c *Chain) (branches []packet.Branch) {
-	trial, entry, guide := *r, *r.Tracking.Entry, &ladder{}
+	trial, entry, guide := *r, *r.Tracking.Entry, &branchEnumerator{}
 	trial.Guide, trial.Shortcut, trial.Tracking.Entry = guide, nil, &entry
 	trial.limit = r.Work + maxEnumeration
 	defer func() { r.limit, r.Work = r.limit+trial.Work-r.Work, trial.Work }()
 	for len(branches) < maxBranches {
 		trial.Packet, entry = r.Packet, *r.Tracking.Entry
-		*guide = ladder{rung: len(branches), share: 1}
+		*guide = branchEnumerator{taken: len(branches), share: 1}
 		if trial.chain(c, 1, false) != decided || trial.result.Action != packet.DNAT || !trial.result.To.Addr.IsValid() ||
-			guide.asked > guide.rung+1 {
+			guide.asked > guide.taken+1 {
 			return nil
 		}
-		if branches = append(branches, trial.branch(trial.result.To, guide.share)); guide.asked == guide.rung {
+		if branches = append(branches, trial.branch(trial.result.To, guide.share)); guide.asked == guide.taken {
 			return branches
 		}
 	}
 	return nil
 }
 
-// ladder is a guide that says "yes" to one chance, and "no" to those before it.
-// A spreader's statements ask it nothing else but whether a drop is lifted.
-type ladder struct {
+// branchEnumerator is a guide that says "yes" to one chance, and "no" to those before it.
+// An lbChain's statements ask it nothing else but whether a drop is bypassed.
+type branchEnumerator struct {
 	packet.Guide
-	rung, asked int
-	share       float64
+	taken, asked int
+	share        float64
 }
 
-func (g *ladder) Recording() bool         { return false }
-func (g *ladder) Lifted(packet.Step) bool { return false }
+func (g *branchEnumerator) Recording() bool         { return false }
+func (g *branchEnumerator) Lifted(packet.Step) bool { return false }
 
-func (g *ladder) Chance(probability float64) bool {
+func (g *branchEnumerator) Chance(probability float64) bool {
 	if probability <= 0 || probability >= 1 {
 		return probability >= 1
 	}
-	yes := g.asked == g.rung
+	yes := g.asked == g.taken
 	if g.asked++; !yes {
 		probability = 1 - probability
 	}

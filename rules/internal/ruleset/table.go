@@ -90,7 +90,7 @@ type Chain struct {
 	index atomic.Pointer[index]
 	// indifferent says that the chain is known to tell no destinations apart.
 	indifferent atomic.Bool
-	spreader    atomic.Pointer[spreader]
+	lbChain     atomic.Pointer[lbChain]
 }
 
 // Listed is a rule at its place in one host's dump.

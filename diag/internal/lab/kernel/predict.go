@@ -111,7 +111,7 @@ func (s *Simulator) connection(conn Connection) *sim.Connection {
 			simulated.Entry = c.Node(name)
 		}
 	}
-	simulated.Offer = c.Offer(simulated.From.Node, conn.To, simulated.Protocol)
+	simulated.Frontend = c.FrontendAt(simulated.From.Node, conn.To, simulated.Protocol)
 	return simulated
 }
 
