@@ -116,7 +116,7 @@ func (pass *Pass) enteredProxyRules() bool {
 // proxyMappings returns what kube-proxy's rules on a node do with the port dialled.
 func (pass *Pass) proxyMappings(n *cluster.Node) (found []rules.Mapping) {
 	to := pass.Conn.To
-	for _, m := range n.MappingsOf(to.Port()) {
+	for _, m := range pass.State(n).MappingsOf(to.Port()) {
 		if m.Port == to.Port() && m.Protocol == pass.Conn.Protocol && m.IPv6 == to.Addr().Is6() && platform.OwnerOfMapping(&m) == platform.KubeProxy &&
 			(pass.Conn.Frontend.Kind == cluster.NodePort || m.Addr == to.Addr()) {
 			found = append(found, m)
@@ -127,7 +127,7 @@ func (pass *Pass) proxyMappings(n *cluster.Node) (found []rules.Mapping) {
 
 // natIsShown reports whether a node's real NAT rules are known.
 func (pass *Pass) natIsShown(n *cluster.Node) bool {
-	return n.RuleGaps[cluster.Family(pass.Conn.To.Addr())]&cluster.NATUnknown == 0
+	return pass.RuleGaps(n, pass.Conn.To.Addr())&cluster.NATUnknown == 0
 }
 
 // lacksInput reports whether more input would say more about the path.

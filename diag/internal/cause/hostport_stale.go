@@ -33,7 +33,7 @@ The fix deletes the jump to the old pod's chain.`,
 	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, n := range s.Entries {
 			decided := map[uint16]bool{}
-			for _, m := range fragmentMappings(n) {
+			for _, m := range fragmentMappings(s.State(n)) {
 				if platform.OwnerOfMapping(&m) != platform.Portmap || !m.To.IsValid() || decided[m.Port] {
 					continue
 				}

@@ -56,7 +56,7 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 			}
 		}
 		for _, n := range s.Entries {
-			if n.Dataplane == nil && n.RuleGaps[cluster.Family(n.Addrs[0])] != 0 {
+			if s.State(n).Dataplane == nil && s.RuleGaps(n, n.Addrs[0]) != 0 {
 				claims = append(claims, ruleGap(s.Cluster, n, cluster.Family(n.Addrs[0])))
 			}
 		}
@@ -163,9 +163,9 @@ func ruleGap(c *cluster.Cluster, n *cluster.Node, family int) *Diagnostic {
 	switch shown := c.Host(n).Shows(family == 1); {
 	case n.Placeholder:
 		return unplacedPods()
-	case n.RuleGaps[family]&(cluster.FilterUnknown|cluster.NATUnknown) != 0:
+	case c.State(n).RuleGaps[family]&(cluster.FilterUnknown|cluster.NATUnknown) != 0:
 		diagnostic := gap(n, needRules)
-		if file := n.LostRules(); file != "" {
+		if file := c.State(n).LostRules(n); file != "" {
 			diagnostic.Note = fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
 		}
 		return diagnostic

@@ -14,17 +14,17 @@ var otherDataplane = Analyzer{
 What the API objects alone show, such as a Service without endpoints, is still reported. The finding names the command that shows that data plane's own view.`,
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if pass.Doubt == nil || pass.Doubt.Node == nil || pass.Doubt.Node.Dataplane == nil {
+		if pass.Doubt == nil || pass.Doubt.Node == nil || pass.State(pass.Doubt.Node).Dataplane == nil {
 			return nil
 		}
-		d := pass.Doubt.Node.Dataplane
+		d := pass.State(pass.Doubt.Node).Dataplane
 		return newDiagnostic(report.Warning, pass.Doubt.Node, describeAt(d.Source, pass.Doubt.Node.Name+": "+d.Sign)).as(d.Name)
 	},
 	Describe: func(group *Group) (string, []string) {
 		return fmt.Sprintf("%s handles the packets of %s, so connections there cannot be judged from its rules", group.Variant, group.nodes()), nil
 	},
 	Next: func(group *Group) []report.Command {
-		d := group.Nodes[0].Dataplane
+		d := group.State(group.Nodes[0]).Dataplane
 		if d.Agent != nil {
 			return onKubectl(kubectl(d.Agent.Namespace, "exec", "", d.Agent.Name, append([]string{"--"}, d.Command...)...))
 		}

@@ -16,7 +16,7 @@ var proxyNodeName = Analyzer{
 Pass ´--hostname-override=$(NODE_NAME)´, with ´NODE_NAME´ taken from ´spec.nodeName´, as kubeadm does.`,
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if n := pass.proxyNode(); !pass.turnedAway() || !pass.wantsLocal() || !knowsLocalEndpoint(n, pass.Conn.Frontend.Port) {
+		if n := pass.proxyNode(); !pass.turnedAway() || !pass.wantsLocal() || !knowsLocalEndpoint(pass.Cluster, n, pass.Conn.Frontend.Port) {
 			return nil
 		}
 		return pass.blameStop()
@@ -30,8 +30,8 @@ Pass ´--hostname-override=$(NODE_NAME)´, with ´NODE_NAME´ taken from ´spec.
 
 // knowsLocalEndpoint reports whether the node's rules send anything to one of
 // the port's endpoints on that node.
-func knowsLocalEndpoint(n *cluster.Node, p *cluster.Port) bool {
-	return p.RunsOn(n) && slices.ContainsFunc(n.MappingsOf(p.Port), func(m rules.Mapping) bool {
+func knowsLocalEndpoint(c *cluster.Cluster, n *cluster.Node, p *cluster.Port) bool {
+	return p.RunsOn(n) && slices.ContainsFunc(c.State(n).MappingsOf(p.Port), func(m rules.Mapping) bool {
 		e := p.Endpoint(m.To)
 		return e != nil && e.Node == n && e.Ready && (e.Pod == nil || !e.Pod.NodeGuessed)
 	})

@@ -36,7 +36,7 @@ Either kube-proxy does not run on the node, cannot reach the API server or fails
 	// A whole nat table without them is suspect, though another backend may have them.
 	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, n := range s.Entries {
-			if shown := s.Host(n).Shows(false); shown.NAT && n.RuleGaps[0]&cluster.NATUnknown != 0 && n.Dataplane == nil {
+			if shown := s.Host(n).Shows(false); shown.NAT && s.State(n).RuleGaps[0]&cluster.NATUnknown != 0 && s.State(n).Dataplane == nil {
 				for _, p := range s.Ports {
 					diagnostic := newDiagnostic(report.Warning, n, natEntrance(s.Host(n), false)).as("in these dumps")
 					diagnostic.Port, diagnostic.Undecided = p, true

@@ -41,7 +41,7 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 		if !pass.turnedAway() || pass.Stop.Place.Assumed || !frontend.Port.Service.EndpointsKnown {
 			return nil
 		}
-		if pass.wantsLocal() && (!frontend.Port.RunsOn(n) || knowsLocalEndpoint(n, frontend.Port)) {
+		if pass.wantsLocal() && (!frontend.Port.RunsOn(n) || knowsLocalEndpoint(pass.Cluster, n, frontend.Port)) {
 			return nil
 		}
 		if len(pass.proxyMappings(n)) == 0 { // last, as it is slow on a large node
@@ -54,7 +54,7 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 	// A fragment cannot be walked, but it can be compared.
 	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
 		for _, n := range s.Entries {
-			for _, m := range fragmentMappings(n) {
+			for _, m := range fragmentMappings(s.State(n)) {
 				name, named := platform.ServiceOf(&m)
 				for _, p := range s.Ports {
 					if named && m.To.IsValid() && name == (platform.ServicePort{Namespace: p.Service.Namespace, Name: p.Service.Name, Port: p.Name}) && isStale(p, m.To) {
@@ -74,11 +74,11 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 
 // fragmentMappings returns what a node's rules do with ports, if too few of them
 // are shown to walk through.
-func fragmentMappings(n *cluster.Node) []rules.Mapping {
-	if n.RuleGaps[0]&cluster.NATUnknown == 0 {
+func fragmentMappings(state *cluster.NodeState) []rules.Mapping {
+	if state.RuleGaps[0]&cluster.NATUnknown == 0 {
 		return nil
 	}
-	return n.Mappings()
+	return state.Mappings()
 }
 
 func isStale(p *cluster.Port, to netip.AddrPort) bool {

@@ -74,13 +74,13 @@ func Apply(c *cluster.Cluster, n *cluster.Node, line string) (*cluster.Cluster, 
 	if err != nil {
 		return nil, err
 	}
-	host := c.Host(n)
+	host := c.State(n).Own
 	for _, args := range commands {
 		if host, err = run(host, args); err != nil {
 			return nil, err
 		}
 	}
-	return c.WithHost(n, host), nil
+	return c.WithHost(n, host)
 }
 
 func run(host *rules.Host, args []string) (*rules.Host, error) {

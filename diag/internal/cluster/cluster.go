@@ -6,7 +6,6 @@ package cluster
 
 import (
 	"cmp"
-	"hash/maphash"
 	"maps"
 	"net/netip"
 	"slices"
@@ -23,9 +22,8 @@ import (
 // Cluster never changes once built, and is safe for concurrent use.
 type Cluster struct {
 	*Model
-	hosts []*rules.Host
-	// edited marks the nodes whose hosts a command has changed.
-	edited map[*Node]bool
+	// states has one for each of the Nodes.
+	states []*NodeState
 }
 
 // Model is the part of a cluster that commands on nodes do not change.
@@ -54,6 +52,8 @@ type Model struct {
 	guessesNodes bool
 	blockOwners  map[netip.Prefix]*Node
 	blockLengths []int
+	// reader parses generated rules, and shares those that nodes have in common.
+	reader rules.Reader
 }
 
 // AddrOwner is the node and link that have an address.
@@ -77,10 +77,6 @@ type Node struct {
 	Pods   []*Pod
 	// ExcludedReason says why connections are not expected to enter here.
 	ExcludedReason string
-	// Dataplane is set if something other than netfilter handles its packets.
-	Dataplane *Dataplane
-	// RuleGaps says, for IPv4 and IPv6, which of its rules are not known.
-	RuleGaps [2]RuleGaps
 	// Placeholder says that no input names this node: its pods must run somewhere.
 	Placeholder bool
 	// AddrsArePlaceholders says that Addrs are placeholders.
@@ -89,21 +85,9 @@ type Node struct {
 	NetworkInferred bool
 
 	index int
-	// own is its host without stand-ins.
-	own      *rules.Host
-	mappings func() []rules.Mapping
+	// endpoints counts the endpoints on it.
+	endpoints int
 }
-
-// RuleGaps is a set of things not known about a node's rules.
-type RuleGaps uint8
-
-// The kinds of blindness.
-const (
-	FilterUnknown       RuleGaps = 1 << iota // what it filters is unknown, or known only from a firewall's summary
-	NATUnknown                               // kube-proxy's rules are a stand-in, made from the API objects
-	LegacyUnknown                            // a dump warns of iptables-legacy rules that none shows
-	RoutingRulesUnknown                      // it sets marks for policy routing, and no ip rule is shown
-)
 
 // Family gives the index of an address's family, for arrays such as Blind.
 func Family(a netip.Addr) int {
@@ -115,23 +99,6 @@ func Family(a netip.Addr) int {
 
 // Addr returns the node's primary address in the family of like, or zero.
 func (n *Node) Addr(like netip.Addr) netip.Addr { return sameFamily(n.Addrs, like) }
-
-// Mappings lists what the node's own rules, stand-ins aside, do with ports.
-func (n *Node) Mappings() []rules.Mapping { return n.mappings() }
-
-// MappingsOf is Mappings for one port. It is quick if the node has any.
-func (n *Node) MappingsOf(port uint16) (found []rules.Mapping) {
-	for m := range n.own.EachMapping(port) {
-		found = append(found, *m)
-		found[len(found)-1].Labels = nil
-	}
-	for i := 0; found == nil && i < len(n.Mappings()); i++ { // they may be detached
-		if n.Mappings()[i].Port == port {
-			return slices.DeleteFunc(slices.Clone(n.Mappings()), func(m rules.Mapping) bool { return m.Port != port })
-		}
-	}
-	return found
-}
 
 // Pod is a running pod, or an endpoint that must be one.
 type Pod struct {
@@ -192,42 +159,7 @@ func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
 	c.inferNetworks()
 	c.indexAddresses()
 	c.indexFrontends()
-	c.detectDataplanes()
-	return c, c.addStandIns()
-}
-
-// Host returns a node's host.
-func (c *Cluster) Host(n *Node) *rules.Host { return c.hosts[n.index] }
-
-var nodeSeed = maphash.MakeSeed()
-
-// ClassOf returns an endpoint's class on its own node: see rules.Class. No class
-// is that of two nodes.
-func (c *Cluster) ClassOf(e *Endpoint) (rules.Class, bool) {
-	find := func() (rules.Class, bool) {
-		class, classed := c.Host(e.Node).Class(e.Addr)
-		return class + rules.Class(maphash.Comparable(nodeSeed, e.Node.index)), classed
-	}
-	if c.edited[e.Node] {
-		return find()
-	}
-	// It is asked for at every entry node, and is a walk through cold memory.
-	if known := e.class.Load(); known != 0 {
-		return rules.Class(known - 1), true
-	}
-	class, classed := find()
-	if classed {
-		e.class.Store(uint64(class) + 1)
-	}
-	return class, classed
-}
-
-// WithHost returns the cluster with one node's host replaced.
-func (c *Cluster) WithHost(n *Node, h *rules.Host) *Cluster {
-	edited := &Cluster{c.Model, slices.Clone(c.hosts), map[*Node]bool{n: true}}
-	maps.Copy(edited.edited, c.edited)
-	edited.hosts[n.index] = h
-	return edited
+	return c, c.buildStates()
 }
 
 // Node returns the node of that name, or nil.

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -18,14 +17,9 @@ type Dataplane struct {
 	Agent *Pod
 }
 
-func (c *Cluster) detectDataplanes() {
-	for _, n := range c.Nodes {
-		n.Dataplane = c.detectDataplane(n, c.Host(n))
-	}
-}
-
 // detectDataplane returns nil for a node whose packets netfilter handles.
-func (c *Cluster) detectDataplane(n *Node, h *rules.Host) *Dataplane {
+func (c *Cluster) detectDataplane(n *Node, s *NodeState) *Dataplane {
+	h := s.Own
 	if n.Object != nil && platform.IsWindows(n.Object) {
 		return &Dataplane{Dataplane: platform.Windows.Dataplane, Sign: "the Node runs Windows", Source: c.Objects.Sources[n.Object]}
 	}
@@ -39,7 +33,7 @@ func (c *Cluster) detectDataplane(n *Node, h *rules.Host) *Dataplane {
 			found.Sign, found.Source = "it has the link "+l.Name, l.Source
 			return found
 		}
-		if found.Agent != nil && (!known.Optional || c.lacksKubeProxy(n, h)) {
+		if found.Agent != nil && (!known.Optional || c.lacksKubeProxy(s)) {
 			found.Sign, found.Source = "it runs "+found.Agent.String(), c.Objects.Sources[found.Agent.Object]
 			return found
 		}
@@ -56,17 +50,7 @@ func (c *Cluster) detectDataplane(n *Node, h *rules.Host) *Dataplane {
 
 // lacksKubeProxy reports whether a node is known to run no kube-proxy. Having no
 // pod is not enough: k3s, for one, runs kube-proxy inside its own process.
-func (c *Cluster) lacksKubeProxy(n *Node, h *rules.Host) bool {
-	hasNoRules := h.Shows(false).AllBackends && !n.HasProxyRules(false) && !n.HasProxyRules(true)
+func (c *Cluster) lacksKubeProxy(s *NodeState) bool {
+	hasNoRules := s.Own.Shows(false).AllBackends && !s.hasAnyProxyRules()
 	return hasNoRules && c.Objects.Listed["Pod"] && c.Agent(nil, platform.KubeProxy) == nil
-}
-
-// HasProxyRules reports whether the node's own rules serve any Service.
-func (n *Node) HasProxyRules(ipv6 bool) bool {
-	for m := range n.own.EachMapping(0) {
-		if m.IPv6 == ipv6 && m.To.IsValid() && !m.Detached && platform.OwnerOfMapping(m) == platform.KubeProxy {
-			return true
-		}
-	}
-	return false
 }

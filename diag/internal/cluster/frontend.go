@@ -86,8 +86,8 @@ func (c *Cluster) indexFrontends() {
 			add(ClusterIP, p.Port, p.Protocol, s.ClusterIPs...)
 			add(NodePort, p.NodePort, p.Protocol, netip.Addr{})
 			add(HealthCheck, s.HealthCheckPort, packet.TCP, netip.Addr{})
-			for _, e := range p.Endpoints {
-				c.endpoints[e.Addr] = c.endpoints[e.Addr] || !e.Gone
+			for i := range p.Endpoints {
+				c.indexEndpoint(&p.Endpoints[i])
 			}
 		}
 	}
@@ -98,6 +98,14 @@ func (c *Cluster) indexFrontends() {
 				c.frontends[key] = Frontend{Kind: HostPort, Pod: pod, Target: uint16(port.ContainerPort)}
 			}
 		}
+	}
+}
+
+func (m *Model) indexEndpoint(e *Endpoint) {
+	m.endpoints[e.Addr] = m.endpoints[e.Addr] || !e.Gone
+	if e.Node != nil {
+		e.indexOnNode = e.Node.endpoints
+		e.Node.endpoints++
 	}
 }
 

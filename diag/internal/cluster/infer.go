@@ -20,20 +20,20 @@ func (c *Cluster) inferNetworks() {
 	c.addPlaceholderAddresses()
 	parallel.Each(len(c.Nodes), func(i int) {
 		n := c.Nodes[i]
-		draft := networkDraft{Cluster: c, node: n, host: c.hosts[i], style: style}
+		draft := networkDraft{Cluster: c, node: n, host: c.Host(n), style: style}
 		for _, addr := range n.Addrs {
 			if addr == n.Addr(addr) {
 				draft.addFamily(addr)
 			}
 		}
 		if n.NetworkInferred = len(draft.links)+len(draft.routes) > 0; n.NetworkInferred {
-			c.hosts[i] = draft.host.WithNetwork(draft.links, draft.routes)
+			c.states[i] = bareState(draft.host.WithNetwork(draft.links, draft.routes))
 		}
 	})
 	if slices.ContainsFunc(c.Nodes, func(n *Node) bool { return n.NetworkInferred }) {
 		c.assume("Where links and routes are not in the input, a node has the usual ones: one network card, and " + style.String() + ".")
 	}
-	if slices.ContainsFunc(c.hosts, func(h *rules.Host) bool { return !h.Shows(false).Settings }) {
+	if slices.ContainsFunc(c.states, func(s *NodeState) bool { return !s.Host.Shows(false).Settings }) {
 		c.assume("Where sysctls are not in the input, forwarding, bridge netfilter and route_localnet are on, and rp_filter is off.")
 	}
 	if c.PodsRoutedOutside = c.cloudRoutesPods(); c.PodsRoutedOutside {

@@ -1,12 +1,8 @@
 package cluster
 
 import (
-	"maps"
 	"net/netip"
-	"path"
 	"slices"
-	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -51,13 +47,13 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 	notes := make([][]string, len(c.Nodes))
 	parallel.Each(len(c.Nodes), func(i int) {
 		if n := c.Nodes[i]; n.Saved != nil {
-			c.hosts[i], notes[i] = rules.NewHost(n.Saved.Dumps, n.Saved.Whole && n.LostRules() == "")
-			n.own, n.mappings = c.hosts[i], sync.OnceValue(c.hosts[i].Mappings)
+			var host *rules.Host
+			host, notes[i] = rules.NewHost(n.Saved.Dumps, n.Saved.Whole && c.State(n).LostRules(n) == "")
+			c.states[i] = bareState(withLinkKinds(host))
 		}
 	})
 	c.Notes = append(c.Notes, slices.Concat(notes...)...)
 	for _, n := range c.Nodes {
-		c.hosts[n.index] = withLinkKinds(c.Host(n))
 		c.readStatus(n)
 	}
 }
@@ -65,30 +61,11 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 // addNode adds a node of which nothing is known yet.
 func (c *Cluster) addNode(name string) *Node {
 	host, _ := rules.NewHost(nil, false)
-	n := &Node{Name: name, index: len(c.Nodes), own: host, mappings: host.Mappings}
-	c.Nodes, c.hosts, c.nodeNamed[name] = append(c.Nodes, n), append(c.hosts, host), n
+	n := &Node{Name: name, index: len(c.Nodes)}
+	c.Nodes = append(c.Nodes, n)
+	c.states = append(c.states, bareState(host))
+	c.nodeNamed[name] = n
 	return n
-}
-
-// LostRules returns a file that could have held the node's rules and is lost,
-// or "". nft's text and JSON stand in for each other.
-func (n *Node) LostRules() string {
-	if n.Saved == nil {
-		return ""
-	}
-	for _, file := range slices.Sorted(maps.Keys(n.Saved.Failed)) {
-		if strings.HasPrefix(file, "nft") && slices.ContainsFunc(n.Saved.Dumps, func(d *rules.Dump) bool {
-			return strings.HasPrefix(string(d.Format), "nft") && len(d.Problems) == 0 && path.Base(d.Source.File) != file
-		}) {
-			continue
-		}
-		// An image without a shell cannot show IPVS, which is idle if kube-proxy's rules are elsewhere.
-		if strings.Contains(file, "tables") || strings.HasPrefix(file, "nft") ||
-			strings.HasPrefix(file, "ipvs") && !n.HasProxyRules(false) && !n.HasProxyRules(true) {
-			return file
-		}
-	}
-	return ""
 }
 
 func (c *Cluster) readStatus(n *Node) {

@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync/atomic"
-
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
 // This file finds each endpoint its pod and node, and guesses where the input is silent.
@@ -25,7 +22,7 @@ func (c *Cluster) placeEndpoints() {
 		for _, port := range s.Ports {
 			for i := range port.Endpoints {
 				e := &port.Endpoints[i]
-				if e.class = new(atomic.Uint64); !c.place(s, e, nodeAt[e.Addr.Addr()]) {
+				if !c.place(s, e, nodeAt[e.Addr.Addr()]) {
 					homeless = append(homeless, e)
 				}
 			}
@@ -133,7 +130,7 @@ func (c *Cluster) guessNodes(endpoints []*Endpoint) {
 	}
 	if len(endpoints) > 0 && !sole {
 		c.assume("The input does not say which node runs which pod. Each block of pod addresses is put on a node of its own, in order of name.")
-		c.NodesAlike = !slices.ContainsFunc(c.hosts, func(h *rules.Host) bool { return !h.SameRules(c.hosts[0]) })
+		c.NodesAlike = !slices.ContainsFunc(c.states, func(s *NodeState) bool { return !s.Host.SameRules(c.states[0].Host) })
 	}
 }
 

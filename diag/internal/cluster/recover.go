@@ -35,7 +35,7 @@ func (c *Cluster) recoverServices(onlyPort uint16) {
 	for _, n := range c.Nodes {
 		// Cluster IPs go first, so that a node port without a name can join one.
 		for _, nodePorts := range []bool{false, true} {
-			for m := range n.own.EachMapping(onlyPort) {
+			for m := range c.Host(n).EachMapping(onlyPort) {
 				if m.Port != 0 && !m.Detached && platform.OwnerOfMapping(m) == platform.KubeProxy && c.isNodePort(n, m) == nodePorts {
 					r.add(m, nodePorts, !allServices)
 				}

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -72,9 +71,8 @@ type Endpoint struct {
 
 	podName   string
 	fromRules bool
-	// class is one more than what ClassOf found, or 0. It is kept apart, as
-	// endpoints are copied while other cores write it.
-	class *atomic.Uint64
+	// indexOnNode is its place among the endpoints on its node.
+	indexOnNode int
 }
 
 // Endpoint returns the port's endpoint at an address, ready or not, or nil.

@@ -2,226 +2,221 @@ package cluster
 
 import (
 	"errors"
-	"fmt"
+	"hash/maphash"
+	"maps"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
-// addStandIns notes what is not known of each node's rules, and puts rules that
-// do what the API objects ask in place of the missing ones. A connection can
-// then be followed to the nodes that are shown, though it is never called working.
-func (c *Cluster) addStandIns() error {
-	var reader rules.Reader
-	failures := make([]error, len(c.Nodes))
-	parallel.Each(len(c.Nodes), func(i int) {
-		n := c.Nodes[i]
-		var tables []string
-		for family, like := range ExternalAddrs {
-			n.RuleGaps[family] = c.findRuleGaps(n, like.Is6())
-			if n.RuleGaps[family]&NATUnknown != 0 && n.Addr(like).IsValid() {
-				tables = append(tables, c.proxyStandIn(n, like))
-			}
-		}
-		if n.RuleGaps[0]&FilterUnknown != 0 && n.Saved != nil {
-			tables = append(tables, firewallStandIns(c.hosts[i], n.Saved)...)
-		}
-		for _, text := range tables {
-			dump, err := reader.Read(rules.Listing{Text: text})
-			if err != nil {
-				failures[i] = fmt.Errorf("making stand-in rules for %s: %w", n.Name, err)
-				return
-			}
-			c.hosts[i] = c.hosts[i].WithStandIn(dump)
-		}
-	})
-	for _, n := range c.Nodes {
-		if shown := c.Host(n).Shows(false); n.RuleGaps[0] == 0 && !shown.AllBackends {
+// NodeState is a node's host, and all that follows from its rules. It never
+// changes: WithHost builds a new one.
+type NodeState struct {
+	// Host is what connections are simulated on. It has generated rules in place
+	// of kube-proxy's if those are not in the input.
+	Host *rules.Host
+	// Own is the host without them. Commands are applied to this one.
+	Own *rules.Host
+	// RuleGaps says, for IPv4 and IPv6, which of the rules are not known.
+	RuleGaps [2]RuleGaps
+	// Dataplane is set if something other than netfilter handles the node's packets.
+	Dataplane *Dataplane
+
+	mappings func() []rules.Mapping
+	// classes has, for each of the node's endpoints, one more than its class, or 0 until it is asked for.
+	classes []atomic.Uint64
+}
+
+// RuleGaps is a set of things that the input does not show of a node's rules.
+type RuleGaps uint8
+
+// The gaps.
+const (
+	// FilterUnknown: what the node filters is unknown, or known only from a firewall's summary.
+	FilterUnknown RuleGaps = 1 << iota
+	// NATUnknown: kube-proxy's rules are generated from the API objects.
+	NATUnknown
+	// LegacyUnknown: a dump warns of iptables-legacy rules, and none shows them.
+	LegacyUnknown
+	// RoutingRulesUnknown: the node sets marks for policy routing, and no "ip rule" is shown.
+	RoutingRulesUnknown
+)
+
+// State returns a node's state.
+func (c *Cluster) State(n *Node) *NodeState { return c.states[n.index] }
+
+// Host returns the host on which a node's connections are simulated.
+func (c *Cluster) Host(n *Node) *rules.Host { return c.states[n.index].Host }
+
+// RuleGaps returns what is not known of a node's rules, in the family of like.
+func (c *Cluster) RuleGaps(n *Node, like netip.Addr) RuleGaps {
+	return c.states[n.index].RuleGaps[Family(like)]
+}
+
+// WithHost returns the cluster with a node's own host replaced.
+func (c *Cluster) WithHost(n *Node, own *rules.Host) (*Cluster, error) {
+	state, err := c.buildState(n, own)
+	if err != nil {
+		return nil, err
+	}
+	edited := &Cluster{Model: c.Model, states: slices.Clone(c.states)}
+	edited.states[n.index] = state
+	return edited, nil
+}
+
+// bareState has only the host. It serves while the model, on which the rest depends, is being built.
+func bareState(own *rules.Host) *NodeState {
+	return &NodeState{Host: own, Own: own, mappings: sync.OnceValue(own.Mappings)}
+}
+
+// buildState works out all that follows from a node's rules.
+func (c *Cluster) buildState(n *Node, own *rules.Host) (s *NodeState, err error) {
+	s = bareState(own)
+	s.classes = make([]atomic.Uint64, n.endpoints)
+	s.Dataplane = c.detectDataplane(n, s)
+	for family, like := range ExternalAddrs {
+		s.RuleGaps[family] = s.findRuleGaps(n, like.Is6())
+	}
+	s.Host, err = c.withProxyRules(n, s)
+	return s, err
+}
+
+// buildStates replaces the bare states, once the model is complete.
+func (c *Cluster) buildStates() error {
+	states, failures := make([]*NodeState, len(c.Nodes)), make([]error, len(c.Nodes))
+	parallel.Each(len(c.Nodes), func(i int) { states[i], failures[i] = c.firstState(c.Nodes[i]) })
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+	c.states = states
+	for _, s := range states {
+		if s.RuleGaps[0] == 0 && !s.Host.Shows(false).AllBackends {
 			c.assume("A node has no rules in other backends than those of its dumps.")
 		}
 	}
-	return errors.Join(failures...)
+	return nil
 }
 
-func (c *Cluster) findRuleGaps(n *Node, ipv6 bool) (b RuleGaps) {
-	shown := c.Host(n).Shows(ipv6)
-	lost := n.LostRules() != ""
-	if !shown.Filter || lost {
-		b |= FilterUnknown
+// firstState builds a node's state from the input.
+func (c *Cluster) firstState(n *Node) (_ *NodeState, err error) {
+	bare := c.State(n)
+	own := bare.Own
+	if n.Saved != nil && bare.findRuleGaps(n, false)&FilterUnknown != 0 {
+		if own, err = c.withFirewallRules(n, own); err != nil {
+			return nil, err
+		}
+	}
+	return c.buildState(n, own)
+}
+
+func (s *NodeState) findRuleGaps(n *Node, ipv6 bool) (gaps RuleGaps) {
+	shown := s.Own.Shows(ipv6)
+	fileLost := s.LostRules(n) != ""
+	if !shown.Filter || fileLost {
+		gaps |= FilterUnknown
 	}
 	// kube-proxy may be at work in a backend that is not shown.
-	if !shown.NAT || (lost || !shown.AllBackends) && !n.HasProxyRules(ipv6) {
-		b |= NATUnknown
-	}
-	if lost && n.usesIPVS() { // its masquerading is in the rules
-		b |= NATUnknown
+	mayBeElsewhere := (fileLost || !shown.AllBackends) && !s.HasProxyRules(ipv6)
+	// In IPVS mode the table picks the endpoints, but rules do the masquerading.
+	masqueradingLost := fileLost && s.usesIPVS()
+	if !shown.NAT || mayBeElsewhere || masqueradingLost {
+		gaps |= NATUnknown
 	}
 	if shown.LegacyHint.File != "" {
-		b |= LegacyUnknown
+		gaps |= LegacyUnknown
 	}
 	if shown.MarkHint.Text != "" {
-		b |= RoutingRulesUnknown
+		gaps |= RoutingRulesUnknown
 	}
-	return b
+	return gaps
 }
 
-func (n *Node) usesIPVS() bool {
-	return slices.ContainsFunc(n.Mappings(), func(m rules.Mapping) bool { return m.Rule.Place.Table == "" })
+// LostRules returns a file that could have held the node's rules and could not be read, or "".
+func (s *NodeState) LostRules(n *Node) string {
+	if n.Saved == nil {
+		return ""
+	}
+	for _, file := range slices.Sorted(maps.Keys(n.Saved.Failed)) {
+		// An image without a shell cannot show IPVS, which is idle if kube-proxy's rules are elsewhere.
+		mayHoldServices := strings.HasPrefix(file, "ipvs") && !s.hasAnyProxyRules()
+		if mayHoldServices || heldRules(n.Saved, file) {
+			return file
+		}
+	}
+	return ""
 }
 
-// proxyStandIn writes what kube-proxy, the portmap plugin and the pod network's
-// masquerading would do on a node, in nft's language. Its priorities put it
-// after any real rules.
-func (c *Cluster) proxyStandIn(n *Node, like netip.Addr) string {
-	w := standInWriter{ip: [2]string{"ip", "ip6"}[Family(like)], like: like, node: n}
-	for _, p := range c.podRanges() {
-		if p.Addr().Is4() == like.Is4() {
-			w.pods = p
-		}
+// heldRules reports whether a file that could not be read is the only one for some netfilter rules.
+func heldRules(saved *snapshot.Node, file string) bool {
+	if !strings.HasPrefix(file, "nft") {
+		return strings.Contains(file, "tables")
 	}
-	usesIPVS := n.usesIPVS()
-	for _, s := range c.Services {
-		for _, port := range s.Ports {
-			if s.Serves(like) {
-				w.addPort(port, usesIPVS)
-			}
-		}
-	}
-	for _, pod := range n.Pods {
-		for _, port := range pod.HostPorts() {
-			if addr := pod.Addr(like); !pod.HostNetwork && addr.IsValid() {
-				w.rule("fib daddr type local %s dport %d %s dnat to %s", ProtocolOf(port.Protocol), uint16(port.HostPort),
-					masqueradeMark, netip.AddrPortFrom(addr, uint16(port.ContainerPort)))
-			}
-		}
-	}
-	leavingPods := ""
-	if w.pods.IsValid() {
-		leavingPods = fmt.Sprintf("%s saddr %s %[1]s daddr != %[2]s masquerade", w.ip, w.pods)
-	}
-	return fmt.Sprintf(`table %s kube-proxy {
-chain prerouting {
-type nat hook prerouting priority -99; policy accept;
-jump services
-}
-chain output {
-type nat hook output priority -99; policy accept;
-jump services
-}
-chain postrouting {
-type nat hook postrouting priority 199; policy accept;
-meta mark & 0x4000 == 0x4000 meta mark set meta mark ^ 0x4000 masquerade
-%s
-}
-chain services {
-%s}
-%s}
-`, w.ip, leavingPods, w.services.String(), w.chains.String())
+	// nft's text and JSON stand in for each other.
+	return !slices.ContainsFunc(saved.Dumps, func(d *rules.Dump) bool {
+		return strings.HasPrefix(string(d.Format), "nft") && len(d.Problems) == 0 && path.Base(d.Source.File) != file
+	})
 }
 
-const masqueradeMark = "meta mark set meta mark | 0x4000"
+// Mappings lists what the node's own rules do with ports.
+func (s *NodeState) Mappings() []rules.Mapping { return s.mappings() }
 
-type standInWriter struct {
-	ip               string
-	like             netip.Addr
-	node             *Node
-	pods             netip.Prefix
-	services, chains strings.Builder
-	count            int
+// MappingsOf is Mappings for one port. It is quick if the node has any.
+func (s *NodeState) MappingsOf(port uint16) (found []rules.Mapping) {
+	for m := range s.Own.EachMapping(port) {
+		found = append(found, *m)
+		found[len(found)-1].Labels = nil // they are only valid during the iteration
+	}
+	if found != nil {
+		return found
+	}
+	// The quick search leaves out chains that nothing jumps to.
+	for _, m := range s.Mappings() {
+		if m.Port == port {
+			found = append(found, m)
+		}
+	}
+	return found
 }
 
-func (w *standInWriter) rule(format string, args ...any) {
-	fmt.Fprintf(&w.services, format+"\n", args...)
+// HasProxyRules reports whether the node's own rules serve any Service.
+func (s *NodeState) HasProxyRules(ipv6 bool) bool {
+	for m := range s.Own.EachMapping(0) {
+		if m.IPv6 == ipv6 && m.To.IsValid() && !m.Detached && platform.OwnerOfMapping(m) == platform.KubeProxy {
+			return true
+		}
+	}
+	return false
 }
 
-func (w *standInWriter) addPort(p *Port, onlyMasquerade bool) {
-	s := p.Service
-	at := func(addr netip.Addr) string {
-		return fmt.Sprintf("%s daddr %s %s dport %d", w.ip, addr, p.Protocol, p.Port)
-	}
-	var internal, external []string
-	for _, addr := range s.ClusterIPs {
-		if addr.Is4() == w.like.Is4() {
-			internal = append(internal, at(addr))
-		}
-	}
-	for _, addr := range slices.Concat(s.ExternalIPs, s.LoadBalancerIPs) {
-		if addr.Is4() != w.like.Is4() {
-			continue
-		}
-		allowed := slices.DeleteFunc(slices.Clone(s.SourceRanges), func(r netip.Prefix) bool { return r.Addr().Is4() != addr.Is4() })
-		if len(s.SourceRanges) > 0 && slices.Contains(s.LoadBalancerIPs, addr) {
-			w.rule("%s%s drop", at(addr), w.notFrom(allowed...))
-		}
-		external = append(external, at(addr))
-	}
-	if p.NodePort != 0 {
-		match := fmt.Sprintf("%s dport %d fib daddr type local", p.Protocol, p.NodePort)
-		if onlyMasquerade || w.like.Is6() { // loopback is not served there
-			match += fmt.Sprintf(" %s daddr != %s", w.ip, [2]string{"127.0.0.0/8", "::1"}[Family(w.like)])
-		}
-		external = append(external, match)
-	}
-	everywhere, here := "continue", "continue"
-	if !onlyMasquerade {
-		everywhere = w.spread(p, nil)
-		if s.ExternalPolicyLocal || s.InternalPolicyLocal {
-			here = w.spread(p, w.node)
-		}
-	}
-	for _, match := range internal {
-		w.rule("%s%s %s", match, w.notFrom(w.pods), masqueradeMark)
-		if s.InternalPolicyLocal {
-			w.rule("%s %s", match, here)
-		} else {
-			w.rule("%s %s", match, everywhere)
-		}
-	}
-	for _, match := range external {
-		if !s.ExternalPolicyLocal {
-			w.rule("%s %s %s", match, masqueradeMark, everywhere)
-			continue
-		}
-		if w.pods.IsValid() {
-			w.rule("%s %s saddr %s %s", match, w.ip, w.pods, everywhere)
-		}
-		w.rule("%s fib saddr type local %s %s", match, masqueradeMark, everywhere)
-		w.rule("%s %s", match, here)
-	}
+func (s *NodeState) hasAnyProxyRules() bool { return s.HasProxyRules(false) || s.HasProxyRules(true) }
+
+func (s *NodeState) usesIPVS() bool {
+	return slices.ContainsFunc(s.Mappings(), func(m rules.Mapping) bool { return m.Rule.Place.Table == "" })
 }
 
-func (w *standInWriter) notFrom(networks ...netip.Prefix) (conditions string) {
-	for _, p := range networks {
-		if p.IsValid() {
-			conditions += fmt.Sprintf(" %s saddr != %s", w.ip, p)
-		}
-	}
-	return conditions
-}
+var nodeSeed = maphash.MakeSeed()
 
-// spread returns the verdict that picks one of the endpoints on a node, or anywhere.
-func (w *standInWriter) spread(p *Port, on *Node) string {
-	endpoints := p.Usable(w.like, on)
-	switch {
-	case len(endpoints) == 0 && !p.Service.EndpointsKnown:
-		return "goto endpoints-of-the-service" // no such chain: the path is undecided
-	case len(p.Usable(w.like, nil)) == 0:
-		return "reject"
-	case len(endpoints) == 0:
-		return "drop"
+// ClassOf returns an endpoint's class on its own node: see rules.Class. Endpoints
+// on different nodes never have the same class.
+func (c *Cluster) ClassOf(e *Endpoint) (rules.Class, bool) {
+	// Every entry node asks for it, and finding it is slow, so it is kept.
+	s := c.State(e.Node)
+	kept := &s.classes[e.indexOnNode]
+	if known := kept.Load(); known != 0 {
+		return rules.Class(known - 1), true
 	}
-	w.count++
-	fmt.Fprintf(&w.chains, "chain service-%d {\n", w.count)
-	for i := range endpoints {
-		fmt.Fprintf(&w.chains, "numgen random mod %d 0 goto endpoint-%d-%d\n", len(endpoints)-i, w.count, i)
+	class, classed := s.Host.Class(e.Addr)
+	class += rules.Class(maphash.Comparable(nodeSeed, e.Node.index))
+	if classed {
+		kept.Store(uint64(class) + 1)
 	}
-	w.chains.WriteString("}\n")
-	for i, e := range endpoints {
-		fmt.Fprintf(&w.chains, "chain endpoint-%d-%d {\n%s saddr %s %s\nmeta l4proto %s dnat to %s\n}\n",
-			w.count, i, w.ip, e.Addr.Addr(), masqueradeMark, p.Protocol, e.Addr)
-	}
-	return fmt.Sprintf("goto service-%d", w.count)
+	return class, classed
 }

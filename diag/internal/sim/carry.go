@@ -30,7 +30,7 @@ func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
 			return from, true
 		}
 		w.at, w.path.PodNodeGuessed = from.Node, w.path.PodNodeGuessed || from.Pod.NodeGuessed
-		if next.link = from.Pod.Link; next.link == "" && from.Node.Dataplane == nil {
+		if next.link = from.Pod.Link; next.link == "" && w.Cluster.State(from.Node).Dataplane == nil {
 			return party{}, w.undecided(packet.Doubt{Kind: packet.LinkName, Why: "no link or route of the node leads to pod " + from.Pod.String()})
 		}
 	case from.IsOutside():
@@ -71,9 +71,9 @@ func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
 // link is "". The fate is nil if the node is not netfilter's to decide.
 func (w *Walker) enter(n *cluster.Node, p *packet.Packet, link string) (*session, *rules.Fate) {
 	s := w.visit(n, p, link)
-	switch {
-	case n.Dataplane != nil:
-		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Why: n.Dataplane.Name + " handles this node's packets"})
+	switch dataplane := w.Cluster.State(n).Dataplane; {
+	case dataplane != nil:
+		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Why: dataplane.Name + " handles this node's packets"})
 		return s, nil
 	case link == "":
 		return s, s.Send(*p)

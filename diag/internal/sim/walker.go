@@ -149,7 +149,7 @@ func (w *Walker) outcomeIsCertain(p *Path) bool {
 }
 
 func (w *Walker) ruleGaps(n *cluster.Node) cluster.RuleGaps {
-	return n.RuleGaps[cluster.Family(w.conn.To.Addr())]
+	return w.Cluster.RuleGaps(n, w.conn.To.Addr())
 }
 
 // visit returns a node's session, and starts a hop there.
