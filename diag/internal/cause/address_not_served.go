@@ -15,35 +15,31 @@ import (
 )
 
 var addressNotServed = Analyzer{
-	ID:    "address-not-served",
-	Title: "kube-proxy serves no node ports on that address",
-	Explanation: `kube-proxy's ´nodePortAddresses´ says on which of a node's addresses it serves node ports. In iptables mode the default is all of them, 127.0.0.1 included. In nftables mode it is the node's primary address only. In nftables and IPVS mode, and for IPv6, loopback is never served. A Service also has node ports only in its own ´ipFamilies´.
-
-Use the address in the Node's status, or widen ´nodePortAddresses´ in the ConfigMap kube-system/kube-proxy and restart kube-proxy. This is an error if the node's primary address is the one left out.`,
+	ID: "address-not-served",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		frontend, n, addr := pass.Conn.Frontend, pass.proxyNode(), pass.Conn.To.Addr()
-		if frontend.Kind != cluster.NodePort || pass.Stop == nil {
+		frontend, n, addr := pass.Conn.Frontend, pass.ProxyNode(), pass.Conn.To.Addr()
+		if frontend.Kind != cluster.NodePort || pass.Path.Stop == nil {
 			return nil
 		}
-		if addr.IsLoopback() && pass.endedBy(packet.Martian) {
-			return newDiagnostic(report.Info, n, pass.quoteStop()).as("loopback")
+		if addr.IsLoopback() && pass.EndedBy(packet.Martian) {
+			return New(report.Info, n, pass.QuoteStop()).As("loopback")
 		}
-		if !pass.missedNAT() || pass.turnedAway() {
+		if !pass.MissedNAT() || pass.RefusedByProxy() {
 			return nil
 		}
-		mappings := pass.proxyMappings(n)
+		mappings := pass.ProxyMappings(n)
 		hasNoRules := len(mappings) == 0 && frontend.Port.Service.Serves(addr)
 		servedHere := slices.ContainsFunc(mappings, func(m rules.Mapping) bool { return m.Addr == addr })
 		if hasNoRules || servedHere {
 			return nil
 		}
-		diagnostic := newDiagnostic(report.Info, n, pass.addressCondition(n, mappings))
+		diagnostic := New(report.Info, n, addressCondition(pass, n, mappings))
 		switch {
 		case !frontend.Port.Service.Serves(addr):
-			return diagnostic.as("family")
+			return diagnostic.As("family")
 		case addr.IsLoopback():
-			return diagnostic.as("loopback")
+			return diagnostic.As("loopback")
 		case addr == n.Addr(addr):
 			diagnostic.Severity = report.Error
 		}
@@ -51,24 +47,24 @@ Use the address in the Node's status, or widen ´nodePortAddresses´ in the Conf
 	},
 	Describe: func(group *Group) (string, []string) {
 		a := group.First()
-		addr := a.Conn.To.Addr()
-		use := fmt.Sprintf("Use %s instead.", netip.AddrPortFrom(a.Node.Addrs[0], a.Conn.To.Port()))
+		addr := a.Pass.Conn.To.Addr()
+		use := fmt.Sprintf("Use %s instead.", netip.AddrPortFrom(a.Node.Addrs[0], a.Pass.Conn.To.Port()))
 		switch {
 		case group.Variant == "family":
-			return fmt.Sprintf("%s no node port in the IP family of %s", group.servicesDo("has", "have"), addr),
+			return fmt.Sprintf("%s no node port in the IP family of %s", group.ServicesDo("has", "have"), addr),
 				[]string{"For both families, set ipFamilyPolicy: PreferDualStack in a dual-stack cluster."}
 		case group.Variant == "loopback":
-			return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", group.nodes(), addr),
+			return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", group.NodeList(), addr),
 				[]string{"Only iptables mode serves 127.0.0.1, and only if nodePortAddresses allows it; no sysctl changes that for the other modes. " + use}
 		case group.Severity == report.Error:
 			where := addr.String()
 			if len(group.Nodes) > 1 {
 				where = "the nodes' own addresses"
 			}
-			return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", group.nodes(), where),
+			return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", group.NodeList(), where),
 				[]string{"Its nodePortAddresses leaves out the address in the Node's status, which is the one that clients and load balancers use."}
 		}
-		return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", group.nodes(), addr),
+		return fmt.Sprintf("kube-proxy on %s serves no node ports on %s", group.NodeList(), addr),
 			[]string{"Its nodePortAddresses leaves that address out; in nftables mode the default is the primary address only. " + use}
 	},
 	Next: func(group *Group) []report.Command {
@@ -80,8 +76,8 @@ Use the address in the Node's status, or widen ´nodePortAddresses´ in the Conf
 }
 
 // addressCondition quotes the rule that says where node ports are served.
-func (pass *Pass) addressCondition(n *cluster.Node, mappings []rules.Mapping) report.Evidence {
-	for _, chain := range pass.Host(n).Chains(func(p packet.Place) bool {
+func addressCondition(pass *Pass, n *cluster.Node, mappings []rules.Mapping) report.Evidence {
+	for _, chain := range pass.Cluster.Host(n).Chains(func(p packet.Place) bool {
 		return (p.Chain == platform.ServicesChain && p.Table == "nat" || p.Chain == platform.ServicesChainNFT) && (p.Family == packet.IPv6) == pass.Conn.To.Addr().Is6()
 	}) {
 		for _, rule := range chain.Rules() {

@@ -2,7 +2,6 @@ package cause
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -14,38 +13,6 @@ import (
 
 // This file works out what to let through for the causes that are a rule.
 
-// stoppedTraffic describes the stopped packet widely enough to outlast a pod's
-// restart, and no wider.
-func (pass *Pass) stoppedTraffic() change.Traffic {
-	s := pass.Stop
-	p := s.Packet
-	byPort := change.Traffic{Protocol: p.Protocol, Ports: fmt.Sprint(p.Dst.Port())}
-	srcPods, dstPods := pass.PodRange(p.Src.Addr()), pass.PodRange(p.Dst.Addr())
-	switch inward := s.Hook == packet.Input || s.Hook == packet.Prerouting || s.Hook == packet.Ingress; {
-	case s.Tunnel != "":
-		if !p.Protocol.HasPorts() {
-			byPort.Ports = ""
-		}
-		if inward {
-			byPort.Src = pass.networkOf(p.Src.Addr())
-		} else {
-			byPort.Dst = pass.networkOf(p.Dst.Addr())
-		}
-		return byPort
-	case s.Hook != packet.Input && dstPods.IsValid():
-		return change.Traffic{Dst: dstPods}
-	case s.Hook != packet.Input && srcPods.IsValid():
-		return change.Traffic{Src: srcPods}
-	case s.Hook == packet.Forward:
-		return change.Traffic{State: change.Translated}
-	case p.Dst.Port() != sim.ClientPort && p.Protocol.HasPorts():
-		return byPort
-	case s.Place.Table == "raw" && p.Protocol.HasPorts(): // conntrack has not seen it yet
-		return change.Traffic{Protocol: p.Protocol, SrcPort: p.Src.Port()}
-	}
-	return change.Traffic{State: change.Established}
-}
-
 // byServerPort describes a packet, of either direction, by the server's port.
 func byServerPort(p packet.Packet) change.Traffic {
 	if p.Dst.Port() == sim.ClientPort {
@@ -54,44 +21,29 @@ func byServerPort(p packet.Packet) change.Traffic {
 	return change.Traffic{Protocol: p.Protocol, Ports: fmt.Sprint(p.Dst.Port())}
 }
 
-// fromPod reports whether the stopped packet has a source in the pod network.
-func (pass *Pass) fromPod() bool { return pass.PodRange(pass.Stop.Packet.Src.Addr()).IsValid() }
-
-// networkOf returns the network of the node that has an address.
-func (pass *Pass) networkOf(addr netip.Addr) netip.Prefix {
-	if n := pass.AddrOwner(addr).Node; n != nil && n.AddrsArePlaceholders {
-		return netip.Prefix{}
-	} else if n != nil {
-		if _, network := pass.Uplink(n, addr); network.Contains(addr) {
-			return network
-		}
-	}
-	return netip.PrefixFrom(addr, addr.BitLen())
-}
-
 // opening is traffic to let through on a node, and the claim that asks for it.
 type opening struct {
 	change.Traffic
 	*Diagnostic
 }
 
-// openings returns what the case's rules stop. Of several rules in one base
+// openingsOf returns what the case's rules stop. Of several rules in one base
 // chain, only the first needs an exception: an accept there ends the chain.
-func (group *Group) openings() (openings []opening) {
+func openingsOf(group *Group) (openings []opening) {
 	for _, diagnostic := range group.Diagnostics {
-		if !diagnostic.endedByRule() {
+		if !diagnostic.Pass.EndedByRule() {
 			continue
 		}
-		o := opening{diagnostic.stoppedTraffic(), diagnostic}
+		o := opening{diagnostic.Pass.StoppedTraffic(), diagnostic}
 		i := slices.IndexFunc(openings, func(other opening) bool {
-			at, otherAt := o.Stop.Entered, other.Stop.Entered
-			return other.Traffic == o.Traffic && other.Stop.Node == o.Stop.Node && other.fromPod() == o.fromPod() &&
+			at, otherAt := o.Pass.Path.Stop.Entered, other.Pass.Path.Stop.Entered
+			return other.Traffic == o.Traffic && other.Pass.Path.Stop.Node == o.Pass.Path.Stop.Node && other.Pass.StoppedFromPod() == o.Pass.StoppedFromPod() &&
 				platform.SameTable(at, otherAt) && at.Chain == otherAt.Chain
 		})
 		switch {
 		case i < 0:
 			openings = append(openings, o)
-		case comesBefore(o.Stop.Entered, openings[i].Stop.Entered):
+		case comesBefore(o.Pass.Path.Stop.Entered, openings[i].Pass.Path.Stop.Entered):
 			openings[i] = o
 		}
 	}
@@ -109,9 +61,9 @@ func comesBefore(a, b packet.Place) bool {
 func bothWays(openings []opening) []opening {
 	for _, o := range openings {
 		out := opening{change.Traffic{Src: o.Dst}, o.Diagnostic}
-		if o.Stop.Hook == packet.Forward && o.Stop.CatchAll && o.Dst.IsValid() && o.Traffic == (change.Traffic{Dst: o.Dst}) &&
+		if o.Pass.Path.Stop.Hook == packet.Forward && o.Pass.Path.Stop.CatchAll && o.Dst.IsValid() && o.Traffic == (change.Traffic{Dst: o.Dst}) &&
 			!slices.ContainsFunc(openings, func(other opening) bool {
-				return other.Traffic == out.Traffic && other.Stop.Node == o.Stop.Node && other.Stop.Place == o.Stop.Place
+				return other.Traffic == out.Traffic && other.Pass.Path.Stop.Node == o.Pass.Path.Stop.Node && other.Pass.Path.Stop.Place == o.Pass.Path.Stop.Place
 			}) {
 			openings = append(openings, out)
 		}
@@ -127,22 +79,22 @@ func describe(openings []opening) string {
 			kinds = append(kinds, o.String())
 		}
 	}
-	return list(kinds)
+	return List(kinds)
 }
 
 // exceptions accepts the traffic right before what stops it, and so after any
 // NetworkPolicy's chains.
-func (group *Group) exceptions(openings []opening) SuggestedFix {
-	fix := SuggestedFix{Opens: describe(openings), Persist: group.persistRules()}
+func exceptions(group *Group, openings []opening) SuggestedFix {
+	fix := SuggestedFix{Opens: describe(openings), Persist: persistRules(group)}
 	for _, o := range openings {
-		run, undo, _ := change.Accept(o.Stop.Place, o.Traffic)
-		fix.Commands = append(fix.Commands, Command{Node: o.Stop.Node, Run: run, Undo: undo})
+		run, undo, _ := change.Accept(o.Pass.Path.Stop.Place, o.Traffic)
+		fix.Commands = append(fix.Commands, Command{Node: o.Pass.Path.Stop.Node, Run: run, Undo: undo})
 	}
 	return fix
 }
 
-func (group *Group) persistRules() string {
-	if group.First().Stop.Place.Backend == packet.NFTables {
+func persistRules(group *Group) string {
+	if group.First().Pass.Path.Stop.Place.Backend == packet.NFTables {
 		return "Make the same change in the file that loads this table, usually /etc/nftables.conf."
 	}
 	return "Make the same change where these rules come from (/etc/iptables, /etc/sysconfig or a boot script). " +
@@ -150,12 +102,12 @@ func (group *Group) persistRules() string {
 }
 
 // deletions removes the rules that stop the traffic.
-func (group *Group) deletions() SuggestedFix {
-	fix := SuggestedFix{Persist: group.persistRules(), Opens: "everything that the rule stops"}
+func deletions(group *Group) SuggestedFix {
+	fix := SuggestedFix{Persist: persistRules(group), Opens: "everything that the rule stops"}
 	for _, diagnostic := range group.Diagnostics {
-		if diagnostic.endedByRule() {
-			run, undo, _ := change.Delete(diagnostic.Stop.Step)
-			fix.Commands = append(fix.Commands, Command{Node: diagnostic.Stop.Node, Run: run, Undo: undo})
+		if diagnostic.Pass.EndedByRule() {
+			run, undo, _ := change.Delete(diagnostic.Pass.Path.Stop.Step)
+			fix.Commands = append(fix.Commands, Command{Node: diagnostic.Pass.Path.Stop.Node, Run: run, Undo: undo})
 		}
 	}
 	return fix
@@ -163,13 +115,13 @@ func (group *Group) deletions() SuggestedFix {
 
 // suggestRuleFixes proposes fixes for a rule in its owner's own language.
 func suggestRuleFixes(group *Group) []SuggestedFix {
-	switch group.First().stopper() {
+	switch group.First().Pass.StopOwner() {
 	case platform.Firewalld:
 		return suggestFirewalldFixes(group)
 	case platform.UFW:
 		return suggestUFWFixes(group)
 	case nil, platform.Docker:
-		return []SuggestedFix{group.exceptions(group.openings())}
+		return []SuggestedFix{exceptions(group, openingsOf(group))}
 	}
 	return nil // a controller's rule, which it would write again
 }

@@ -34,17 +34,17 @@ func (group *Group) First() *Diagnostic { return group.Diagnostics[0] }
 
 // file adds a claim to its case. Claims milder than the case add only their connection.
 func (d *diagnosis) file(v verdict, conn int) *Group {
-	v.allowForChange(d.Cluster)
+	v.allowForChange(d.Scope.Cluster)
 	service := v.service()
 	key := groupKey{v.cause, v.Variant, v.changing, d.ignore != nil && d.ignore(v.cause.ID, service)}
 	group := d.byKey[key]
 	if group == nil {
-		group = &Group{Cluster: d.Cluster, Variant: v.Variant, analyzer: v.cause, ignored: key.ignored, obstacles: map[sim.Obstacle]bool{}}
+		group = &Group{Cluster: d.Scope.Cluster, Variant: v.Variant, analyzer: v.cause, ignored: key.ignored, obstacles: map[sim.Obstacle]bool{}}
 		d.byKey[key], d.groups = group, append(d.groups, group)
 	}
 	if rank(v.Severity) > rank(group.Severity) {
 		group.Severity, group.undecided, group.Nodes, group.Services, group.seen = v.Severity, false, nil, nil, map[any]bool{}
-		group.Diagnostics = slices.DeleteFunc(group.Diagnostics, func(old *Diagnostic) bool { return old.Pass == nil || old.Stop == nil })
+		group.Diagnostics = slices.DeleteFunc(group.Diagnostics, func(old *Diagnostic) bool { return old.Pass == nil || old.Pass.Path.Stop == nil })
 		for _, milder := range group.Diagnostics {
 			milder.Severity, milder.Evidence = "", nil
 		}
@@ -95,8 +95,8 @@ func (group *Group) keep(diagnostic *Diagnostic) {
 	}
 	if pass := diagnostic.Pass; pass != nil {
 		like.outside, like.offer = pass.Conn.From.IsOutside(), pass.Conn.Frontend.Kind
-		if pass.metObstacle() {
-			like.traffic, like.place, like.fromPod = pass.stoppedTraffic(), pass.Stop.Place, pass.fromPod()
+		if pass.MetObstacle() {
+			like.traffic, like.place, like.fromPod = pass.StoppedTraffic(), pass.Path.Stop.Place, pass.StoppedFromPod()
 		}
 	}
 	if group.isNew(like) {

@@ -5,9 +5,6 @@
 package cause
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
@@ -37,40 +34,6 @@ type Analyzer struct {
 	Next func(*Group) []report.Command
 }
 
-// A path is offered to each list in turn, and the first claim in each counts.
-var (
-	// natChecks causes explain where a connection was sent, or why it was not.
-	natChecks = []*Analyzer{
-		&wrongAddress, &sourceNotAllowed, &noEndpoints, &otherDataplane, &splitBackends, &staleEndpoints, &trafficDiverted,
-		&ruleSidesteps, &hostPortStale, &hostPortRulesMissing, &proxyNodeName, &localPolicy, &proxyRulesMissing, &addressNotServed,
-	}
-	// dropChecks causes explain where a packet ended.
-	dropChecks = []*Analyzer{
-		&healthCheckBlocked, &bridgeNetfilterOff, &replyBypassesNAT, &firewalldBlocks, &ufwBlocks, &networkPolicyBlocks,
-		&overlayMisaddressed, &podCIDRMismatch, &routeMissing, &reversePathDrop, &overlayBlocked, &forwardDrop, &ruleBlocks,
-		&forwardingOff, &hairpinOff, &targetPortClosed,
-	}
-	// otherChecks need no path, or speak when nothing else does.
-	otherChecks = []*Analyzer{
-		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode, &unexplained, &incompleteInput,
-		&outsideTheNodes, &modelWrong,
-	}
-)
-
-func catalogue() []*Analyzer { return slices.Concat(natChecks, dropChecks, otherChecks) }
-
-// Topics returns the long form of every cause, sorted by ID.
-// A raw string cannot hold a backtick, so explanations write ´ for it.
-func Topics() (topics []report.Topic) {
-	for _, c := range catalogue() {
-		if c.Title != "" {
-			topics = append(topics, report.Topic{ID: c.ID, Title: c.Title, Text: strings.ReplaceAll(c.Explanation, "´", "`")})
-		}
-	}
-	slices.SortFunc(topics, func(a, b report.Topic) int { return strings.Compare(a.ID, b.ID) })
-	return topics
-}
-
 // Scope is what was asked about.
 type Scope struct {
 	*cluster.Cluster
@@ -97,7 +60,7 @@ type Pass struct {
 	Conn *sim.Connection
 	*sim.Path
 
-	stoppedBy **platform.Component // once it has been asked for
+	stopOwner **platform.Component // once it has been asked for
 }
 
 // Diagnostic says that a cause is at work.
@@ -143,22 +106,22 @@ type Command struct {
 	Run, Undo, Permanent string
 }
 
-func newDiagnostic(severity report.Severity, n *cluster.Node, evidence ...report.Evidence) *Diagnostic {
+func New(severity report.Severity, n *cluster.Node, evidence ...report.Evidence) *Diagnostic {
 	return &Diagnostic{Severity: severity, Node: n, Evidence: evidence}
 }
 
-func (c *Diagnostic) as(variant string) *Diagnostic {
+func (c *Diagnostic) As(variant string) *Diagnostic {
 	c.Variant = variant
 	return c
 }
 
-func (c *Diagnostic) certain() *Diagnostic {
+func (c *Diagnostic) AsCertain() *Diagnostic {
 	c.Certain = true
 	return c
 }
 
-// doubt makes the claim a suspicion, which leaves the question open.
-func (c *Diagnostic) doubt() *Diagnostic {
+// AsSuspicion makes the claim a suspicion, which leaves the question open.
+func (c *Diagnostic) AsSuspicion() *Diagnostic {
 	if c.Undecided = true; c.Severity == report.Error {
 		c.Severity = report.Warning
 	}

@@ -81,10 +81,10 @@ func Diagnose(ctx context.Context, scope *Scope, connections []sim.Connection, i
 // what it finds. It lifts the new obstacles, and returns the connections that met one.
 func (d *diagnosis) lookBehind(ctx context.Context, pending []int, lifted map[sim.Obstacle]bool) (again []int) {
 	met := map[sim.Obstacle]bool{}
-	d.judgeAll(ctx, d.Cluster, pending, lifted, func(conn int, attempts []Pass, verdicts []verdict) {
+	d.judgeAll(ctx, d.Scope.Cluster, pending, lifted, func(conn int, attempts []Pass, verdicts []verdict) {
 		for _, v := range verdicts {
 			group := d.file(v, conn)
-			if stop := v.Stop; stop != nil && v.Severity != report.Info && slices.Contains(dropChecks, v.cause) {
+			if stop := v.Pass.Path.Stop; stop != nil && v.Severity != report.Info && slices.Contains(dropChecks, v.cause) {
 				if obstacle, liftable := stop.Obstacle(); liftable {
 					met[obstacle], group.obstacles[obstacle] = true, true
 					again = append(again, conn)
@@ -102,12 +102,12 @@ func (d *diagnosis) lookBehind(ctx context.Context, pending []int, lifted map[si
 // notePassed shows each case the later packets that its obstacles would stop,
 // such as replies, so that its fix covers them too.
 func (d *diagnosis) notePassed(pass *Pass) {
-	for i := range pass.Bypassed {
-		obstacle, _ := pass.Bypassed[i].Obstacle()
+	for i := range pass.Path.Bypassed {
+		obstacle, _ := pass.Path.Bypassed[i].Obstacle()
 		for _, group := range d.groups {
 			if group.obstacles[obstacle] {
 				stopped := *pass.Path
-				stopped.Stop = &pass.Bypassed[i]
+				stopped.Stop = &pass.Path.Bypassed[i]
 				group.keep(&Diagnostic{Node: stopped.Stop.Node, Pass: &Pass{Cluster: pass.Cluster, Conn: pass.Conn, Path: &stopped}})
 			}
 		}

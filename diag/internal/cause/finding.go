@@ -11,8 +11,8 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// maxEvidence bounds a finding's quotes; one cause may be on every node.
-const maxEvidence = 12
+// MaxEvidence bounds a finding's quotes; one cause may be on every node.
+const MaxEvidence = 12
 
 const changedMeanwhile = "The Service changed while the nodes were read, so this may only be a rollout. Check again."
 
@@ -26,9 +26,9 @@ func (d *diagnosis) finding(ctx context.Context, group *Group) report.Finding {
 	f.Summary, f.Details = group.analyzer.Describe(group)
 	first := group.First()
 	if first.Pass != nil && group.analyzer != &incompleteInput {
-		f.Path = first.Summary(first.Conn)
-		if first.Outcome == report.Unknown && first.Stop != nil && !first.Certain {
-			f.Details = append(f.Details, sentence(first.Reason()))
+		f.Path = first.Pass.Path.Summary(first.Pass.Conn)
+		if first.Pass.Path.Outcome == report.Unknown && first.Pass.Path.Stop != nil && !first.Certain {
+			f.Details = append(f.Details, Sentence(first.Pass.Path.Reason()))
 		}
 	}
 	if first.changing {
@@ -46,14 +46,14 @@ func (d *diagnosis) finding(ctx context.Context, group *Group) report.Finding {
 // mayBeSound reports whether better input could clear the suspect. A fix for
 // what may not be broken would do more harm than asking for that input.
 func (c *Diagnostic) mayBeSound() bool {
-	return c.changing || c.Undecided && c.Pass != nil && c.Doubt != nil && c.Doubt.Kind != packet.ChainOrder
+	return c.changing || c.Undecided && c.Pass != nil && c.Pass.Path.Doubt != nil && c.Pass.Path.Doubt.Kind != packet.ChainOrder
 }
 
 func (group *Group) evidence() []report.Evidence {
 	quotes := []report.Evidence{}
 	for _, diagnostic := range group.Diagnostics {
 		for _, e := range diagnostic.Evidence {
-			if e.Text != "" && len(quotes) < maxEvidence && !slices.Contains(quotes, e) {
+			if e.Text != "" && len(quotes) < MaxEvidence && !slices.Contains(quotes, e) {
 				quotes = append(quotes, e)
 			}
 		}
@@ -72,8 +72,8 @@ func gravestFirst(a, b *Group) int {
 // mostTellingFirst prefers an outside client: that is the case people come with.
 // Next, it prefers a path that no second fault cuts short.
 func mostTellingFirst(a, b *Diagnostic) int {
-	outside := func(c *Diagnostic) bool { return c.Pass != nil && c.Conn.From.IsOutside() }
-	alone := func(c *Diagnostic) bool { return c.Pass == nil || !c.metObstacle() }
+	outside := func(c *Diagnostic) bool { return c.Pass != nil && c.Pass.Conn.From.IsOutside() }
+	alone := func(c *Diagnostic) bool { return c.Pass == nil || !c.Pass.MetObstacle() }
 	return cmp.Or(trueFirst(!a.onlyForFix(), !b.onlyForFix()), trueFirst(outside(a), outside(b)), trueFirst(alone(a), alone(b)))
 }
 

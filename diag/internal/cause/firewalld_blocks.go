@@ -15,20 +15,16 @@ import (
 )
 
 var firewalldBlocks = Analyzer{
-	ID:    "firewalld-blocks",
-	Title: "firewalld stops it",
-	Explanation: `firewalld rejects whatever its zones do not allow, also when kube-proxy or the pod network has accepted it in another table. Opening the node port is rarely the answer: after NAT that connection is forwarded and never meets the zone's list of ports. What needs allowing is the tunnel between nodes (UDP 8472 for flannel, 4789 for Calico), forwarded pod traffic, and the target port of a hostNetwork pod.
-
-The fix is a runtime command and its ´--permanent´ twin. Do not reload instead: with the iptables backend a reload flushes kube-proxy's rules and those of hostPorts.`,
+	ID: "firewalld-blocks",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if pass.stopper() != platform.Firewalld {
+		if pass.StopOwner() != platform.Firewalld {
 			return nil
 		}
-		diagnostic := pass.blameStop()
-		if saved := pass.Stop.Node.Saved; pass.Stop.Place.Assumed && saved != nil && saved.Firewalld != nil {
+		diagnostic := pass.BlameStop()
+		if saved := pass.Path.Stop.Node.Saved; pass.Path.Stop.Place.Assumed && saved != nil && saved.Firewalld != nil {
 			for _, z := range saved.Firewalld.Zones {
-				if z.Name == pass.firewalldZone() {
+				if z.Name == firewalldZone(pass) {
 					diagnostic.Evidence = []report.Evidence{quoteSource(z.Source, z.Text)}
 				}
 			}
@@ -37,28 +33,28 @@ The fix is a runtime command and its ´--permanent´ twin. Do not reload instead
 	},
 	Describe: func(group *Group) (string, []string) {
 		why := ""
-		switch s := group.First().Stop; {
+		switch s := group.First().Pass.Path.Stop; {
 		case s.Tunnel != "":
-			why = "Zone " + group.First().firewalldZone() + " does not open the tunnel, so pods on other nodes cannot be reached, whichever node ports are open."
+			why = "Zone " + firewalldZone(group.First().Pass) + " does not open the tunnel, so pods on other nodes cannot be reached, whichever node ports are open."
 		case s.Hook == packet.Forward:
 			why = "The pod network is in no trusted zone. Opening the node port does not help: the connection is forwarded, and does not meet the list of ports."
 		}
-		return fmt.Sprintf("firewalld on %s blocks %s", group.nodes(), group.stoppedWhat()), group.ruleDetails(why)
+		return fmt.Sprintf("firewalld on %s blocks %s", group.NodeList(), stoppedWhat(group)), ruleDetails(group, why)
 	},
 	SuggestFixes: suggestFirewalldFixes,
 }
 
 // firewalldZone returns the zone that the stopped packet was put in.
-func (pass *Pass) firewalldZone() string {
-	zone := change.ZoneIn(pass.Stop.Place.Chain)
-	for _, h := range pass.Hops {
+func firewalldZone(pass *Pass) string {
+	zone := change.ZoneIn(pass.Path.Stop.Place.Chain)
+	for _, h := range pass.Path.Hops {
 		for _, s := range h.Steps {
-			if h.Node == pass.Stop.Node && s.Packet == pass.Stop.Packet && s.Hook == packet.Input {
+			if h.Node == pass.Path.Stop.Node && s.Packet == pass.Path.Stop.Packet && s.Hook == packet.Input {
 				zone = cmp.Or(zone, change.ZoneIn(s.Text))
 			}
 		}
 	}
-	return cmp.Or(zone, change.DefaultZone(pass.Host(pass.Stop.Node)))
+	return cmp.Or(zone, change.DefaultZone(pass.Cluster.Host(pass.Path.Stop.Node)))
 }
 
 // suggestFirewalldFixes first trusts only the pod network. Where nodes masquerade to
@@ -80,19 +76,19 @@ func suggestFirewalldFixes(group *Group) (remedies []SuggestedFix) {
 		trust := func(n *cluster.Node, network netip.Prefix) {
 			add(n, "all traffic from "+network.String()+", also to the node itself", "--zone=trusted", "--add-source="+network.String())
 		}
-		for _, o := range group.openings() {
-			n, src := o.Stop.Node, o.Stop.Packet.Src.Addr()
+		for _, o := range openingsOf(group) {
+			n, src := o.Pass.Path.Stop.Node, o.Pass.Path.Stop.Packet.Src.Addr()
 			family := [2]string{"ipv4", "ipv6"}[cluster.Family(src)]
 			switch {
-			case o.Stop.Hook == packet.Input:
-				add(n, o.String(), "--zone="+o.firewalldZone(), firewalldEntry(o.Traffic, family))
-			case group.PodRange(src).IsValid():
-				trust(n, group.PodRange(src))
-			case o.Stop.Place.Backend != packet.NFTables:
-				add(n, o.String(), slices.Concat([]string{"--direct", "--add-rule", family, "filter", o.Stop.Entered.Chain, "0"},
+			case o.Pass.Path.Stop.Hook == packet.Input:
+				add(n, o.String(), "--zone="+firewalldZone(o.Pass), firewalldEntry(o.Traffic, family))
+			case group.Cluster.PodRange(src).IsValid():
+				trust(n, group.Cluster.PodRange(src))
+			case o.Pass.Path.Stop.Place.Backend != packet.NFTables:
+				add(n, o.String(), slices.Concat([]string{"--direct", "--add-rule", family, "filter", o.Pass.Path.Stop.Entered.Chain, "0"},
 					o.IPTables(), []string{"-j", "ACCEPT"})...)
 			case trustNodes:
-				trust(n, o.networkOf(src))
+				trust(n, o.Pass.NetworkOf(src))
 			}
 		}
 		fix.Opens = strings.Join(opens, "; ")

@@ -7,24 +7,20 @@ import (
 )
 
 var forwardingOff = Analyzer{
-	ID:    "forwarding-off",
-	Title: "IP forwarding is off",
-	Explanation: `A node passes connections on to pods, which is forwarding. With ´net.ipv4.ip_forward´ or ´net.ipv6.conf.all.forwarding´ at 0, the kernel discards them silently, before any FORWARD rule. Connections from the node itself to its own pods still work, which hides the fault.
-
-It usually shows after a reboot or a hardening run: of several files in /etc/sysctl.d, the one that sorts last wins.`,
+	ID: "forwarding-off",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if !pass.endedBy(packet.ForwardingOff) {
+		if !pass.EndedBy(packet.ForwardingOff) {
 			return nil
 		}
-		return pass.blameStop()
+		return pass.BlameStop()
 	},
 	Describe: func(group *Group) (string, []string) {
-		return "IP forwarding is off on " + group.nodes(), []string{"Nothing that arrives from outside the node, or from its pods, is passed on."}
+		return "IP forwarding is off on " + group.NodeList(), []string{"Nothing that arrives from outside the node, or from its pods, is passed on."}
 	},
 	SuggestFixes: func(group *Group) []SuggestedFix {
-		return group.each(persistSysctl, func(diagnostic *Diagnostic) []Command {
-			return []Command{sysctl(diagnostic.Node, settingName(diagnostic.Stop.Text), 0, 1)}
+		return fixForEach(group, persistSysctl, func(diagnostic *Diagnostic) []Command {
+			return []Command{sysctl(diagnostic.Node, settingName(diagnostic.Pass.Path.Stop.Text), 0, 1)}
 		})
 	},
 }

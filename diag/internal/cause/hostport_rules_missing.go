@@ -12,35 +12,31 @@ import (
 )
 
 var hostPortRulesMissing = Analyzer{
-	ID:    "hostport-rules-missing",
-	Title: "A running pod's hostPort has no DNAT rule",
-	Explanation: `A hostPort is a NAT rule, in the chain CNI-HOSTPORT-DNAT, that the portmap plugin writes once, when the pod is created. Nothing watches it. When firewalld with its iptables backend restarts or reloads, or anything else flushes the nat table, kube-proxy writes its own rules again within a minute, but the hostPort's are gone until the pod is recreated. An Ingress controller on hostPorts 80 and 443 then looks healthy and answers nobody.
-
-Delete the pod, so that its controller makes a new one. If the rule never appears, portmap is missing from the plugin list in /etc/cni/net.d. To end this for good, use firewalld's nftables backend, or run the controller with hostNetwork or behind a Service.`,
+	ID: "hostport-rules-missing",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
 		frontend := pass.Conn.Frontend
-		if frontend.Kind != cluster.HostPort || frontend.Pod.HostNetwork || !pass.missedNAT() || !pass.natIsShown(frontend.Node) {
+		if frontend.Kind != cluster.HostPort || frontend.Pod.HostNetwork || !pass.MissedNAT() || !pass.NATIsShown(frontend.Node) {
 			return nil
 		}
-		diagnostic := newDiagnostic(report.Error, frontend.Node, quoteObject(pass.Cluster, frontend.Pod.Object, fmt.Sprintf("Pod %s: hostPort %d", frontend.Pod, pass.Conn.To.Port())))
+		diagnostic := New(report.Error, frontend.Node, quoteObject(pass.Cluster, frontend.Pod.Object, fmt.Sprintf("Pod %s: hostPort %d", frontend.Pod, pass.Conn.To.Port())))
 		diagnostic.Commands = []Command{{Run: kubectl(frontend.Pod.Namespace, "delete", "pod", frontend.Pod.Name)}}
 		return diagnostic
 	},
 	Describe: func(group *Group) (string, []string) {
 		a := group.First()
 		details := []string{"The portmap plugin writes these rules (CNI-HOSTPORT-DNAT) only when a pod is created. They return when the pod is recreated, and not before."}
-		details = append(details, flushedByFirewalld(group.Host(a.Node))...)
+		details = append(details, flushedByFirewalld(group.Cluster.Host(a.Node))...)
 		var hosts []string
-		for _, r := range group.IngressRoutes() {
-			if slices.Contains(group.Controllers(r.Ingress), a.Conn.Frontend.Pod) && !slices.Contains(hosts, r.Host) && r.Host != "" {
+		for _, r := range group.Cluster.IngressRoutes() {
+			if slices.Contains(group.Cluster.Controllers(r.Ingress), a.Pass.Conn.Frontend.Pod) && !slices.Contains(hosts, r.Host) && r.Host != "" {
 				hosts = append(hosts, r.Host)
 			}
 		}
 		if len(hosts) > 0 {
-			details = append(details, "This cuts off the Ingress controller that serves "+list(hosts)+".")
+			details = append(details, "This cuts off the Ingress controller that serves "+List(hosts)+".")
 		}
-		return fmt.Sprintf("the hostPort rules of %s are gone on %s", group.services(), group.nodes()), details
+		return fmt.Sprintf("the hostPort rules of %s are gone on %s", group.ServiceList(), group.NodeList()), details
 	},
 	SuggestFixes: suggestOwnCommands("Keep whatever flushed the nat table from doing so again; for firewalld, set FirewallBackend=nftables."),
 }

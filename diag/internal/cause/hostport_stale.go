@@ -15,45 +15,41 @@ import (
 )
 
 var hostPortStale = Analyzer{
-	ID:    "hostport-stale",
-	Title: "A hostPort's rule sends connections to a pod that is gone",
-	Explanation: `The portmap plugin adds a rule when a pod with a hostPort starts, and removes it when the pod is deleted. If the removal is skipped, as after a crash of the node or the runtime, the old rule stays ahead of the new pod's, and the first one wins. Recreating the pod does not help: it only adds another rule at the end.
-
-The fix deletes the jump to the old pod's chain.`,
+	ID: "hostport-stale",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
 		frontend := pass.Conn.Frontend
-		n, dnat := pass.Translation()
+		n, dnat := pass.Path.Translation()
 		if frontend.Kind != cluster.HostPort || n == nil || platform.OwnerOfChain(dnat.Place) != platform.Portmap || pass.Conn.Intends(pass.Cluster, dnat.Packet.Dst) {
 			return nil
 		}
-		return staleHostPort(pass.Cluster, frontend.Pod, *dnat, dnat.Packet.Dst).certain()
+		return staleHostPort(pass.Cluster, frontend.Pod, *dnat, dnat.Packet.Dst).AsCertain()
 	},
 	// A fragment cannot be walked, but it can be compared.
-	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
-		for _, n := range s.Entries {
+	CheckCluster: func(scope *Scope) (claims []*Diagnostic) {
+		for _, n := range scope.Entries {
 			decided := map[uint16]bool{}
-			for _, m := range fragmentMappings(s.State(n)) {
+			for _, m := range fragmentMappings(scope.Cluster.State(n)) {
 				if platform.OwnerOfMapping(&m) != platform.Portmap || !m.To.IsValid() || decided[m.Port] {
 					continue
 				}
 				decided[m.Port] = true
-				frontend := s.FrontendAt(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
+				frontend := scope.Cluster.FrontendAt(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
 				if frontend.Kind == cluster.HostPort && !slices.Contains(frontend.Pod.Addrs, m.To.Addr()) {
-					claims = append(claims, staleHostPort(s.Cluster, frontend.Pod, m.Rule, m.To).doubt())
+					claims = append(claims, staleHostPort(scope.Cluster, frontend.Pod, m.Rule, m.To).AsSuspicion())
 				}
 			}
 		}
 		return claims
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("a leftover hostPort rule on %s sends connections to a pod that is gone", group.nodes()), group.notes()
+		return fmt.Sprintf("a leftover hostPort rule on %s sends connections to a pod that is gone", group.NodeList()), group.Notes()
 	},
 	SuggestFixes: suggestOwnCommands("Nothing more is needed: these rules do not outlast a reboot."),
 }
 
 func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to netip.AddrPort) *Diagnostic {
-	diagnostic := newDiagnostic(report.Error, pod.Node, sim.Quote(rule))
+	diagnostic := New(report.Error, pod.Node, sim.Quote(rule))
 	diagnostic.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
 	for _, chain := range c.Host(pod.Node).Chains(func(p packet.Place) bool {
 		return platform.SameTable(p, rule.Place) && platform.OwnerOfChain(p) == platform.Portmap

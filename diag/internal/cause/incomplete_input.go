@@ -12,23 +12,19 @@ import (
 )
 
 var incompleteInput = Analyzer{
-	ID:    "incomplete-input",
-	Title: "Something that matters is missing from the input, or cannot be evaluated",
-	Explanation: `A connection is called working only if every rule on its way is known and understood. This finding says what is not: a node without dumps, a fragment, a second backend that a dump warns of, a file that could not be read, or a match that is not modelled. It names the command whose output would settle the question, and makes the exit status 3 at best.
-
-Missing routes, addresses, sysctls and sockets are filled in with the usual values instead, and listed as assumptions.`,
+	ID: "incomplete-input",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		doubted := pass.Outcome == report.Unknown && pass.Doubt != nil && !pass.Doubt.Step.Place.Assumed
+		doubted := pass.Path.Outcome == report.Unknown && pass.Path.Doubt != nil && !pass.Path.Doubt.Step.Place.Assumed
 		switch {
 		case doubted:
-		case len(pass.NodesWithGaps) > 0:
-			return ruleGap(pass.Cluster, pass.NodesWithGaps[0], cluster.Family(pass.Conn.To.Addr()))
+		case len(pass.Path.NodesWithGaps) > 0:
+			return ruleGap(pass.Cluster, pass.Path.NodesWithGaps[0], cluster.Family(pass.Conn.To.Addr()))
 		default:
 			return unplacedPods()
 		}
 		variant := cannotTell
-		switch pass.Doubt.Kind {
+		switch pass.Path.Doubt.Kind {
 		case packet.MissingRules:
 			variant = needRules
 		case packet.LinkName:
@@ -36,38 +32,38 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 		case packet.Sockets:
 			variant = needSockets
 		}
-		diagnostic := gap(pass.Doubt.Node, variant, sim.Quote(pass.Doubt.Step))
-		if diagnostic.Note = sentence(pass.Doubt.Why); pass.Doubt.Node == nil && variant != cannotTell {
+		diagnostic := gap(pass.Path.Doubt.Node, variant, sim.Quote(pass.Path.Doubt.Step))
+		if diagnostic.Note = Sentence(pass.Path.Doubt.Why); pass.Path.Doubt.Node == nil && variant != cannotTell {
 			diagnostic.Variant = cannotTell
 		}
 		return diagnostic
 	},
-	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
-		for _, p := range s.Problems {
+	CheckCluster: func(scope *Scope) (claims []*Diagnostic) {
+		for _, p := range scope.Cluster.Problems {
 			diagnostic := gap(nil, unreadable)
 			diagnostic.Note = p.Error()
 			claims = append(claims, diagnostic)
 		}
-		for _, p := range s.Ports {
+		for _, p := range scope.Ports {
 			if !p.Service.EndpointsKnown && len(p.Endpoints) == 0 && !p.Service.FromRules {
 				diagnostic := gap(nil, needObjects)
 				diagnostic.Port, diagnostic.Note = p, "The endpoints of "+p.Service.String()+" are not shown."
 				claims = append(claims, diagnostic)
 			}
 		}
-		for _, n := range s.Entries {
-			if s.State(n).Dataplane == nil && s.RuleGaps(n, n.Addrs[0]) != 0 {
-				claims = append(claims, ruleGap(s.Cluster, n, cluster.Family(n.Addrs[0])))
+		for _, n := range scope.Entries {
+			if scope.Cluster.State(n).Dataplane == nil && scope.Cluster.RuleGaps(n, n.Addrs[0]) != 0 {
+				claims = append(claims, ruleGap(scope.Cluster, n, cluster.Family(n.Addrs[0])))
 			}
 		}
-		claims = append(claims, hiddenControllers(s)...)
-		claims = append(claims, missingNodes(s)...)
-		if s.AsIfNATed {
+		claims = append(claims, hiddenControllers(scope)...)
+		claims = append(claims, missingNodes(scope)...)
+		if scope.AsIfNATed {
 			claims = append(claims, gap(nil, unknownAddress))
 		}
-		if s.Empty && s.Lists("Service", s.Namespace) {
-			claims = append(claims, gap(nil, nothingExposed(s.Namespace)))
-		} else if s.Empty {
+		if scope.Empty && scope.Cluster.Lists("Service", scope.Namespace) {
+			claims = append(claims, gap(nil, nothingExposed(scope.Namespace)))
+		} else if scope.Empty {
 			diagnostic := gap(nil, needObjects)
 			diagnostic.Note = "It shows no Service to check."
 			claims = append(claims, diagnostic)
@@ -75,14 +71,14 @@ Missing routes, addresses, sysctls and sockets are filled in with the usual valu
 		return claims
 	},
 	Describe: func(group *Group) (string, []string) {
-		return strings.Replace(group.Variant, "NODES", group.nodes(), 1), group.notes()
+		return strings.Replace(group.Variant, "NODES", group.NodeList(), 1), group.Notes()
 	},
 	Next: func(group *Group) (commands []report.Command) {
 		command := settles[group.Variant]
 		if command == "" || strings.HasPrefix(command, "kubectl") {
 			return onKubectl(command)
 		}
-		for _, n := range group.Nodes[:min(len(group.Nodes), maxEvidence)] {
+		for _, n := range group.Nodes[:min(len(group.Nodes), MaxEvidence)] {
 			commands = append(commands, report.Command{Node: n.Name, Run: command})
 		}
 		return commands
@@ -119,18 +115,18 @@ var settles = map[string]string{
 }
 
 func gap(n *cluster.Node, variant string, evidence ...report.Evidence) *Diagnostic {
-	diagnostic := newDiagnostic(report.Warning, n, evidence...).as(variant)
+	diagnostic := New(report.Warning, n, evidence...).As(variant)
 	diagnostic.Undecided = true
 	return diagnostic
 }
 
 // hiddenControllers notes the Ingresses whose first leg cannot be followed for want of pods.
-func hiddenControllers(s *Scope) (claims []*Diagnostic) {
-	if s.Objects.Listed["Pod"] {
+func hiddenControllers(scope *Scope) (claims []*Diagnostic) {
+	if scope.Cluster.Objects.Listed["Pod"] {
 		return nil
 	}
-	for _, route := range s.IngressRoutes() {
-		if ing := route.Ingress; slices.Contains(s.Ports, route.Port) && len(s.Controllers(ing)) == 0 {
+	for _, route := range scope.Cluster.IngressRoutes() {
+		if ing := route.Ingress; slices.Contains(scope.Ports, route.Port) && len(scope.Cluster.Controllers(ing)) == 0 {
 			diagnostic := gap(nil, needObjects)
 			diagnostic.Note = fmt.Sprintf("The controller of Ingress %s/%s is not shown. If it is reached by hostPorts, look for its rules in the chain "+
 				"CNI-HOSTPORT-DNAT: a restart of firewalld flushes them, and they return only when the pod is recreated.", ing.Namespace, ing.Name)
@@ -140,17 +136,17 @@ func hiddenControllers(s *Scope) (claims []*Diagnostic) {
 	return claims
 }
 
-func missingNodes(s *Scope) []*Diagnostic {
+func missingNodes(scope *Scope) []*Diagnostic {
 	ready := 0
-	for _, n := range s.Nodes {
+	for _, n := range scope.Cluster.Nodes {
 		if n.ExcludedReason == "" && !n.Placeholder {
 			ready++
 		}
 	}
-	if ready >= s.ExpectNodes {
+	if ready >= scope.ExpectNodes {
 		return nil
 	}
-	return []*Diagnostic{gap(nil, fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, s.ExpectNodes))}
+	return []*Diagnostic{gap(nil, fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, scope.ExpectNodes))}
 }
 
 func unplacedPods() *Diagnostic {

@@ -18,8 +18,8 @@ func judge(pass *Pass) (verdicts []verdict) {
 	try := func(causes ...*Analyzer) *Diagnostic {
 		for _, analyzer := range causes {
 			if diagnostic := analyzer.CheckPath(pass); diagnostic != nil {
-				if diagnostic.Pass = pass; pass.Outcome == report.Unknown && !diagnostic.Certain {
-					diagnostic.doubt()
+				if diagnostic.Pass = pass; pass.Path.Outcome == report.Unknown && !diagnostic.Certain {
+					diagnostic.AsSuspicion()
 				}
 				verdicts = append(verdicts, verdict{analyzer, diagnostic})
 				return diagnostic
@@ -30,7 +30,7 @@ func judge(pass *Pass) (verdicts []verdict) {
 	// A connection that went astray ends as it must. Only if it was translated,
 	// and then met an obstacle, is there a second fault.
 	astray := try(natChecks...)
-	secondFault := astray != nil && !astray.ExplainsEnd && pass.translated() && pass.metObstacle()
+	secondFault := astray != nil && !astray.ExplainsEnd && pass.Translated() && pass.MetObstacle()
 	if (astray == nil || secondFault) && !pass.endedByHiddenRule() {
 		try(dropChecks...)
 	}
@@ -38,7 +38,7 @@ func judge(pass *Pass) (verdicts []verdict) {
 		try(&unexplained)
 	}
 	accountedFor := slices.ContainsFunc(verdicts, func(v verdict) bool { return v.Undecided || v.Severity == report.Error })
-	if pass.lacksInput() || pass.Outcome == report.Unknown && !accountedFor {
+	if pass.lacksInput() || pass.Path.Outcome == report.Unknown && !accountedFor {
 		try(&incompleteInput)
 	}
 	return verdicts
@@ -52,7 +52,7 @@ func (v verdict) service() string {
 	case v.Port != nil:
 		return v.Port.Service.String()
 	case v.Pass != nil:
-		return v.Conn.Frontend.Name()
+		return v.Pass.Conn.Frontend.Name()
 	}
 	return ""
 }
@@ -62,6 +62,6 @@ func (v verdict) service() string {
 func (v verdict) allowForChange(c *cluster.Cluster) {
 	if v.cause.Transient && v.Severity != report.Info && !v.changing && c.Objects.Changing[v.service()] {
 		v.changing = true
-		v.doubt()
+		v.AsSuspicion()
 	}
 }

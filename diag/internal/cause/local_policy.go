@@ -23,39 +23,35 @@ const (
 )
 
 var localPolicy = Analyzer{
-	ID:    "local-policy",
-	Title: "externalTrafficPolicy: Local on a node with no backend, or its shortcut for pods",
-	Explanation: `With ´externalTrafficPolicy: Local´, a node hands outside connections only to its own pods, and keeps the client's address. A node without such a pod drops them, so that a load balancer's health check takes it out. That is as configured, but a plain node port then works on some nodes only.
-
-The policy is about external traffic. A connection from the node itself, or from a pod, is treated as if it had gone out to the load balancer and come back: it is spread over all pods. kube-proxy tells pods by their source address, so the exception for pods exists only if it knows ´clusterCIDR´. To keep pods' own traffic on their node, use ´internalTrafficPolicy: Local´ and call the cluster IP.`,
+	ID: "local-policy",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if !pass.wantsLocal() {
+		if !pass.HasLocalPolicy() {
 			return nil
 		}
-		if n := pass.proxyNode(); pass.turnedAway() && !pass.Conn.Frontend.Port.RunsOn(n) {
-			diagnostic := newDiagnostic(report.Info, n, pass.quoteStop()).certain()
+		if n := pass.ProxyNode(); pass.RefusedByProxy() && !pass.Conn.Frontend.Port.RunsOn(n) {
+			diagnostic := New(report.Info, n, pass.QuoteStop()).AsCertain()
 			if pass.Conn.Frontend.Kind == cluster.ClusterIP {
-				return diagnostic.as(internalPolicy)
+				return diagnostic.As(internalPolicy)
 			}
-			return diagnostic.as(externalPolicy)
+			return diagnostic.As(externalPolicy)
 		}
-		n, dnat := pass.Translation()
-		if n == nil || pass.TentativeOutcome != report.OK || pass.Backend == nil || pass.Backend.Node == n {
+		n, dnat := pass.Path.Translation()
+		if n == nil || pass.Path.TentativeOutcome != report.OK || pass.Path.Backend == nil || pass.Path.Backend.Node == n {
 			return nil
 		}
-		_, rule := pass.Find(func(h *sim.Hop, s *packet.Step) bool {
+		_, rule := pass.Path.Find(func(h *sim.Hop, s *packet.Step) bool {
 			return h.Node == n && s.Action == packet.Jumped && (strings.Contains(s.Text, platform.ServiceChain) || strings.Contains(s.Text, "goto "+platform.ServiceChainNFT))
 		})
-		return newDiagnostic(report.Info, n, sim.Quote(*cmp.Or(rule, dnat))).certain().as(shortcut)
+		return New(report.Info, n, sim.Quote(*cmp.Or(rule, dnat))).AsCertain().As(shortcut)
 	},
 	// With no endpoints to walk to, the policy alone is worth a word.
-	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
-		for _, p := range s.Ports {
+	CheckCluster: func(scope *Scope) (claims []*Diagnostic) {
+		for _, p := range scope.Ports {
 			if p.Service.ExternalPolicyLocal && !p.Service.EndpointsKnown && len(p.Endpoints) == 0 {
-				diagnostic := newDiagnostic(report.Info, nil, quoteObject(s.Cluster, p.Service.Object, "Service "+p.Service.String()+": externalTrafficPolicy Local"))
+				diagnostic := New(report.Info, nil, quoteObject(scope.Cluster, p.Service.Object, "Service "+p.Service.String()+": externalTrafficPolicy Local"))
 				diagnostic.Port = p
-				claims = append(claims, diagnostic.as(shortcut))
+				claims = append(claims, diagnostic.As(shortcut))
 			}
 		}
 		return claims
@@ -67,30 +63,30 @@ The policy is about external traffic. A connection from the node itself, or from
 			if group.Variant == internalPolicy {
 				details = "This is as configured. It suits a Service that has a pod on every node."
 			}
-			return fmt.Sprintf("%s no pod of %s, so with %s: Local connections are dropped there", group.nodesDo("runs", "run"), group.services(), group.Variant), []string{details}
+			return fmt.Sprintf("%s no pod of %s, so with %s: Local connections are dropped there", group.NodesDo("runs", "run"), group.ServiceList(), group.Variant), []string{details}
 		}
 		details := []string{"The policy covers outside clients only. kube-proxy treats a connection from the node itself, " +
 			"or from an address in its clusterCIDR, as one that went out to a load balancer and came back. " +
 			"Where kube-proxy is not told the clusterCIDR, pods count as outside clients; that is why clusters differ."}
 		if a.Pass != nil {
-			details = append(details, group.spread(a.Pass)...)
+			details = append(details, backendsByClient(group, a.Pass)...)
 		}
-		return fmt.Sprintf("%s connections from inside the cluster over all pods, despite externalTrafficPolicy: Local", group.servicesDo("spreads", "spread")), details
+		return fmt.Sprintf("%s connections from inside the cluster over all pods, despite externalTrafficPolicy: Local", group.ServicesDo("spreads", "spread")), details
 	},
 	SuggestFixes: func(group *Group) []SuggestedFix {
-		return group.each("Change the manifest too.", func(diagnostic *Diagnostic) []Command {
+		return fixForEach(group, "Change the manifest too.", func(diagnostic *Diagnostic) []Command {
 			if group.Variant != externalPolicy {
 				return nil
 			}
-			return []Command{patchService(diagnostic.Conn.Frontend.Port.Service, `"externalTrafficPolicy":"Cluster"`, `"externalTrafficPolicy":"Local"`)}
+			return []Command{patchService(diagnostic.Pass.Conn.Frontend.Port.Service, `"externalTrafficPolicy":"Cluster"`, `"externalTrafficPolicy":"Local"`)}
 		})
 	},
 }
 
-// spread shows which pods each kind of client gets at one address, on a node
+// backendsByClient shows which pods each kind of client gets at one address, on a node
 // that has a backend if there is one.
-func (group *Group) spread(pass *Pass) []string {
-	conn, n := *pass.Conn, pass.proxyNode()
+func backendsByClient(group *Group, pass *Pass) []string {
+	conn, n := *pass.Conn, pass.ProxyNode()
 	for _, e := range conn.Frontend.Port.Usable(conn.To.Addr(), nil) {
 		if e.Node != nil && !conn.Frontend.Port.RunsOn(n) {
 			n = e.Node
@@ -99,8 +95,8 @@ func (group *Group) spread(pass *Pass) []string {
 	if conn.Entry = n; conn.Frontend.Kind == cluster.NodePort {
 		conn.To, conn.Frontend.Node = netip.AddrPortFrom(n.Addr(conn.To.Addr()), conn.To.Port()), n
 	}
-	clients := map[string]sim.Client{"from outside": {Addr: group.ExternalClientIP(n, conn.To.Addr())}, "from the node": {Node: n}}
-	for _, pod := range group.Pods {
+	clients := map[string]sim.Client{"from outside": {Addr: group.Cluster.ExternalClientIP(n, conn.To.Addr())}, "from the node": {Node: n}}
+	for _, pod := range group.Cluster.Pods {
 		switch {
 		case pod.HostNetwork || !pod.Addr(conn.To.Addr()).IsValid():
 		case pod.Node == n:
@@ -128,7 +124,7 @@ func (group *Group) spread(pass *Pass) []string {
 		for _, name := range slices.Sorted(maps.Keys(shares)) {
 			parts = append(parts, fmt.Sprintf("%.0f%% %s", 100*shares[name], name))
 		}
-		gets[kind] = list(parts)
+		gets[kind] = List(parts)
 		rows = append(rows, fmt.Sprintf("  %-21s %s", kind, gets[kind]))
 	}
 	if elsewhere := gets["from a pod elsewhere"]; elsewhere == gets["from outside"] && elsewhere != gets["from the node"] {

@@ -10,32 +10,28 @@ import (
 )
 
 var mtuMismatch = Analyzer{
-	ID:    "mtu-mismatch",
-	Title: "A tunnel's packets are too large for the network under it",
-	Explanation: `VXLAN adds 50 bytes to each packet (70 over IPv6), and IP-in-IP 20. If a tunnel's MTU leaves no room for that on its own node's network card or on another node's, full-size packets must be fragmented or are lost. Handshakes and short answers work; downloads and TLS hang.
+	ID: "mtu-mismatch",
 
-The simulated packets are small, so this is a warning drawn from the links' MTUs. Set the MTU in the network plugin's configuration; pods keep theirs until they are recreated.`,
-
-	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
+	CheckCluster: func(scope *Scope) (claims []*Diagnostic) {
 		var narrowest *cluster.Node
 		var card *rules.Link
-		for _, n := range s.Nodes {
-			if l, _ := s.Uplink(n, n.Addrs[0]); l != nil && l.MTU > 0 && (card == nil || l.MTU < card.MTU) {
+		for _, n := range scope.Cluster.Nodes {
+			if l, _ := scope.Cluster.Uplink(n, n.Addrs[0]); l != nil && l.MTU > 0 && (card == nil || l.MTU < card.MTU) {
 				narrowest, card = n, l
 			}
 		}
-		for _, n := range s.Entries {
-			for _, l := range s.Host(n).Links() {
+		for _, n := range scope.Entries {
+			for _, l := range scope.Cluster.Host(n).Links() {
 				overhead := tunnelOverhead(l)
-				if card == nil || overhead == 0 || l.Tunnel.External || l.MTU+overhead <= card.MTU || !carriesPods(s.Cluster, n, l) {
+				if card == nil || overhead == 0 || l.Tunnel.External || l.MTU+overhead <= card.MTU || !carriesPods(scope.Cluster, n, l) {
 					continue
 				}
-				diagnostic := newDiagnostic(report.Warning, n, describeAt(l.Source, fmt.Sprintf("%s: mtu %d", l.Name, l.MTU)),
+				diagnostic := New(report.Warning, n, describeAt(l.Source, fmt.Sprintf("%s: mtu %d", l.Name, l.MTU)),
 					describeAt(card.Source, fmt.Sprintf("%s: mtu %d", card.Name, card.MTU)))
 				diagnostic.Note = fmt.Sprintf("%s sends packets of up to %d bytes, but %s on %s takes %d.", l.Name, l.MTU+overhead, card.Name, narrowest.Name, card.MTU)
 				set := func(mtu int) string { return line("ip", "link", "set", "dev", l.Name, "mtu", fmt.Sprint(mtu)) }
 				diagnostic.Commands = []Command{{Node: n, Run: set(card.MTU - overhead), Undo: set(l.MTU)}}
-				if own, _ := s.Uplink(n, n.Addrs[0]); own != nil && l.MTU+overhead > own.MTU {
+				if own, _ := scope.Cluster.Uplink(n, n.Addrs[0]); own != nil && l.MTU+overhead > own.MTU {
 					diagnostic.Commands[0].Undo = "" // the kernel would refuse it
 				}
 				claims = append(claims, diagnostic)
@@ -44,7 +40,7 @@ The simulated packets are small, so this is a warning drawn from the links' MTUs
 		return claims
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("the tunnel's MTU on %s is too large, so big packets between nodes may be lost", group.nodes()), group.notes()
+		return fmt.Sprintf("the tunnel's MTU on %s is too large, so big packets between nodes may be lost", group.NodeList()), group.Notes()
 	},
 	SuggestFixes: suggestOwnCommands("Set the MTU in the network plugin's configuration, and recreate the pods."),
 }

@@ -12,50 +12,44 @@ import (
 )
 
 var noEndpoints = Analyzer{
-	ID:    "no-endpoints",
-	Title: "The Service has no ready endpoint",
-	Explanation: `With no endpoint, kube-proxy rejects the connection on every address, and no node is at fault. A pod becomes an endpoint if it is in the Service's namespace, has every label of the selector, is ready, and has the container port that a named ´targetPort´ refers to. The finding says which of these fails, and names the pod that comes closest.
-
-An Ingress that names a Service or port that does not exist is reported here too.
-
-A workload that is scaled to zero is only noted; telling that needs Deployments and StatefulSets in the input.`,
+	ID: "no-endpoints",
 
 	Transient: true,
 	CheckPath: func(pass *Pass) *Diagnostic {
 		p := pass.Conn.Frontend.Port
-		if !pass.Conn.Frontend.Proxied() || pass.TentativeOutcome == report.OK || pass.translated() {
+		if !pass.Conn.Frontend.Proxied() || pass.Path.TentativeOutcome == report.OK || pass.Translated() {
 			return nil
 		}
-		rulesSaySo := pass.turnedAway() && pass.endedBy(packet.Rejected, packet.NoRealServer)
+		rulesSaySo := pass.RefusedByProxy() && pass.EndedBy(packet.Rejected, packet.NoRealServer)
 		if addr := pass.Conn.To.Addr(); !p.Service.Serves(addr) || len(p.Usable(addr, nil)) > 0 || !p.Service.EndpointsKnown && !rulesSaySo {
 			return nil
 		}
 		diagnostic := whyNoEndpoints(pass.Cluster, p)
-		if pass.turnedAway() && pass.proxyNode() == pass.Nodes[0] {
-			diagnostic.Evidence = append(diagnostic.Evidence, pass.quoteStop())
+		if pass.RefusedByProxy() && pass.ProxyNode() == pass.Cluster.Nodes[0] {
+			diagnostic.Evidence = append(diagnostic.Evidence, pass.QuoteStop())
 		}
 		return diagnostic
 	},
 	// A manifest or a table may show no address to dial.
-	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
-		for _, p := range s.Ports {
+	CheckCluster: func(scope *Scope) (claims []*Diagnostic) {
+		for _, p := range scope.Ports {
 			if p.Service.EndpointsKnown && len(p.Usable(cluster.ExternalAddrs[0], nil))+len(p.Usable(cluster.ExternalAddrs[1], nil)) == 0 {
-				claims = append(claims, whyNoEndpoints(s.Cluster, p))
+				claims = append(claims, whyNoEndpoints(scope.Cluster, p))
 			}
 		}
-		for _, route := range s.Dangling {
-			claims = append(claims, danglingRoute(s.Cluster, route))
+		for _, route := range scope.Dangling {
+			claims = append(claims, danglingRoute(scope.Cluster, route))
 		}
 		return claims
 	},
 	Describe: func(group *Group) (string, []string) {
 		if group.First().Port == nil {
-			return "an Ingress leads to " + group.services() + ", where there is no such port or Service", group.notes()
+			return "an Ingress leads to " + group.ServiceList() + ", where there is no such port or Service", group.Notes()
 		}
 		if group.Severity == report.Info {
-			return group.services() + " is scaled to zero", group.notes()
+			return group.ServiceList() + " is scaled to zero", group.Notes()
 		}
-		return group.services() + " has no ready endpoint", group.notes()
+		return group.ServiceList() + " has no ready endpoint", group.Notes()
 	},
 	SuggestFixes: suggestOwnCommands("Change the manifest too."),
 	Next: func(group *Group) []report.Command {
@@ -72,15 +66,15 @@ A workload that is scaled to zero is only noted; telling that needs Deployments 
 
 func danglingRoute(c *cluster.Cluster, route cluster.IngressRoute) *Diagnostic {
 	ing := route.Ingress
-	diagnostic := newDiagnostic(report.Error, nil, quoteObject(c, ing, "Ingress "+ing.Namespace+"/"+ing.Name))
+	diagnostic := New(report.Error, nil, quoteObject(c, ing, "Ingress "+ing.Namespace+"/"+ing.Name))
 	diagnostic.Service = ing.Namespace + "/" + route.Service
 	diagnostic.Note = fmt.Sprintf("The controller of Ingress %s/%s has nowhere to send %s%s.", ing.Namespace, ing.Name, cmp.Or(route.Host, "*"), route.Path)
-	return diagnostic.as("Ingress to " + diagnostic.Service)
+	return diagnostic.As("Ingress to " + diagnostic.Service)
 }
 
 func whyNoEndpoints(c *cluster.Cluster, p *cluster.Port) *Diagnostic {
 	s := p.Service
-	diagnostic := newDiagnostic(report.Error, nil).certain().as(s.String()) // each Service has its own reason
+	diagnostic := New(report.Error, nil).AsCertain().As(s.String()) // each Service has its own reason
 	if diagnostic.Port = p; s.Object == nil {
 		diagnostic.Note = "kube-proxy's rules say so; the Service and its pods would tell why."
 		return diagnostic

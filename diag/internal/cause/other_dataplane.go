@@ -7,24 +7,20 @@ import (
 )
 
 var otherDataplane = Analyzer{
-	ID:    "other-dataplane",
-	Title: "eBPF, Open vSwitch or Windows decides this Service's traffic, not netfilter",
-	Explanation: `Cilium, Calico's eBPF mode, Antrea, OVN and Windows handle packets in programs and tables that no firewall dump shows. A simulation of the node's iptables rules would describe something that does not happen, so every connection through such a node is unknown.
-
-What the API objects alone show, such as a Service without endpoints, is still reported. The finding names the command that shows that data plane's own view.`,
+	ID: "other-dataplane",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if pass.Doubt == nil || pass.Doubt.Node == nil || pass.State(pass.Doubt.Node).Dataplane == nil {
+		if pass.Path.Doubt == nil || pass.Path.Doubt.Node == nil || pass.Cluster.State(pass.Path.Doubt.Node).Dataplane == nil {
 			return nil
 		}
-		d := pass.State(pass.Doubt.Node).Dataplane
-		return newDiagnostic(report.Warning, pass.Doubt.Node, describeAt(d.Source, pass.Doubt.Node.Name+": "+d.Sign)).as(d.Name)
+		d := pass.Cluster.State(pass.Path.Doubt.Node).Dataplane
+		return New(report.Warning, pass.Path.Doubt.Node, describeAt(d.Source, pass.Path.Doubt.Node.Name+": "+d.Sign)).As(d.Name)
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("%s handles the packets of %s, so connections there cannot be judged from its rules", group.Variant, group.nodes()), nil
+		return fmt.Sprintf("%s handles the packets of %s, so connections there cannot be judged from its rules", group.Variant, group.NodeList()), nil
 	},
 	Next: func(group *Group) []report.Command {
-		d := group.State(group.Nodes[0]).Dataplane
+		d := group.Cluster.State(group.Nodes[0]).Dataplane
 		if d.Agent != nil {
 			return onKubectl(kubectl(d.Agent.Namespace, "exec", "", d.Agent.Name, append([]string{"--"}, d.Command...)...))
 		}

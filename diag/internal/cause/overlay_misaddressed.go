@@ -15,27 +15,23 @@ import (
 )
 
 var overlayMisaddressed = Analyzer{
-	ID:    "overlay-misaddressed",
-	Title: "The tunnel between nodes sends to the wrong address, port or MAC",
-	Explanation: `A tunnel works only if both ends agree. Each node must send to an address at which the other can be reached, with the other's UDP port, VNI and MAC address.
-
-flannel and Calico pick the address of the default route's link. On a machine with two cards that is often the wrong one: in VirtualBox it is 10.0.2.15, behind NAT. Name the right card with flannel's ´--iface´ or Calico's ´IP_AUTODETECTION_METHOD´. An FDB or neighbour entry that is missing or out of date means that the plugin's agent on that node has stopped following the cluster: restart it.`,
+	ID: "overlay-misaddressed",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		inTunnel := pass.Stop != nil && pass.Stop.Tunnel != ""
+		inTunnel := pass.Path.Stop != nil && pass.Path.Stop.Tunnel != ""
 		// Calico's own rule drops what comes from an address that it does not know as a node's.
-		if !inTunnel && !pass.endedBy(sim.NoTunnelPeer) || pass.endedByRule() && pass.stopper() != platform.Calico {
+		if !inTunnel && !pass.EndedBy(sim.NoTunnelPeer) || pass.EndedByRule() && pass.StopOwner() != platform.Calico {
 			return nil
 		}
-		if diagnostic := pass.wrongCard(); diagnostic != nil || pass.metObstacle() {
+		if diagnostic := wrongCard(pass); diagnostic != nil || pass.MetObstacle() {
 			return diagnostic
 		}
-		switch t := pass.lastCrossing(); {
+		switch t := lastCrossing(pass); {
 		case t != nil && (t.far == nil || t.far.Down):
 			return nil // route-missing says so
 		case t == nil:
-			diagnostic := newDiagnostic(report.Error, pass.Stop.Node, describeAt(pass.Stop.Source, pass.Stop.Text))
-			diagnostic.Note = sentence(pass.Stop.String())
+			diagnostic := New(report.Error, pass.Path.Stop.Node, describeAt(pass.Path.Stop.Source, pass.Path.Stop.Text))
+			diagnostic.Note = Sentence(pass.Path.Stop.String())
 			return diagnostic
 		case t.near.Tunnel.Port != t.far.Tunnel.Port || t.near.Tunnel.VNI != t.far.Tunnel.VNI:
 			return t.oddOneOut(pass.Cluster)
@@ -45,10 +41,10 @@ flannel and Calico pick the address of the default route's link. On a machine wi
 	},
 	Describe: func(group *Group) (string, []string) {
 		if group.Variant == "card" {
-			return fmt.Sprintf("the tunnel on %s uses another network card's address", group.nodes()), append(group.notes(),
+			return fmt.Sprintf("the tunnel on %s uses another network card's address", group.NodeList()), append(group.Notes(),
 				"Tell the network plugin which card to use: --iface for flannel, IP_AUTODETECTION_METHOD for Calico. Then restart its pod there.")
 		}
-		return fmt.Sprintf("the tunnel on %s does not match its peers", group.nodes()), group.notes()
+		return fmt.Sprintf("the tunnel on %s does not match its peers", group.NodeList()), group.Notes()
 	},
 	SuggestFixes: func(group *Group) []SuggestedFix {
 		if group.Variant == "card" {
@@ -59,17 +55,17 @@ flannel and Calico pick the address of the default route's link. On a machine wi
 }
 
 // wrongCard claims an end of the tunnel that is on none of its Node's addresses.
-func (pass *Pass) wrongCard() *Diagnostic {
-	if pass.Stop.Tunnel == "" {
+func wrongCard(pass *Pass) *Diagnostic {
+	if pass.Path.Stop.Tunnel == "" {
 		return nil
 	}
-	outer := pass.Stop.Packet
-	for _, n := range pass.Nodes {
-		for _, l := range pass.Host(n).Links() {
+	outer := pass.Path.Stop.Packet
+	for _, n := range pass.Cluster.Nodes {
+		for _, l := range pass.Cluster.Host(n).Links() {
 			if local := l.Tunnel.Local; (local == outer.Src.Addr() || local == outer.Dst.Addr()) && !slices.Contains(n.Addrs, local) {
-				diagnostic := newDiagnostic(report.Error, n, describeAt(l.Source, fmt.Sprintf("%s: local %s", l.Name, local)))
+				diagnostic := New(report.Error, n, describeAt(l.Source, fmt.Sprintf("%s: local %s", l.Name, local)))
 				diagnostic.Note = fmt.Sprintf("%s on %s uses %s, but the node's address is %s.", l.Name, n.Name, local, n.Addr(local))
-				return diagnostic.as("card")
+				return diagnostic.As("card")
 			}
 		}
 	}
@@ -85,14 +81,14 @@ type crossing struct {
 }
 
 // lastCrossing returns the last tunnel that the path entered, or nil.
-func (pass *Pass) lastCrossing() *crossing {
-	for _, h := range slices.Backward(pass.Hops) {
-		near := pass.Host(h.Node).Link(h.Out)
+func lastCrossing(pass *Pass) *crossing {
+	for _, h := range slices.Backward(pass.Path.Hops) {
+		near := pass.Cluster.Host(h.Node).Link(h.Out)
 		if h.Kind.IsRefusal() || near == nil || !sim.IsTunnel(near) {
 			continue
 		}
-		if to := cmp.Or(pass.AddrOwner(h.NextHop).Node, pass.BlockOwner(h.NextHop)); to != nil {
-			return &crossing{h.Node, to, near, pass.Host(to).Link(h.Out), h.NextHop}
+		if to := cmp.Or(pass.Cluster.AddrOwner(h.NextHop).Node, pass.Cluster.BlockOwner(h.NextHop)); to != nil {
+			return &crossing{h.Node, to, near, pass.Cluster.Host(to).Link(h.Out), h.NextHop}
 		}
 		break
 	}
@@ -112,7 +108,7 @@ func (t *crossing) oddOneOut(c *cluster.Cluster) *Diagnostic {
 	if votes[setup(t.near)] < votes[setup(t.far)] {
 		n, odd, usual = t.from, t.near, t.far
 	}
-	diagnostic := newDiagnostic(report.Error, n, describeAt(odd.Source, odd.Name+": "+setup(odd)))
+	diagnostic := New(report.Error, n, describeAt(odd.Source, odd.Name+": "+setup(odd)))
 	diagnostic.Note = fmt.Sprintf("%s on %s has %s; its peers have %s.", odd.Name, n.Name, setup(odd), setup(usual))
 	return diagnostic
 }
@@ -122,7 +118,7 @@ func (t *crossing) outOfDate(c *cluster.Cluster) *Diagnostic {
 	link, mac := t.near.Name, t.far.MAC
 	addr := cmp.Or(t.far.Tunnel.Local, t.to.Addr(t.nextHop))
 	known, _ := c.Host(t.from).TunnelPeer(link, t.nextHop)
-	diagnostic := newDiagnostic(report.Error, t.from)
+	diagnostic := New(report.Error, t.from)
 	diagnostic.Note = fmt.Sprintf("%s on %s has no entry for %s, which is at %s.", link, t.from.Name, t.to.Name, addr)
 	if known.Remote.IsValid() {
 		diagnostic.Evidence = append(diagnostic.Evidence, describeAt(known.Source, fmt.Sprintf("%s dev %s dst %s", known.MAC, link, known.Remote)))

@@ -11,33 +11,29 @@ import (
 )
 
 var podCIDRMismatch = Analyzer{
-	ID:    "pod-cidr-mismatch",
-	Title: "A node's pods have addresses outside the block that other nodes route to it",
-	Explanation: `Other nodes route a node's ´spec.podCIDR´ to it. If its pods take their addresses from somewhere else, nobody can reach them but that node. Two things cause this: a ´cni0´ bridge that kept its address from before the node joined again, and a leftover file in /etc/cni/net.d, such as podman's or containerd's sample, that sorts before the network plugin's.
-
-Remove the wrong file or delete the bridge, then recreate the node's pods. Calico and Cilium hand out blocks of their own, so pods outside ´podCIDR´ are reported only when connections to them fail.`,
+	ID: "pod-cidr-mismatch",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if pass.Stop == nil || pass.Stop.Node == nil || pass.endedBy(packet.PortClosed) {
+		if pass.Path.Stop == nil || pass.Path.Stop.Node == nil || pass.EndedBy(packet.PortClosed) {
 			return nil
 		}
-		if pass.metObstacle() && !pass.failedReversePath() {
+		if pass.MetObstacle() && !failedReversePath(pass) {
 			return nil
 		}
-		suspects := []*cluster.Pod{pass.PodAt(pass.Target.Addr()), pass.Conn.From.Pod}
+		suspects := []*cluster.Pod{pass.Cluster.PodAt(pass.Path.Target.Addr()), pass.Conn.From.Pod}
 		// A bridge with another node's block swallows what is meant for that node.
-		if i := slices.IndexFunc(pass.Stop.Node.Pods, func(p *cluster.Pod) bool { return p.Link == pass.Stop.Out }); i >= 0 && pass.Stop.Out != "" {
-			suspects = append(suspects, pass.Stop.Node.Pods[i])
+		if i := slices.IndexFunc(pass.Path.Stop.Node.Pods, func(p *cluster.Pod) bool { return p.Link == pass.Path.Stop.Out }); i >= 0 && pass.Path.Stop.Out != "" {
+			suspects = append(suspects, pass.Path.Stop.Node.Pods[i])
 		}
 		for _, pod := range suspects {
-			if diagnostic := pass.outsideItsBlock(pod); diagnostic != nil {
+			if diagnostic := outsideItsBlock(pass, pod); diagnostic != nil {
 				return diagnostic
 			}
 		}
 		return nil
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("the pods on %s have addresses outside the node's podCIDR", group.nodes()), append(group.notes(),
+		return fmt.Sprintf("the pods on %s have addresses outside the node's podCIDR", group.NodeList()), append(group.Notes(),
 			"Look for a leftover file in /etc/cni/net.d, or a cni0 bridge with an old address; then recreate the pods.")
 	},
 	Next: func(group *Group) []report.Command {
@@ -47,16 +43,16 @@ Remove the wrong file or delete the bridge, then recreate the node's pods. Calic
 
 // outsideItsBlock claims a pod for which another node has no route, though it
 // has one for the podCIDR of the pod's node.
-func (pass *Pass) outsideItsBlock(pod *cluster.Pod) *Diagnostic {
+func outsideItsBlock(pass *Pass, pod *cluster.Pod) *Diagnostic {
 	if pod == nil {
 		return nil
 	}
 	addr := pod.Addr(pass.Conn.To.Addr())
 	var peers []*cluster.Node
-	for _, hop := range pass.Hops {
+	for _, hop := range pass.Path.Hops {
 		peers = append(peers, hop.Node)
 	}
-	if backend := pass.PodAt(pass.Target.Addr()); backend != nil {
+	if backend := pass.Cluster.PodAt(pass.Path.Target.Addr()); backend != nil {
 		peers = append(peers, backend.Node)
 	}
 	for _, block := range pod.Node.PodCIDRs() {
@@ -67,10 +63,10 @@ func (pass *Pass) outsideItsBlock(pod *cluster.Pod) *Diagnostic {
 			if peer == pod.Node {
 				continue
 			}
-			h := pass.Host(peer)
+			h := pass.Cluster.Host(peer)
 			intended, taken := h.RouteTo(block.Addr().Next(), netip.Addr{}), h.RouteTo(addr, netip.Addr{})
 			if intended != nil && intended.Dst == block && (taken == nil || !slices.Equal(taken.Hops, intended.Hops)) {
-				diagnostic := newDiagnostic(report.Error, pod.Node, quoteObject(pass.Cluster, pod.Node.Object, "Node "+pod.Node.Name+": podCIDR "+block.String()))
+				diagnostic := New(report.Error, pod.Node, quoteObject(pass.Cluster, pod.Node.Object, "Node "+pod.Node.Name+": podCIDR "+block.String()))
 				diagnostic.Note = fmt.Sprintf("%s has %s, but other nodes route only %s to %s.", pod, addr, block, pod.Node.Name)
 				return diagnostic
 			}

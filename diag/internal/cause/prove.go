@@ -42,10 +42,10 @@ func (d *diagnosis) verifyFix(ctx context.Context, group *Group, remedies []Sugg
 }
 
 func (d *diagnosis) apply(commands []report.Command) *cluster.Cluster {
-	mended := d.Cluster
+	mended := d.Scope.Cluster
 	for _, command := range commands {
 		var err error
-		if mended, err = change.Apply(mended, d.Node(command.Node), command.Run); err != nil {
+		if mended, err = change.Apply(mended, d.Scope.Cluster.Node(command.Node), command.Run); err != nil {
 			return nil
 		}
 	}
@@ -74,7 +74,7 @@ func (d *diagnosis) removes(ctx context.Context, group *Group, mended *cluster.C
 	d.judgeAll(ctx, mended, group.connections, lifted, func(_ int, _ []Pass, verdicts []verdict) {
 		for _, v := range verdicts {
 			known := slices.ContainsFunc(d.groups, func(other *Group) bool { return other.analyzer == v.cause && other.Variant == v.Variant })
-			harmless := v.Severity == report.Info || v.cause == &incompleteInput && v.TentativeOutcome == report.OK
+			harmless := v.Severity == report.Info || v.cause == &incompleteInput && v.Pass.Path.TentativeOutcome == report.OK
 			if same(v.cause, v.Diagnostic) || !known && !harmless {
 				gone = false
 			}
@@ -93,8 +93,8 @@ func (d *diagnosis) keepsPolicies(ctx context.Context, group *Group, mended *clu
 	working := func(in *cluster.Cluster, connections []int, lifted map[sim.Obstacle]bool) (share float64) {
 		d.judgeAll(ctx, in, connections, lifted, func(_ int, attempts []Pass, _ []verdict) {
 			for _, pass := range attempts {
-				if pass.TentativeOutcome == report.OK {
-					share += pass.Share
+				if pass.Path.TentativeOutcome == report.OK {
+					share += pass.Path.Share
 				}
 			}
 		})
@@ -105,7 +105,7 @@ func (d *diagnosis) keepsPolicies(ctx context.Context, group *Group, mended *clu
 		if !isPolicy(denied) {
 			continue
 		}
-		before := working(d.Cluster, denied.connections, d.obstacles(isPolicy))
+		before := working(d.Scope.Cluster, denied.connections, d.obstacles(isPolicy))
 		after := working(mended, denied.connections, d.obstacles(func(other *Group) bool { return other == group || isPolicy(other) }))
 		if after > before+1e-6 {
 			return false

@@ -9,20 +9,16 @@ import (
 )
 
 var proxyNodeName = Analyzer{
-	ID:    "proxy-node-name",
-	Title: "A node's rules say \"no local endpoints\" though the API has one there",
-	Explanation: `kube-proxy tells local endpoints by comparing their ´nodeName´ with its own idea of the node's name, which is the hostname unless ´--hostname-override´ is set. If the Node is registered under another name, as with a domain suffix or a cloud provider's, kube-proxy finds no endpoint local, and drops all traffic for Services with a Local policy.
-
-Pass ´--hostname-override=$(NODE_NAME)´, with ´NODE_NAME´ taken from ´spec.nodeName´, as kubeadm does.`,
+	ID: "proxy-node-name",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if n := pass.proxyNode(); !pass.turnedAway() || !pass.wantsLocal() || !knowsLocalEndpoint(pass.Cluster, n, pass.Conn.Frontend.Port) {
+		if n := pass.ProxyNode(); !pass.RefusedByProxy() || !pass.HasLocalPolicy() || !knowsLocalEndpoint(pass.Cluster, n, pass.Conn.Frontend.Port) {
 			return nil
 		}
-		return pass.blameStop()
+		return pass.BlameStop()
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("kube-proxy on %s does not take the node's own pods of %s for local", group.nodes(), group.services()),
+		return fmt.Sprintf("kube-proxy on %s does not take the node's own pods of %s for local", group.NodeList(), group.ServiceList()),
 			[]string{"Its rules have those pods, so it is up to date; it goes by another node name. Restart it with --hostname-override=" + group.Nodes[0].Name + "."}
 	},
 	Next: proxyLogs,

@@ -40,8 +40,8 @@ func patchService(s *cluster.Service, spec, undoSpec string) Command {
 	return Command{Run: patch(spec), Undo: patch(undoSpec)}
 }
 
-// each returns one remedy with the commands for all of the case's claims.
-func (group *Group) each(persist string, commands func(*Diagnostic) []Command) []SuggestedFix {
+// fixForEach returns one remedy with the commands for all of the case's claims.
+func fixForEach(group *Group, persist string, commands func(*Diagnostic) []Command) []SuggestedFix {
 	fix := SuggestedFix{Persist: persist}
 	for _, diagnostic := range group.Diagnostics {
 		fix.Commands = append(fix.Commands, commands(diagnostic)...)
@@ -52,7 +52,7 @@ func (group *Group) each(persist string, commands func(*Diagnostic) []Command) [
 // suggestOwnCommands is the Mend of an inspection whose claims bring their commands.
 func suggestOwnCommands(persist string) func(*Group) []SuggestedFix {
 	return func(group *Group) []SuggestedFix {
-		return group.each(persist, func(diagnostic *Diagnostic) []Command { return diagnostic.Commands })
+		return fixForEach(group, persist, func(diagnostic *Diagnostic) []Command { return diagnostic.Commands })
 	}
 }
 
@@ -68,7 +68,7 @@ const persistSysctl = "Put the setting in a file that sorts last in /etc/sysctl.
 func restartProxy(group *Group) []SuggestedFix {
 	var fix SuggestedFix
 	for _, n := range group.Nodes {
-		if pod := group.Agent(n, platform.KubeProxy); pod != nil {
+		if pod := group.Cluster.Agent(n, platform.KubeProxy); pod != nil {
 			fix.Commands = append(fix.Commands, Command{Run: kubectl(pod.Namespace, "delete", "pod", pod.Name)})
 		}
 	}
@@ -77,7 +77,7 @@ func restartProxy(group *Group) []SuggestedFix {
 
 // proxyLogs is the Next of the same causes.
 func proxyLogs(group *Group) []report.Command {
-	if pod := group.Agent(group.Nodes[0], platform.KubeProxy); pod != nil {
+	if pod := group.Cluster.Agent(group.Nodes[0], platform.KubeProxy); pod != nil {
 		return onKubectl(kubectl(pod.Namespace, "logs", "", pod.Name, "--tail=50"))
 	}
 	return onKubectl("kubectl -n kube-system get pods -o wide")
@@ -95,7 +95,7 @@ func onKubectl(command string) []report.Command {
 func restartPlugin(group *Group) (fix SuggestedFix) {
 	plugins := platform.Select(func(plugin *platform.Component) bool { return plugin.SetsUpRoutes })
 	for _, n := range group.Nodes {
-		if agent := group.Agent(n, plugins...); agent != nil {
+		if agent := group.Cluster.Agent(n, plugins...); agent != nil {
 			fix.Commands = append(fix.Commands, Command{Run: kubectl(agent.Namespace, "delete", "pod", agent.Name)})
 		}
 	}

@@ -12,48 +12,44 @@ import (
 )
 
 var routeMissing = Analyzer{
-	ID:    "route-missing",
-	Title: "A node has no working route to a pod, or back to the client",
-	Explanation: `Every node needs a route to every other node's pods: through a tunnel, or straight to that node's address. Without one, the packet follows the default route to a gateway that knows no pod address. With strict ´rp_filter´, packets from those pods are discarded as well.
-
-The network plugin's agent writes these routes, or BGP does for Calico and kube-router. The fix copies the route from one that works; it lasts only until the agent rewrites them, so find out why the agent left it out.`,
+	ID: "route-missing",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if n, link := pass.deadTunnel(); n != nil {
-			diagnostic := newDiagnostic(report.Error, n).as(link)
-			if l := pass.Host(n).Link(link); l != nil {
+		if n, link := deadTunnel(pass); n != nil {
+			diagnostic := New(report.Error, n).As(link)
+			if l := pass.Cluster.Host(n).Link(link); l != nil {
 				diagnostic.Evidence = append(diagnostic.Evidence, describeAt(l.Source, link+": down"))
 			}
 			return diagnostic
 		}
-		addr, unrouted := pass.unrouted()
+		addr, unrouted := unroutedAddr(pass)
 		if !unrouted {
 			return nil
 		}
-		diagnostic := pass.blameStop()
-		if diagnostic.Note = addr.String(); pass.BlockOwner(addr) != nil {
-			diagnostic.Note = "the pods of " + pass.BlockOwner(addr).Name
+		diagnostic := pass.BlameStop()
+		if diagnostic.Note = addr.String(); pass.Cluster.BlockOwner(addr) != nil {
+			diagnostic.Note = "the pods of " + pass.Cluster.BlockOwner(addr).Name
 		}
 		return diagnostic
 	},
 	Describe: func(group *Group) (string, []string) {
 		if group.Variant != "" {
-			return fmt.Sprintf("the tunnel %s on %s is down or gone, and the routes to other nodes' pods with it", group.Variant, group.nodes()),
+			return fmt.Sprintf("the tunnel %s on %s is down or gone, and the routes to other nodes' pods with it", group.Variant, group.NodeList()),
 				[]string{"The network plugin sets it up when its pod starts."}
 		}
-		s := group.First().Stop
-		details := []string{sentence(s.String())}
-		if l := group.Host(s.Node).Link(s.Out); s.Action == packet.NoNeighbour && l != nil && l.Kind == "bridge" && group.FacesPods(s.Node, l) {
+		s := group.First().Pass.Path.Stop
+		details := []string{Sentence(s.String())}
+		if l := group.Cluster.Host(s.Node).Link(s.Out); s.Action == packet.NoNeighbour && l != nil && l.Kind == "bridge" && group.Cluster.FacesPods(s.Node, l) {
 			details = append(details, "The network of the bridge "+l.Name+" overlaps those pods' addresses: give it another.")
 		}
-		return fmt.Sprintf("%s no working route to %s", group.nodesDo("has", "have"), list(group.allNotes())), details
+		return fmt.Sprintf("%s no working route to %s", group.NodesDo("has", "have"), List(group.AllNotes())), details
 	},
 	SuggestFixes: func(group *Group) []SuggestedFix {
 		if group.Variant != "" {
 			return []SuggestedFix{restartPlugin(group)}
 		}
-		return group.each("Restart the network plugin's pod on the node, and read its log: it should write this route.", func(diagnostic *Diagnostic) []Command {
-			addr, _ := diagnostic.unrouted()
+		return fixForEach(group, "Restart the network plugin's pod on the node, and read its log: it should write this route.", func(diagnostic *Diagnostic) []Command {
+			addr, _ := unroutedAddr(diagnostic.Pass)
 			return []Command{addRoute(group.Cluster, diagnostic.Node, addr)}
 		})
 	},
@@ -61,18 +57,18 @@ The network plugin's agent writes these routes, or BGP does for Calico and kube-
 
 // deadTunnel returns a node on the path that has no working end for the tunnel
 // by which a peer sends to it, and that link's name.
-func (pass *Pass) deadTunnel() (*cluster.Node, string) {
-	if t := pass.lastCrossing(); pass.endedBy(sim.TunnelUnclaimed) && t != nil && (t.far == nil || t.far.Down) {
+func deadTunnel(pass *Pass) (*cluster.Node, string) {
+	if t := lastCrossing(pass); pass.EndedBy(sim.TunnelUnclaimed) && t != nil && (t.far == nil || t.far.Down) {
 		return t.to, t.near.Name
 	}
-	addr, unrouted := pass.unrouted()
-	peer := pass.BlockOwner(addr)
-	if !unrouted || peer == nil || len(pass.Stop.Node.Blocks) == 0 {
+	addr, unrouted := unroutedAddr(pass)
+	peer := pass.Cluster.BlockOwner(addr)
+	if !unrouted || peer == nil || len(pass.Path.Stop.Node.Blocks) == 0 {
 		return nil, ""
 	}
-	n := pass.Stop.Node
-	if back := pass.Host(peer).RouteTo(n.Blocks[0].Addr(), netip.Addr{}); back != nil {
-		theirs, ours := pass.Host(peer).Link(back.Hops[0].Link), pass.Host(n).Link(back.Hops[0].Link)
+	n := pass.Path.Stop.Node
+	if back := pass.Cluster.Host(peer).RouteTo(n.Blocks[0].Addr(), netip.Addr{}); back != nil {
+		theirs, ours := pass.Cluster.Host(peer).Link(back.Hops[0].Link), pass.Cluster.Host(n).Link(back.Hops[0].Link)
 		if theirs != nil && theirs.Kind == "vxlan" && (ours == nil || ours.Down) {
 			return n, theirs.Name
 		}
@@ -80,23 +76,25 @@ func (pass *Pass) deadTunnel() (*cluster.Node, string) {
 	return nil, ""
 }
 
-// unrouted returns the address for which the path's last node lacks a route.
-func (pass *Pass) unrouted() (netip.Addr, bool) {
-	if pass.Stop == nil || pass.Stop.Node == nil || pass.Stop.Tunnel != "" {
+// unroutedAddr returns the address for which the path's last node lacks a route.
+func unroutedAddr(pass *Pass) (netip.Addr, bool) {
+	if pass.Path.Stop == nil || pass.Path.Stop.Node == nil || pass.Path.Stop.Tunnel != "" {
 		return netip.Addr{}, false
 	}
-	n, src, dst := pass.Stop.Node, pass.Stop.Packet.Src.Addr(), pass.Stop.Packet.Dst.Addr()
-	elsewhere := func(addr netip.Addr) bool { return pass.BlockOwner(addr) != nil && pass.BlockOwner(addr) != n }
-	switch {
-	case pass.failedReversePath():
-		r := pass.Host(n).RouteTo(src, netip.Addr{})
-		return src, elsewhere(src) && (r == nil || !pass.PodRange(r.Dst.Addr()).IsValid())
-	case pass.endedBy(packet.NoRoute, packet.LinkDown):
-		return dst, true
-	case pass.endedBy(sim.Lost, packet.Looped):
-		return dst, pass.PodRange(dst).IsValid()
+	n, src, dst := pass.Path.Stop.Node, pass.Path.Stop.Packet.Src.Addr(), pass.Path.Stop.Packet.Dst.Addr()
+	elsewhere := func(addr netip.Addr) bool {
+		return pass.Cluster.BlockOwner(addr) != nil && pass.Cluster.BlockOwner(addr) != n
 	}
-	return dst, pass.endedBy(packet.NoNeighbour) && elsewhere(dst)
+	switch {
+	case failedReversePath(pass):
+		r := pass.Cluster.Host(n).RouteTo(src, netip.Addr{})
+		return src, elsewhere(src) && (r == nil || !pass.Cluster.PodRange(r.Dst.Addr()).IsValid())
+	case pass.EndedBy(packet.NoRoute, packet.LinkDown):
+		return dst, true
+	case pass.EndedBy(sim.Lost, packet.Looped):
+		return dst, pass.Cluster.PodRange(dst).IsValid()
+	}
+	return dst, pass.EndedBy(packet.NoNeighbour) && elsewhere(dst)
 }
 
 // addRoute returns the command that routes another node's pods as the node

@@ -11,37 +11,33 @@ import (
 )
 
 var ruleBlocks = Analyzer{
-	ID:    "rule-blocks",
-	Title: "Some other rule, in any table and in either direction, stops it",
-	Explanation: `A rule that no firewall or controller is known to own drops or rejects the request, the reply or later data; or it keeps the request away from kube-proxy's NAT, by NOTRACK or by an accept ahead of it.
-
-For a rule aimed at this very traffic, the fix deletes it. For a policy, a catch-all or a blocklist, the fix makes an exception just before it. Someone wrote the rule for a reason: find that out first. If the drop is intended, say so with ´--ignore rule-blocks:NAMESPACE/SERVICE´.`,
+	ID: "rule-blocks",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if !pass.endedByRule() {
+		if !pass.EndedByRule() {
 			return nil
 		}
-		return pass.blameStop()
+		return pass.BlameStop()
 	},
 	Describe: func(group *Group) (string, []string) {
 		a := group.First()
 		who := ""
-		if o := a.stopper(); o != nil && o != platform.Docker {
+		if o := a.Pass.StopOwner(); o != nil && o != platform.Docker {
 			who = fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", o)
 		}
-		return fmt.Sprintf("a rule in %s on %s stops %s", sim.Where(a.Stop.Step), group.nodes(), group.stoppedWhat()), group.ruleDetails(who)
+		return fmt.Sprintf("a rule in %s on %s stops %s", sim.Where(a.Pass.Path.Stop.Step), group.NodeList(), stoppedWhat(group)), ruleDetails(group, who)
 	},
 	SuggestFixes: func(group *Group) []SuggestedFix {
 		a := group.First()
 		wide := suggestRuleFixes(group)
-		if a.Stop.CatchAll || wide == nil {
+		if a.Pass.Path.Stop.CatchAll || wide == nil {
 			return wide
 		}
-		narrow := group.exceptions(group.exactOpenings())
-		if strings.Contains(a.Stop.Text, "--match-set") { // deleting it would let in everyone on the list
+		narrow := exceptions(group, exactOpenings(group))
+		if strings.Contains(a.Pass.Path.Stop.Text, "--match-set") { // deleting it would let in everyone on the list
 			return append([]SuggestedFix{narrow}, wide...)
 		}
-		return append([]SuggestedFix{group.deletions(), narrow}, wide...)
+		return append([]SuggestedFix{deletions(group), narrow}, wide...)
 	},
 }
 
@@ -49,14 +45,14 @@ var testsSource = regexp.MustCompile(`\s(-s|--src-range|src|saddr)\b`)
 
 // exactOpenings keeps to the ports that a rule was seen to stop, and to an
 // outside client if the rule picks on its address.
-func (group *Group) exactOpenings() []opening {
-	openings := group.openings()
+func exactOpenings(group *Group) []opening {
+	openings := openingsOf(group)
 	for i := range openings {
 		o := &openings[i]
-		p := o.Stop.Packet
+		p := o.Pass.Path.Stop.Packet
 		exact := byServerPort(p)
 		o.Protocol, o.Ports, o.SrcPort = exact.Protocol, exact.Ports, exact.SrcPort
-		if client := o.Conn.From.Addr; client == p.Src.Addr() && testsSource.MatchString(o.Stop.Text) {
+		if client := o.Pass.Conn.From.Addr; client == p.Src.Addr() && testsSource.MatchString(o.Pass.Path.Stop.Text) {
 			o.Src = netip.PrefixFrom(client, client.BitLen())
 		}
 	}

@@ -16,37 +16,37 @@ var ruleSidesteps = Analyzer{
 	ID: "rule-blocks",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		n, rule := pass.sidestep()
+		n, rule := sidestep(pass)
 		if rule == nil {
-			n, rule = pass.untrackedLater()
+			n, rule = untrackedLater(pass)
 		}
 		if rule == nil {
 			return nil
 		}
-		diagnostic := newDiagnostic(report.Error, n, sim.Quote(*rule))
+		diagnostic := New(report.Error, n, sim.Quote(*rule))
 		diagnostic.ExplainsEnd, diagnostic.Commands = true, []Command{disarm(n, *rule, byServerPort(rule.Packet))}
 		if rule.Action == packet.Untracked {
 			diagnostic.Note = "NAT, and rules that accept established connections, work only on packets that conntrack follows."
-			return diagnostic.as("turns conntrack off for %s")
+			return diagnostic.As("turns conntrack off for %s")
 		}
-		return diagnostic.as("keeps connections to %s away from the NAT rules")
+		return diagnostic.As("keeps connections to %s away from the NAT rules")
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("a rule on %s "+group.Variant, group.nodes(), group.services()), group.notes()
+		return fmt.Sprintf("a rule on %s "+group.Variant, group.NodeList(), group.ServiceList()), group.Notes()
 	},
 	SuggestFixes: suggestOwnCommands("Remove the rule where it comes from too."),
 }
 
 // sidestep returns a rule that kept the request away from the NAT rule that it
 // should have met: NOTRACK, or an accept ahead of it.
-func (pass *Pass) sidestep() (*cluster.Node, *packet.Step) {
+func sidestep(pass *Pass) (*cluster.Node, *packet.Step) {
 	frontend := pass.Conn.Frontend
 	needsNAT := frontend.Proxied() || frontend.Kind == cluster.HostPort && !frontend.Pod.HostNetwork
-	if !needsNAT || !pass.missedNAT() {
+	if !needsNAT || !pass.MissedNAT() {
 		return nil, nil
 	}
-	return pass.Find(func(h *sim.Hop, s *packet.Step) bool {
-		if h.Node != pass.proxyNode() || h.Tunnel != "" || platform.OwnerOfChain(s.Place) == platform.KubeProxy {
+	return pass.Path.Find(func(h *sim.Hop, s *packet.Step) bool {
+		if h.Node != pass.ProxyNode() || h.Tunnel != "" || platform.OwnerOfChain(s.Place) == platform.KubeProxy {
 			return false
 		}
 		endsChain := s.Action == packet.Accepted || s.Action == packet.Returned && s.Place == s.Entered
@@ -57,13 +57,13 @@ func (pass *Pass) sidestep() (*cluster.Node, *packet.Step) {
 
 // untrackedLater returns a NOTRACK that hid a translated connection's packet from
 // a node that had to recognise it: to undo its NAT, or to let it pass.
-func (pass *Pass) untrackedLater() (*cluster.Node, *packet.Step) {
-	translator, _ := pass.Translation()
-	if translator == nil || pass.Stop == nil || pass.Stop.Kind == packet.Request || pass.Stop.Tunnel != "" {
+func untrackedLater(pass *Pass) (*cluster.Node, *packet.Step) {
+	translator, _ := pass.Path.Translation()
+	if translator == nil || pass.Path.Stop == nil || pass.Path.Stop.Kind == packet.Request || pass.Path.Stop.Tunnel != "" {
 		return nil, nil
 	}
-	for _, h := range pass.Hops {
-		if h.Tunnel != "" || h.Kind.IsRefusal() || h.Node != translator && (h.Node != pass.Stop.Node || !pass.endedByRule()) {
+	for _, h := range pass.Path.Hops {
+		if h.Tunnel != "" || h.Kind.IsRefusal() || h.Node != translator && (h.Node != pass.Path.Stop.Node || !pass.EndedByRule()) {
 			continue
 		}
 		for i := range h.Steps {

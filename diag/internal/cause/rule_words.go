@@ -15,8 +15,8 @@ import (
 
 // overruled describes an accept, in another table on the same node, that was
 // meant to let the stopped packet through.
-func (pass *Pass) overruled() string {
-	s := pass.Stop
+func overruled(pass *Pass) string {
+	s := pass.Path.Stop
 	if s.Hook != packet.Forward {
 		return ""
 	}
@@ -24,8 +24,8 @@ func (pass *Pass) overruled() string {
 		sameFamily := p.Family == s.Place.Family || s.Place.Family == packet.Inet
 		return sameFamily && !platform.SameTable(p, s.Place) && slices.Contains(platform.ForwardChains, p.Chain)
 	}
-	pods := cmp.Or(pass.PodRange(s.Packet.Dst.Addr()), pass.PodRange(s.Packet.Src.Addr()))
-	for _, chain := range pass.Host(s.Node).Chains(otherForwardChain) {
+	pods := cmp.Or(pass.Cluster.PodRange(s.Packet.Dst.Addr()), pass.Cluster.PodRange(s.Packet.Src.Addr()))
+	for _, chain := range pass.Cluster.Host(s.Node).Chains(otherForwardChain) {
 		for _, rule := range chain.Rules() {
 			forPods := pods.IsValid() && strings.Contains(rule.Text, pods.String()) || strings.Contains(rule.Text, platform.CalicoComment)
 			if forPods && strings.Contains(strings.ToUpper(rule.Text), "ACCEPT") {
@@ -34,31 +34,31 @@ func (pass *Pass) overruled() string {
 			}
 		}
 	}
-	if hint := pass.Host(s.Node).Shows(s.Packet.Dst.Addr().Is6()).LegacyHint; hint.File != "" {
+	if hint := pass.Cluster.Host(s.Node).Shows(s.Packet.Dst.Addr().Is6()).LegacyHint; hint.File != "" {
 		return "The dump warns that iptables-legacy has rules too. If the pod network's accept rules are there, they cannot override this one: a packet must pass every table."
 	}
 	return ""
 }
 
 // ruleDetails are the sentences that all causes that are a rule share.
-func (group *Group) ruleDetails(details ...string) []string {
-	details = append(details, group.First().overruled())
+func ruleDetails(group *Group, details ...string) []string {
+	details = append(details, overruled(group.First().Pass))
 	return slices.DeleteFunc(details, func(text string) bool { return text == "" })
 }
 
 // stoppedWhat names the kind of packet that a case's rule stops.
-func (group *Group) stoppedWhat() string {
-	switch s := group.First().Stop; {
+func stoppedWhat(group *Group) string {
+	switch s := group.First().Pass.Path.Stop; {
 	case s.Tunnel != "" && s.Packet.Protocol.HasPorts():
 		return fmt.Sprintf("the %s tunnel between nodes (UDP %d)", s.Tunnel, s.Packet.Dst.Port())
 	case s.Tunnel != "":
 		return "the " + s.Tunnel + " tunnel between nodes"
 	case s.Kind == packet.Data:
-		return "established connections to " + group.services()
+		return "established connections to " + group.ServiceList()
 	case s.Kind != packet.Request:
-		return "the replies of " + group.services()
+		return "the replies of " + group.ServiceList()
 	case s.Hook == packet.Forward:
-		return "forwarded connections to " + group.services()
+		return "forwarded connections to " + group.ServiceList()
 	}
-	return "connections to " + group.services()
+	return "connections to " + group.ServiceList()
 }

@@ -81,7 +81,7 @@ func nearMiss(s *cluster.Service, pod *corev1.Pod) (string, []Command) {
 	}
 	spec, _ := json.Marshal(wanted)
 	undo, _ := json.Marshal(was)
-	return fmt.Sprintf("Its selector matches no pod. %s/%s comes closest, but has %s.", pod.Namespace, pod.Name, list(differences)),
+	return fmt.Sprintf("Its selector matches no pod. %s/%s comes closest, but has %s.", pod.Namespace, pod.Name, List(differences)),
 		[]Command{patchService(s, `"selector":`+string(spec), `"selector":`+string(undo))}
 }
 

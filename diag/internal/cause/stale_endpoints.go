@@ -14,11 +14,7 @@ import (
 )
 
 var staleEndpoints = Analyzer{
-	ID:    "stale-endpoints",
-	Title: "A node's rules disagree with the API about a Service's endpoints",
-	Explanation: `kube-proxy rewrites a node's rules within seconds of a change. If it is down, hung or cut off from the API server, the rules go on sending connections to pods that are gone, or go on rejecting them after pods have come. The node looks healthy until the next rollout.
-
-Rules may rightly differ from the list of ready endpoints: for terminating pods, topology hints and traffic policies. So this is reported only if a rule sends to an address that the API does not list at all, or to a pod that is not ready and refuses the connection, or if it turns away connections that it could serve. If the dumps and the API objects were taken at different times, take both again.`,
+	ID: "stale-endpoints",
 
 	Transient: true,
 	CheckPath: func(pass *Pass) *Diagnostic {
@@ -26,39 +22,39 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 		if !frontend.Proxied() {
 			return nil
 		}
-		if n, dnat := pass.Translation(); n != nil {
-			if dnat.Place.Assumed || platform.OwnerOfRule(pass.Host(n), *dnat) != platform.KubeProxy {
+		if n, dnat := pass.Path.Translation(); n != nil {
+			if dnat.Place.Assumed || platform.OwnerOfRule(pass.Cluster.Host(n), *dnat) != platform.KubeProxy {
 				return nil
 			}
 			// A pod that is not ready may be so for a moment only, and do no harm.
 			e := frontend.Port.Endpoint(dnat.Packet.Dst)
-			if isStale(frontend.Port, dnat.Packet.Dst) || e != nil && !e.Serving && pass.endedBy(packet.PortClosed) {
+			if isStale(frontend.Port, dnat.Packet.Dst) || e != nil && !e.Serving && pass.EndedBy(packet.PortClosed) {
 				return staleRule(pass.Cluster, n, frontend.Port, *dnat, dnat.Packet.Dst)
 			}
 			return nil
 		}
-		n := pass.proxyNode()
-		if !pass.turnedAway() || pass.Stop.Place.Assumed || !frontend.Port.Service.EndpointsKnown {
+		n := pass.ProxyNode()
+		if !pass.RefusedByProxy() || pass.Path.Stop.Place.Assumed || !frontend.Port.Service.EndpointsKnown {
 			return nil
 		}
-		if pass.wantsLocal() && (!frontend.Port.RunsOn(n) || knowsLocalEndpoint(pass.Cluster, n, frontend.Port)) {
+		if pass.HasLocalPolicy() && (!frontend.Port.RunsOn(n) || knowsLocalEndpoint(pass.Cluster, n, frontend.Port)) {
 			return nil
 		}
-		if len(pass.proxyMappings(n)) == 0 { // last, as it is slow on a large node
+		if len(pass.ProxyMappings(n)) == 0 { // last, as it is slow on a large node
 			return nil
 		}
-		diagnostic := newDiagnostic(report.Error, n, pass.quoteStop())
+		diagnostic := New(report.Error, n, pass.QuoteStop())
 		diagnostic.Note = fmt.Sprintf("The rules turn connections to %s away, though the API lists %s.", frontend.Name(), endpointList(frontend.Port))
 		return diagnostic
 	},
 	// A fragment cannot be walked, but it can be compared.
-	CheckCluster: func(s *Scope) (claims []*Diagnostic) {
-		for _, n := range s.Entries {
-			for _, m := range fragmentMappings(s.State(n)) {
+	CheckCluster: func(scope *Scope) (claims []*Diagnostic) {
+		for _, n := range scope.Entries {
+			for _, m := range fragmentMappings(scope.Cluster.State(n)) {
 				name, named := platform.ServiceOf(&m)
-				for _, p := range s.Ports {
+				for _, p := range scope.Ports {
 					if named && m.To.IsValid() && name == (platform.ServicePort{Namespace: p.Service.Namespace, Name: p.Service.Name, Port: p.Name}) && isStale(p, m.To) {
-						claims = append(claims, staleRule(s.Cluster, n, p, m.Rule, m.To).doubt())
+						claims = append(claims, staleRule(scope.Cluster, n, p, m.Rule, m.To).AsSuspicion())
 					}
 				}
 			}
@@ -66,7 +62,7 @@ Rules may rightly differ from the list of ready endpoints: for terminating pods,
 		return claims
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("the rules on %s are out of date for %s", group.nodes(), group.services()), append(group.notes(), group.proxyState())
+		return fmt.Sprintf("the rules on %s are out of date for %s", group.NodeList(), group.ServiceList()), append(group.Notes(), proxyState(group))
 	},
 	SuggestFixes: restartProxy,
 	Next:         proxyLogs,
@@ -89,7 +85,7 @@ func isStale(p *cluster.Port, to netip.AddrPort) bool {
 }
 
 func staleRule(c *cluster.Cluster, n *cluster.Node, p *cluster.Port, rule packet.Step, to netip.AddrPort) *Diagnostic {
-	diagnostic := newDiagnostic(report.Error, n, sim.Quote(rule)).certain()
+	diagnostic := New(report.Error, n, sim.Quote(rule)).AsCertain()
 	diagnostic.Port, diagnostic.Note = p, fmt.Sprintf("They send %s to what is no endpoint; the API lists %s.", p.Service, endpointList(p))
 	switch e, other := p.Endpoint(to), c.PodAt(to.Addr()); {
 	case e != nil && e.Gone:
@@ -109,5 +105,5 @@ func endpointList(p *cluster.Port) string {
 			addrs = append(addrs, e.Addr.String())
 		}
 	}
-	return list(addrs)
+	return List(addrs)
 }

@@ -11,53 +11,49 @@ import (
 )
 
 var targetPortClosed = Analyzer{
-	ID:    "target-port-closed",
-	Title: "Nothing listens on the target port, or only on loopback",
-	Explanation: `The network delivers the connection to the pod, and the pod refuses it. Either ´targetPort´ is not the port that the application listens on, or the application listens on 127.0.0.1, where only ´kubectl port-forward´ reaches it.
-
-´containerPort´ is only a label and need not match. This is reported only when the pod's sockets are in the input. A readiness probe on the port keeps such a pod out of the Service.`,
+	ID: "target-port-closed",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if !pass.endedBy(packet.PortClosed) {
+		if !pass.EndedBy(packet.PortClosed) {
 			return nil
 		}
-		if onHostNetwork := pass.IsEndpoint(pass.Target) || pass.Conn.Frontend.Kind == cluster.HostPort; pass.Stop.Pod == nil && !onHostNetwork {
+		if onHostNetwork := pass.Cluster.IsEndpoint(pass.Path.Target) || pass.Conn.Frontend.Kind == cluster.HostPort; pass.Path.Stop.Pod == nil && !onHostNetwork {
 			return nil
 		}
-		diagnostic := pass.blameStop()
-		diagnostic.Variant = fmt.Sprint(pass.Conn.Frontend.Name(), pass.Target.Port()) // each application is a cause of its own
-		if pass.Stop.Text != "" {
-			return diagnostic.as(diagnostic.Variant + " on another address")
+		diagnostic := pass.BlameStop()
+		diagnostic.Variant = fmt.Sprint(pass.Conn.Frontend.Name(), pass.Path.Target.Port()) // each application is a cause of its own
+		if pass.Path.Stop.Text != "" {
+			return diagnostic.As(diagnostic.Variant + " on another address")
 		}
-		for _, s := range pass.otherSockets() {
+		for _, s := range otherSockets(pass) {
 			diagnostic.Evidence = append(diagnostic.Evidence, quoteSource(s.Source, s.Text))
 		}
 		return diagnostic
 	},
 	Describe: func(group *Group) (string, []string) {
 		a := group.First()
-		who := a.Target.Addr().String()
-		if a.Backend != nil {
-			who = a.Backend.String()
+		who := a.Pass.Path.Target.Addr().String()
+		if a.Pass.Path.Backend != nil {
+			who = a.Pass.Path.Backend.String()
 		}
-		if a.Stop.Text != "" {
-			return fmt.Sprintf("a backend of %s listens on port %d, but not on its pod's address", group.services(), a.Target.Port()),
+		if a.Pass.Path.Stop.Text != "" {
+			return fmt.Sprintf("a backend of %s listens on port %d, but not on its pod's address", group.ServiceList(), a.Pass.Path.Target.Port()),
 				[]string{fmt.Sprintf("Make the application in %s listen on 0.0.0.0 or ::.", who)}
 		}
 		var ports []string
-		for _, s := range a.otherSockets() {
+		for _, s := range otherSockets(a.Pass) {
 			ports = append(ports, fmt.Sprint(s.Port))
 		}
 		details := []string{fmt.Sprintf("The network is fine: %s itself refuses the connection.", who)}
 		if len(ports) > 0 {
-			details[0] += fmt.Sprintf(" It listens on %s.", list(slices.Compact(ports)))
+			details[0] += fmt.Sprintf(" It listens on %s.", List(slices.Compact(ports)))
 		}
-		return fmt.Sprintf("nothing listens on port %d, the target of %s", a.Target.Port(), group.services()), details
+		return fmt.Sprintf("nothing listens on port %d, the target of %s", a.Pass.Path.Target.Port(), group.ServiceList()), details
 	},
 	SuggestFixes: func(group *Group) []SuggestedFix {
-		return group.each("Change the manifest too.", func(diagnostic *Diagnostic) []Command {
-			port, sockets := diagnostic.Conn.Frontend.Port, diagnostic.otherSockets()
-			if diagnostic.Stop.Text != "" || port == nil || port.Service.Object == nil || len(sockets) != 1 {
+		return fixForEach(group, "Change the manifest too.", func(diagnostic *Diagnostic) []Command {
+			port, sockets := diagnostic.Pass.Conn.Frontend.Port, otherSockets(diagnostic.Pass)
+			if diagnostic.Pass.Path.Stop.Text != "" || port == nil || port.Service.Object == nil || len(sockets) != 1 {
 				return nil
 			}
 			s := port.Service
@@ -72,9 +68,9 @@ var targetPortClosed = Analyzer{
 }
 
 // otherSockets returns what the pod that refused does listen on.
-func (pass *Pass) otherSockets() []rules.Socket {
-	if pass.Stop.Pod == nil {
+func otherSockets(pass *Pass) []rules.Socket {
+	if pass.Path.Stop.Pod == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(pass.Stop.Pod.Sockets), func(s rules.Socket) bool { return s.Protocol != pass.Conn.Protocol || s.Addr.IsLoopback() })
+	return slices.DeleteFunc(slices.Clone(pass.Path.Stop.Pod.Sockets), func(s rules.Socket) bool { return s.Protocol != pass.Conn.Protocol || s.Addr.IsLoopback() })
 }

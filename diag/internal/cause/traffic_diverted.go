@@ -13,36 +13,32 @@ import (
 )
 
 var trafficDiverted = Analyzer{
-	ID:    "traffic-diverted",
-	Title: "Another rule takes the connection to something that is no backend of the Service",
-	Explanation: `The first NAT rule that matches a connection wins. A port that Docker publishes, a hostPort, a REDIRECT for a transparent proxy or a hand-written port forward can come before kube-proxy's rule and take the Service's connections elsewhere. The client may even get an answer, from the wrong program.
-
-Remove the rule, or move one of the two to another port.`,
+	ID: "traffic-diverted",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
 		frontend := pass.Conn.Frontend
 		if !frontend.Proxied() && frontend.Kind != cluster.HostPort {
 			return nil
 		}
-		if pass.Conn.Intends(pass.Cluster, pass.Target) {
+		if pass.Conn.Intends(pass.Cluster, pass.Path.Target) {
 			return nil
 		}
-		n, rule := pass.Find(func(h *sim.Hop, s *packet.Step) bool {
+		n, rule := pass.Path.Find(func(h *sim.Hop, s *packet.Step) bool {
 			if s.Action != packet.DNAT || h.Tunnel != "" {
 				return false
 			}
-			o := platform.OwnerOfRule(pass.Host(h.Node), *s)
+			o := platform.OwnerOfRule(pass.Cluster.Host(h.Node), *s)
 			return o != platform.KubeProxy && (o != platform.Portmap || frontend.Proxied())
 		})
 		// The kernel drops what it cannot redirect for want of an address on the link, as on Calico's.
-		if pass.endedBy(packet.Dropped) && strings.Contains(strings.ToLower(pass.Stop.Text), " redirect") {
-			n, rule = pass.Stop.Node, &pass.Stop.Step
+		if pass.EndedBy(packet.Dropped) && strings.Contains(strings.ToLower(pass.Path.Stop.Text), " redirect") {
+			n, rule = pass.Path.Stop.Node, &pass.Path.Stop.Step
 		}
 		if rule == nil {
 			return nil
 		}
-		diagnostic := newDiagnostic(report.Error, n, sim.Quote(*rule))
-		diagnostic.Certain = pass.Doubt == nil || pass.Doubt.Kind == packet.Outside || pass.Doubt.Kind == packet.Sockets
+		diagnostic := New(report.Error, n, sim.Quote(*rule))
+		diagnostic.Certain = pass.Path.Doubt == nil || pass.Path.Doubt.Kind == packet.Outside || pass.Path.Doubt.Kind == packet.Sockets
 		diagnostic.ExplainsEnd, diagnostic.Note = true, fmt.Sprintf("It sends them to %s.", rule.Packet.Dst)
 		if rule.Action != packet.DNAT {
 			diagnostic.Note = "It redirects them to the node itself."
@@ -57,7 +53,7 @@ Remove the rule, or move one of the two to another port.`,
 		return diagnostic
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("a NAT rule on %s takes connections to %s elsewhere", group.nodes(), group.services()), group.notes()
+		return fmt.Sprintf("a NAT rule on %s takes connections to %s elsewhere", group.NodeList(), group.ServiceList()), group.Notes()
 	},
 	SuggestFixes: suggestOwnCommands("Remove the rule where it comes from too."),
 }

@@ -12,28 +12,24 @@ import (
 )
 
 var ufwBlocks = Analyzer{
-	ID:    "ufw-blocks",
-	Title: "ufw stops it",
-	Explanation: `By default ufw drops incoming and routed packets. Allowing the node port is rarely the answer: after NAT that connection is routed, not incoming. What needs allowing is the tunnel between nodes (UDP 8472 for flannel, 4789 for Calico), routed pod traffic if the pod network does not accept it itself, and the target port of a hostNetwork pod.
-
-ufw keeps its rules over a reboot.`,
+	ID: "ufw-blocks",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if pass.stopper() != platform.UFW {
+		if pass.StopOwner() != platform.UFW {
 			return nil
 		}
-		diagnostic := pass.blameStop()
-		if saved := pass.Stop.Node.Saved; pass.Stop.Place.Assumed && saved != nil && saved.UFW != nil {
+		diagnostic := pass.BlameStop()
+		if saved := pass.Path.Stop.Node.Saved; pass.Path.Stop.Place.Assumed && saved != nil && saved.UFW != nil {
 			diagnostic.Evidence = []report.Evidence{quoteSource(saved.UFW.Source, "Status: active")}
 		}
 		return diagnostic
 	},
 	Describe: func(group *Group) (string, []string) {
 		why := ""
-		if group.First().Stop.Tunnel != "" {
+		if group.First().Pass.Path.Stop.Tunnel != "" {
 			why = "Pods on other nodes cannot be reached, whichever node ports are allowed."
 		}
-		return fmt.Sprintf("ufw on %s blocks %s", group.nodes(), group.stoppedWhat()), group.ruleDetails(why)
+		return fmt.Sprintf("ufw on %s blocks %s", group.NodeList(), stoppedWhat(group)), ruleDetails(group, why)
 	},
 	SuggestFixes: suggestUFWFixes,
 }
@@ -41,20 +37,20 @@ ufw keeps its rules over a reboot.`,
 // suggestUFWFixes appends its rules, or else puts them ahead of a deny of the user's.
 func suggestUFWFixes(group *Group) (remedies []SuggestedFix) {
 	for _, position := range [][]string{nil, {"prepend"}} {
-		openings := bothWays(group.openings())
+		openings := bothWays(openingsOf(group))
 		fix := SuggestedFix{Persist: "ufw keeps this rule by itself."}
 		for i := range openings {
 			o := &openings[i]
 			ufw, rule := []string{"ufw"}, []string{"allow"}
-			switch o.Stop.Hook {
+			switch o.Pass.Path.Stop.Hook {
 			case packet.Forward:
 				ufw = append(ufw, "route")
 			case packet.Output:
 				rule = append(rule, "out")
 			}
 			// ufw has no word for a connection's state, nor for IP-in-IP.
-			if p := o.Stop.Packet; o.State != change.AnyState {
-				o.Traffic = change.Traffic{Protocol: p.Protocol, Dst: o.networkOf(p.Dst.Addr()), Ports: fmt.Sprint(p.Dst.Port())}
+			if p := o.Pass.Path.Stop.Packet; o.State != change.AnyState {
+				o.Traffic = change.Traffic{Protocol: p.Protocol, Dst: o.Pass.NetworkOf(p.Dst.Addr()), Ports: fmt.Sprint(p.Dst.Port())}
 			}
 			if o.Ports == "" {
 				o.Protocol = 0
@@ -68,7 +64,7 @@ func suggestUFWFixes(group *Group) (remedies []SuggestedFix) {
 			if o.Ports != "" {
 				rule = append(rule, "port", o.Ports)
 			}
-			fix.Commands = append(fix.Commands, Command{Node: o.Stop.Node, Run: line(slices.Concat(ufw, position, rule)...),
+			fix.Commands = append(fix.Commands, Command{Node: o.Pass.Path.Stop.Node, Run: line(slices.Concat(ufw, position, rule)...),
 				Undo: line(slices.Concat(ufw, []string{"delete"}, rule)...)})
 		}
 		fix.Opens = describe(openings)

@@ -5,19 +5,15 @@ import (
 )
 
 var unexplained = Analyzer{
-	ID:    "unexplained",
-	Title: "The path fails, and no other cause claims it",
-	Explanation: `The simulation shows where the connection ends, but that fits none of the known causes. The finding says where; ´trace -v´ shows every rule on the way.
-
-Please report such a case with a masked bundle, so that it gets a name and a fix.`,
+	ID: "unexplained",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
-		if !pass.Outcome.Fails() {
+		if !pass.Path.Outcome.Fails() {
 			return nil
 		}
-		return pass.blameStop().as(string(pass.Stop.Action))
+		return pass.BlameStop().As(string(pass.Path.Stop.Action))
 	},
 	Describe: func(group *Group) (string, []string) {
-		return fmt.Sprintf("connections to %s fail: %s", group.services(), group.First().Stop), nil
+		return fmt.Sprintf("connections to %s fail: %s", group.ServiceList(), group.First().Pass.Path.Stop), nil
 	},
 }

@@ -15,30 +15,22 @@ import (
 )
 
 var wrongAddress = Analyzer{
-	ID:    "wrong-address",
-	Title: "The address and port dialled are no pair that the Service offers",
-	Explanation: `A Service has up to three ports, and each belongs to its own address:
-
-    load balancer, external IP or cluster IP   with  port
-    any node's address                         with  nodePort
-    the pod's own address                      with  targetPort
-
-Any other pair is refused or times out, in a cluster that is perfectly sound. The cluster IP works only from nodes and pods, and a hostPort only on the node that runs its pod. This holds for hostNetwork backends too: their node ports work on every node.`,
+	ID: "wrong-address",
 
 	CheckPath: func(pass *Pass) *Diagnostic {
 		frontend, to := pass.Conn.Frontend, pass.Conn.To
 		outsideToClusterIP := frontend.Kind == cluster.ClusterIP && pass.Conn.From.IsOutside() && pass.Conn.Entry == nil
-		ours := frontend.Node != nil || pass.ServiceAt(to.Addr()).Port != nil
+		ours := frontend.Node != nil || pass.Cluster.ServiceAt(to.Addr()).Port != nil
 		unoffered := ours && frontend.Kind == cluster.NoFrontend
-		if pass.TentativeOutcome == report.OK || !outsideToClusterIP && !unoffered {
+		if pass.Path.TentativeOutcome == report.OK || !outsideToClusterIP && !unoffered {
 			return nil
 		}
 		ports := meantPorts(pass)
-		surelyNothing := pass.Objects.Listed["Service"] && pass.endedBy(packet.PortClosed)
+		surelyNothing := pass.Cluster.Objects.Listed["Service"] && pass.EndedBy(packet.PortClosed)
 		if len(ports) == 0 && len(hostPortPods(pass)) == 0 && !surelyNothing {
 			return nil
 		}
-		diagnostic := newDiagnostic(report.Error, nil).certain()
+		diagnostic := New(report.Error, nil).AsCertain()
 		if len(ports) > 0 {
 			diagnostic.Port = ports[0]
 			diagnostic.Evidence = []report.Evidence{quoteObject(pass.Cluster, ports[0].Service.Object, "Service "+ports[0].Service.String())}
@@ -47,9 +39,9 @@ Any other pair is refused or times out, in a cluster that is perfectly sound. Th
 	},
 	Describe: func(group *Group) (string, []string) {
 		a := group.First()
-		to, ports := a.Conn.To, meantPorts(a.Pass)
-		summary := fmt.Sprintf("nothing is offered on %s port %d of %s", strings.ToUpper(a.Conn.Protocol.String()), to.Port(), whose(a.Pass))
-		if a.Conn.Frontend.Kind == cluster.ClusterIP {
+		to, ports := a.Pass.Conn.To, meantPorts(a.Pass)
+		summary := fmt.Sprintf("nothing is offered on %s port %d of %s", strings.ToUpper(a.Pass.Conn.Protocol.String()), to.Port(), whose(a.Pass))
+		if a.Pass.Conn.Frontend.Kind == cluster.ClusterIP {
 			summary = fmt.Sprintf("%s is a cluster IP, which only nodes and pods can reach", to.Addr())
 		}
 		var details []string
@@ -57,11 +49,11 @@ Any other pair is refused or times out, in a cluster that is perfectly sound. Th
 			details = append(details, fmt.Sprintf("Port %d is a hostPort of %s, and so only on its node: %s.",
 				to.Port(), pod, netip.AddrPortFrom(pod.Node.Addr(to.Addr()), to.Port())))
 		}
-		if details = details[:min(len(details), maxNamed)]; len(details) > 0 {
+		if details = details[:min(len(details), MaxNamed)]; len(details) > 0 {
 			return summary, details
 		}
 		for _, p := range ports[:min(len(ports), 3)] {
-			details = append(details, group.pairs(p, a.Pass)...)
+			details = append(details, validPairs(group, p, a.Pass)...)
 		}
 		return summary, details
 	},
@@ -74,15 +66,15 @@ func whose(pass *Pass) string {
 	} else if n != nil {
 		return fmt.Sprintf("node %s (%s)", n.Name, addr)
 	}
-	frontend := pass.ServiceAt(addr)
+	frontend := pass.Cluster.ServiceAt(addr)
 	return fmt.Sprintf("%s, the %s of %s", addr, frontend.Kind, frontend.Name())
 }
 
 // meantPorts guesses which ports the caller had in mind: those with the number
 // dialled in any role, at the Service whose address it is, if it is one.
 func meantPorts(pass *Pass) (ports []*cluster.Port) {
-	number, services := pass.Conn.To.Port(), pass.Services
-	addressed := pass.ServiceAt(pass.Conn.To.Addr()).Port
+	number, services := pass.Conn.To.Port(), pass.Cluster.Services
+	addressed := pass.Cluster.ServiceAt(pass.Conn.To.Addr()).Port
 	if addressed != nil && pass.Conn.Frontend.Node == nil {
 		services = []*cluster.Service{addressed.Service}
 	}
@@ -105,13 +97,13 @@ func meantPorts(pass *Pass) (ports []*cluster.Port) {
 
 // hostPortPods returns the pods that have the port dialled as a hostPort, on other nodes.
 func hostPortPods(pass *Pass) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(pass.Pods), func(pod *cluster.Pod) bool {
+	return slices.DeleteFunc(slices.Clone(pass.Cluster.Pods), func(pod *cluster.Pod) bool {
 		return pass.Conn.Frontend.Node == nil || !slices.ContainsFunc(pod.HostPorts(), func(p corev1.ContainerPort) bool { return uint16(p.HostPort) == pass.Conn.To.Port() })
 	})
 }
 
-// pairs lists where a port does answer, and draws how its numbers fit together.
-func (group *Group) pairs(p *cluster.Port, pass *Pass) []string {
+// validPairs lists where a port does answer, and draws how its numbers fit together.
+func validPairs(group *Group, p *cluster.Port, pass *Pass) []string {
 	s, like := p.Service, pass.Conn.To.Addr()
 	rows := []string{fmt.Sprintf("%s answers %s at:", s, strings.ToUpper(p.Protocol.String()))}
 	var drawing []string
