@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -57,7 +58,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	}
 	surveys := p.walkAll(ctx, opts.Progress)
 	result := &report.Check{SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes, WhatIf: opts.WhatIf}
-	scope := &cause.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling, ExpectNodes: opts.ExpectNodes}
+	scope := &analysis.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling, ExpectNodes: opts.ExpectNodes}
 	var suspects []sim.Connection
 	var walked []string
 	for i, survey := range surveys {
@@ -81,7 +82,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 		}
 		suspects = append(suspects, probed...)
 	}
-	diagnosis, err := cause.Diagnose(ctx, scope, suspects, ignore)
+	diagnosis, err := analysis.Diagnose(ctx, analyzers.Suite, scope, suspects, ignore)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +99,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	return result, nil
 }
 
-func parseIgnore(specs []string) (cause.Ignorer, error) {
+func parseIgnore(specs []string) (analysis.Ignorer, error) {
 	for _, spec := range specs {
 		id, service, narrowed := strings.Cut(spec, ":")
 		if !slices.ContainsFunc(Topics(), func(t report.Topic) bool { return t.ID == id }) {

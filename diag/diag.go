@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
@@ -62,7 +62,7 @@ func (s *Snapshot) narrowedTo(opts TraceOptions) *Snapshot {
 }
 
 // Topics returns the long form of every finding, sorted by ID.
-func Topics() []report.Topic { return cause.Topics() }
+func Topics() []report.Topic { return analyzers.Topics() }
 
 // after returns the cluster as it would be after the commands, and the
 // assumptions that its results start with.

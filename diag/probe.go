@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -35,13 +35,13 @@ type dialFunc = func(ctx context.Context, network, address string) (net.Conn, er
 // probeTarget is one address, and the simulated connections to it: one for each node
 // at which it may arrive.
 type probeTarget struct {
-	cause.Probe
+	analysis.Probe
 	connections []sim.Connection
 }
 
 // probe makes real connections, and puts them in the scope and the result. It
 // returns the simulated ones that need explaining.
-func (p *plan) probe(ctx context.Context, dial dialFunc, scope *cause.Scope, result *report.Check) (suspects []sim.Connection, err error) {
+func (p *plan) probe(ctx context.Context, dial dialFunc, scope *analysis.Scope, result *report.Check) (suspects []sim.Connection, err error) {
 	probes, skipped := p.probeTargets()
 	if len(probes) > maxProbes {
 		return nil, fmt.Errorf("--probe would dial %d addresses, and its limit is %d; name some Services, or use --node", len(probes), maxProbes)
@@ -84,7 +84,7 @@ func (p *plan) probeTargets() (probes []*probeTarget, skipped bool) {
 			skipped = true
 			return
 		case byAddress[conn.To] == nil:
-			pr := &probeTarget{Probe: cause.Probe{Offer: conn.Frontend, Probe: report.Probe{Service: conn.Frontend.Name(), Tries: probeTries}}}
+			pr := &probeTarget{Probe: analysis.Probe{Offer: conn.Frontend, Probe: report.Probe{Service: conn.Frontend.Name(), Tries: probeTries}}}
 			if conn.Frontend.Node != nil {
 				pr.Node = conn.Frontend.Node.Name
 			}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -18,7 +18,7 @@ const maxNodesNamed = 10
 
 // reachability groups the nodes that fare alike for each target, and then the
 // targets whose groups are alike.
-func (p *plan) reachability(ctx context.Context, surveys []nodeResults, diagnosis *cause.Diagnosis) []report.Reachability {
+func (p *plan) reachability(ctx context.Context, surveys []nodeResults, diagnosis *analysis.Diagnosis) []report.Reachability {
 	groups := []report.Reachability{}
 	position := map[string]int{}
 	rows := make([]described, len(surveys))
@@ -52,7 +52,7 @@ type described struct {
 	fine    bool
 }
 
-func describeRow(r row, diagnosis *cause.Diagnosis, firstSuspect int) (d described) {
+func describeRow(r row, diagnosis *analysis.Diagnosis, firstSuspect int) (d described) {
 	d.fine = true
 	var key []byte
 	for _, c := range r {

@@ -7,7 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cause"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -41,11 +42,11 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 	if err != nil {
 		return nil, err
 	}
-	t := tracer{Walker: sim.Walker{Cluster: c, KeepHops: true, Done: ctx.Done()}, scope: cause.Scope{Cluster: c, AsIfNATed: d.asIfNATed}, backends: map[string]float64{}}
+	t := tracer{Walker: sim.Walker{Cluster: c, KeepHops: true, Done: ctx.Done()}, scope: analysis.Scope{Cluster: c, AsIfNATed: d.asIfNATed}, backends: map[string]float64{}}
 	for _, conn := range d.connections {
 		t.follow(conn, d.route, 1/float64(len(d.connections)), nil)
 	}
-	diagnosis, err := cause.Diagnose(ctx, &t.scope, t.connections, nil)
+	diagnosis, err := analysis.Diagnose(ctx, analyzers.Suite, &t.scope, t.connections, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +71,7 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 // tracer adds up the paths of the connections that one dialled address stands for.
 type tracer struct {
 	sim.Walker
-	scope       cause.Scope
+	scope       analysis.Scope
 	connections []sim.Connection
 	ends        []sim.Path
 	paths       []report.Path

@@ -1,0 +1,121 @@
+package analysis
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+// maxLayers bounds how many drops are found one behind the other.
+const maxLayers = 12
+
+// Diagnosis is the findings, the gravest first.
+type Diagnosis struct {
+	Findings []report.Finding
+	// Explains has, for each connection, the indexes of the findings about it.
+	Explains [][]int
+}
+
+// Ignorer reports whether a finding is expected for a Service.
+type Ignorer func(id, service string) bool
+
+// obstacles is a set of things that stop packets.
+type obstacles = map[sim.Obstacle]bool
+
+// driver is the state of one run of a suite.
+type driver struct {
+	suite       *Suite
+	scope       *Scope
+	connections []sim.Connection
+	ignore      Ignorer
+	groups      []*Group
+	byKey       map[groupKey]*Group
+}
+
+// Diagnose explains the connections, which should be all that do not plainly work. ignore may be nil.
+func Diagnose(ctx context.Context, suite *Suite, scope *Scope, connections []sim.Connection, ignore Ignorer) (*Diagnosis, error) {
+	d := &driver{suite: suite, scope: scope, connections: connections, ignore: ignore, byKey: map[groupKey]*Group{}}
+	d.checkPaths(ctx)
+	d.checkCluster()
+	slices.SortStableFunc(d.groups, d.gravestFirst)
+	result := &Diagnosis{Findings: []report.Finding{}, Explains: make([][]int, len(connections))}
+	for i, group := range d.groups {
+		slices.Sort(group.connections)
+		group.connections = slices.Compact(group.connections)
+		for _, conn := range group.connections {
+			result.Explains[conn] = append(result.Explains[conn], i)
+		}
+	}
+	for _, group := range d.groups {
+		result.Findings = append(result.Findings, d.finding(ctx, group))
+	}
+	return result, ctx.Err()
+}
+
+// checkPaths judges every connection. When a rule drops one, we report it, skip
+// that rule and simulate again. One run thus finds a second firewall behind the first.
+func (d *driver) checkPaths(ctx context.Context) {
+	pending := make([]int, len(d.connections))
+	for i := range pending {
+		pending[i] = i
+	}
+	bypass := obstacles{}
+	for layer := 0; layer < maxLayers && len(pending) > 0 && ctx.Err() == nil; layer++ {
+		var met obstacles
+		pending, met = d.checkLayer(ctx, pending, bypass)
+		maps.Copy(bypass, met)
+	}
+}
+
+// checkLayer judges connections with the known obstacles bypassed. It returns
+// the new obstacles, and the connections that met one.
+func (d *driver) checkLayer(ctx context.Context, pending []int, bypass obstacles) (again []int, met obstacles) {
+	met = obstacles{}
+	d.judgeAll(ctx, d.scope.Cluster, pending, bypass, func(conn int, j judgement) {
+		for _, diagnostic := range j.diagnostics {
+			group := d.add(diagnostic)
+			group.connections = append(group.connections, conn)
+			isDrop := diagnostic.Severity != report.Info && slices.Contains(d.suite.DropChecks, diagnostic.analyzer)
+			if isDrop && diagnostic.Pass.MetObstacle() {
+				obstacle, _ := diagnostic.Pass.Path.Stop.Obstacle()
+				met[obstacle], group.obstacles[obstacle] = true, true
+				again = append(again, conn)
+			}
+		}
+		for i := range j.passes {
+			d.noteBypassed(&j.passes[i])
+		}
+	})
+	return slices.Compact(again), met
+}
+
+// noteBypassed shows each group the later packets that its obstacles would stop,
+// such as replies, so that its fix covers them too.
+func (d *driver) noteBypassed(pass *Pass) {
+	for i := range pass.Path.Bypassed {
+		stop := &pass.Path.Bypassed[i]
+		obstacle, _ := stop.Obstacle()
+		for _, group := range d.groups {
+			if group.obstacles[obstacle] {
+				stopped := *pass.Path
+				stopped.Stop = stop
+				group.keep(&Diagnostic{Node: stop.Node, Pass: &Pass{Cluster: pass.Cluster, Conn: pass.Conn, Path: &stopped}})
+			}
+		}
+	}
+}
+
+func (d *driver) checkCluster() {
+	for _, analyzer := range d.suite.All() {
+		if analyzer.CheckCluster == nil {
+			continue
+		}
+		for _, diagnostic := range analyzer.CheckCluster(d.scope) {
+			diagnostic.analyzer = analyzer
+			d.add(diagnostic)
+		}
+	}
+}

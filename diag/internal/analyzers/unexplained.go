@@ -1,0 +1,21 @@
+package analyzers
+
+import (
+	"fmt"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+)
+
+var unexplained = analysis.Analyzer{
+	ID: "unexplained",
+
+	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
+		if !pass.Path.Outcome.Fails() {
+			return nil
+		}
+		return pass.BlameStop().As(string(pass.Path.Stop.Action))
+	},
+	Describe: func(group *analysis.Group) (string, []string) {
+		return fmt.Sprintf("connections to %s fail: %s", group.ServiceList(), group.First().Pass.Path.Stop), nil
+	},
+}
