@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/attempt"
 )
 
 const tools = `(?:ip6?tables[\w-]*|nft|ipset|ipvsadm|ip|bridge|sysctl|ss|netstat|route|conntrack|ethtool|firewall-cmd|ufw|kubectl|microk8s(?:\.kubectl)?|k3s|oc)`
@@ -12,7 +14,7 @@ const tools = `(?:ip6?tables[\w-]*|nft|ipset|ipvsadm|ip|bridge|sysctl|ss|netstat
 var (
 	// hostPrompts capture a host and a command.
 	hostPrompts = []*regexp.Regexp{
-		regexp.MustCompile(`^(?:\([\w.-]+\) )?\[[\w.-]+@([\w.-]+)(?:[ :][^]]*)?] ?[$#%]\s*(.*)`),                     // Red Hat
+		regexp.MustCompile(`^(?:\([\w.-]+\) )?\[ ?[\w.-]+@([\w.-]+)(?:[ :][^]]*)?] ?[$#%]\s*(.*)`),                   // Red Hat
 		regexp.MustCompile(`^(?:\([\w.-]+\) )?[\w.-]+@([\w.-]+)(?:: ?[~/][^$#%>]*| [^\s$#%>]+ ?|:| )?[$#%>]\s*(.*)`), // Debian, zsh, fish
 		regexp.MustCompile(`^[┌╭][─\s]*[(\[]?[\w.-]+[@㉿]([\w.-]+)()`),                                                // the upper line of two
 		regexp.MustCompile(`^([A-Za-z][\w.-]*)(?::| )[~/][^\s$#]* ?[$#](?:\s+(.*)|$)`),                               // SUSE, Alpine, Gentoo
@@ -22,7 +24,7 @@ var (
 	weakPrompt = regexp.MustCompile(`^(?:([a-z][\w.-]*) ?)?(?:[#$]|\++ )\s*(.*)`)
 	// knownCommand is a line that is a command even with no prompt before it.
 	knownCommand = regexp.MustCompile(`^(?:sudo (?:-\w+ )*)?(?:/\S*/)?(?:` +
-		`ip6?tables[\w-]*(?:$|\s+[-|(>]|:$)|(?:kubectl|oc|k|microk8s(?:\.kubectl)?|k3s) (?:-|get |describe |exec |kubectl )|nft (?:-|list )|ipset (?:-|list|save)|` +
+		`ip6?tables[\w-]*(?:$|\s+[-|(>]|:$)|(?:kubectl|oc|k|microk8s(?:\.kubectl)?|k3s) (?:-|get |describe |exec |run |kubectl )|cilium(?:-dbg)? (?:service|bpf|status)|nft (?:-|list )|ipset (?:-|list|save)|` +
 		`ip (?:-\w+ )*(?:a|addr|address|r|ro|route|l|link|rule|n|neigh|netns)(?:$|:$|\s+(?:[|(]|s\b|sh|l\b|list|get|exec))|bridge (?:-|fdb|link)|` +
 		`(?:ipvsadm|ipvsadm-save|ss|netstat|route|conntrack|ethtool|firewall-cmd)(?:$| -)|sysctl (?:-|net\.)|ufw status|` +
 		`(?:cat|tee|vim?|nano|less|e?grep(?: \S+)+) (?:-\w+ |<<\S+ |[|>] ?|sudo |tee )*/\S+|ssh \S+(?:$| sudo | ` + tools + `))`)
@@ -47,6 +49,10 @@ type command struct {
 	otherNamespace bool
 	// onManyHosts says that it is a loop which runs something on each of several.
 	onManyHosts bool
+	// opensShell says that it opens a shell on the host or in the pod, for the commands that follow.
+	opensShell bool
+	// inContainer says that its prompt is that of busybox in a container.
+	inContainer bool
 }
 
 // parsePrompt reads a line with a shell prompt, or a bare command.
@@ -59,22 +65,36 @@ func parsePrompt(line string) (command, bool) {
 		}
 	}
 	if m := plainPrompt.FindStringSubmatch(line); m != nil {
-		return newCommand("", m[1]), true
+		c := newCommand("", m[1])
+		c.inContainer = c.host == "" && (strings.HasPrefix(line, "/ #") || strings.HasPrefix(line, "/ $"))
+		return c, true
 	}
-	if m := weakPrompt.FindStringSubmatch(line); m != nil && knownCommand.MatchString(m[2]) {
+	if m := weakPrompt.FindStringSubmatch(line); m != nil && isCommand(m[2]) {
 		return newCommand(m[1], m[2]), true
 	}
-	if knownCommand.MatchString(line) {
+	if isCommand(line) {
 		return newCommand("", strings.TrimSuffix(line, ":")), true
 	}
 	return command{}, false
 }
 
+// isCommand reports whether a line is a command even with no prompt before it.
+func isCommand(line string) bool {
+	return knownCommand.MatchString(line) || namesAddress.MatchString(line) && attempt.IsCommand(sudo.ReplaceAllString(line, ""))
+}
+
+var (
+	// namesAddress tells "curl 10.0.0.5" from "curl fails".
+	namesAddress = regexp.MustCompile(`\w[.:/]\w|://| \d+$| localhost`)
+	shell        = regexp.MustCompile(`^(?:(?:/\S*/)?(?:ba|a|z)?sh|su|sudo(?: -i| su)?)?$`)
+	shellCall    = regexp.MustCompile(`^(?:/\S*/)?(?:ba|a|z)?sh -c `)
+)
+
 // newCommand sees through the wrappers that run a command somewhere else.
 func newCommand(host, line string) command {
 	c := command{host: host, line: sudo.ReplaceAllString(strings.TrimSpace(line), "")}
 	words := strings.Fields(c.line)
-	verb := slices.IndexFunc(words, func(w string) bool { return w == "exec" || w == "debug" })
+	verb := slices.IndexFunc(words, func(w string) bool { return w == "exec" || w == "debug" || w == "run" })
 	var target string
 	switch {
 	case len(words) < 2:
@@ -92,7 +112,7 @@ func newCommand(host, line string) command {
 		if len(words) > 1 && (words[0] == "-n" || words[0] == "--node") {
 			c.host, words = words[1], words[2:]
 		}
-	case (words[0] == "docker" || words[0] == "podman") && verb == 1:
+	case (words[0] == "docker" || words[0] == "podman") && words[1] == "exec":
 		c.host, words = operand(words[2:], "-u", "-e", "-w")
 		target = c.host
 	case words[0] == "ip" && words[1] == "netns", words[0] == "nsenter" && !strings.Contains(c.line, " 1 "):
@@ -102,7 +122,7 @@ func newCommand(host, line string) command {
 		if i := slices.Index(words, "-n"); i >= 0 && i+1 < len(words) && !slices.Contains(words[:i], "--") {
 			namespace = words[i+1]
 		}
-		target, words = operand(words[verb+1:], "-n", "--namespace", "-c", "--image")
+		target, words = operand(words[verb+1:], "-n", "--namespace", "-c", "--container", "--image", "--restart")
 		c.host, c.pod = "", namespace+"/"+path.Base(target)
 		if strings.HasPrefix(target, "node/") {
 			c.host, c.pod = path.Base(target), ""
@@ -110,7 +130,12 @@ func newCommand(host, line string) command {
 	}
 	if target != "" || c.host != host {
 		words = words[slices.Index(words, "--")+1:]
-		c.line = sudo.ReplaceAllString(strings.Trim(strings.Join(words, " "), `"'`), "")
+		c.line = shellCall.ReplaceAllString(strings.Join(words, " "), "")
+		if strings.IndexAny(c.line, `"'`) == 0 {
+			c.line = strings.Replace(c.line[1:], c.line[:1], "", 1)
+		}
+		c.line = sudo.ReplaceAllString(c.line, "")
+		c.opensShell = shell.MatchString(c.line)
 	}
 	if c.host == "localhost" {
 		c.host = ""

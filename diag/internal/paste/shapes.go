@@ -66,7 +66,7 @@ var (
 		heading: re(`table\s+([^{]+)\{`),
 	}
 	jsonText = &shape{
-		kind: JSON, tool: tool(`nft|ip|bridge|kubectl|k|oc|microk8s|k3s`), braces: true,
+		kind: JSON, tool: tool(`cilium(?:-dbg)?|nft|ip|bridge|kubectl|k|oc|microk8s|k3s`), braces: true,
 		start: re(`\[?\s*\{\s*(?:"|$)|\[\s*]?$`),
 	}
 	yamlText = &shape{
@@ -88,9 +88,34 @@ var (
 	}
 )
 
+var (
+	cilium = tool(`cilium(?:-dbg)?`)
+
+	ciliumServices = &shape{
+		kind: Cilium, tool: cilium,
+		start: re(`(?:ID\s+)?Frontend\s+Service Type\s+Backend|(?:\d+\s+)?\[?` + address + `]?:\d+\S*\s+` +
+			`(?:ClusterIP|NodePort|LoadBalancer|ExternalIPs|HostPort|LocalRedirect|NONE)(?:$|\s+(?:\d+ =>|\(Remote))`),
+		more:    re(`\d+ => |(?:\d+\s+)?\[?` + address + `]?:\d`),
+		heading: re(`(?:ID\s+)?(Frontend)\s`),
+	}
+	ciliumBPF = &shape{
+		kind: Cilium, tool: cilium,
+		start: re(`SERVICE ADDRESS\s+BACKEND ADDRESS|\[?` + address + `]?:\d+\S*(?: \(\d+\))?\s+` +
+			`(?:\[?` + address + `]?:\d+\S* \(\d+\)|backend \d+ not found)`),
+		more:    re(`\[?` + address + `]?:\d|backend \d+ not found`),
+		heading: re(`(SERVICE ADDRESS)\s`),
+	}
+	ciliumStatus = &shape{
+		kind: Cilium, tool: cilium, indented: true,
+		start:   re(`KVStore:\s+(?:Ok|Disabled|Failure|Warning)|KubeProxyReplacement(?::\s+[A-Z]| Details:$)`),
+		more:    re(`(?:- )?[A-Za-z][\w /-]{0,30}:(?:\s|$)`),
+		heading: re(`(KVStore|KubeProxyReplacement(?: Details)?):`),
+	}
+)
+
 // shapes are tried in order.
 var shapes = []*shape{
-	iptablesSave, iptablesList, nftText, jsonText, yamlText, sysctl, table,
+	iptablesSave, iptablesList, nftText, jsonText, yamlText, sysctl, ciliumServices, ciliumBPF, ciliumStatus, table,
 	{
 		kind: HostState, tool: tool(`ipset`),
 		start: re(`create\s+\S+\s+(?:hash|bitmap|list):|add\s+\S+\s+(?:` + address + `|\d+$)`),
@@ -199,7 +224,8 @@ var (
 	ruleLike = regexp.MustCompile(`(?:^|\s)-[AI]\s+[A-Za-z][\w-]+\s+(?:\d+\s+)?[-!]|(?:^|\s)-[jg]\s+[A-Z]{2}|\s--\s+\S+\s+\S+\s+\S+/\d+\s|` +
 		`\b(?:(?:tcp|udp|th) [sd]port|ip6? [sd]addr|ct state|[io]ifname|meta (?:mark|l4proto))\s.*\b(?:accept|drop|reject|jump|goto|dnat|masquerade)\b`)
 	// noise is what a terminal shows amid a command's output.
-	noise = re(`\[sudo] password|Password:$|Defaulted container|Warning: (?:v1 Endpoints|Permanently added)|--More--|\(END\)$|lines \d+-\d+`)
+	noise = re(`\[sudo] password|Password:$|Defaulted container|Warning: (?:v1 Endpoints|Permanently added)|--More--|\(END\)$|lines \d+-\d+|` +
+		`% Total\s+% Received`)
 )
 
 func indentOf(line string) (indent int) {

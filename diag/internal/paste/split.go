@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/attempt"
 )
 
 // Kind says which reader a piece is for.
@@ -21,6 +23,8 @@ const (
 	Description                 // kubectl describe
 	Firewalld                   // firewall-cmd --list-all
 	UFW                         // ufw status
+	Cilium                      // the text that Cilium's agent prints
+	Attempt                     // a line that runs curl, wget, nc, telnet or nmap, then its output
 )
 
 // Piece is the output of one command.
@@ -30,14 +34,16 @@ type Piece struct {
 	// leaves a blank line, so the others keep their numbers too.
 	Line int
 	Text string
-	// Command printed it, if the text shows that. It has no sudo and no pipe.
+	// Command printed it, if the text shows that. It has no sudo, and no pipe except in an Attempt.
 	Command string
-	// Host is from a prompt. Pod is NAMESPACE/NAME, or /NAME, after kubectl exec.
+	// Host is from a prompt. Pod is NAMESPACE/NAME, or /NAME, after kubectl
+	// exec or run. It is "/" for an Attempt in a pod whose name is not shown.
 	Host, Pod string
 	// Caption is the short line of prose above the piece, and Hint the word by
 	// which that or an earlier one seems to name a node.
 	Caption, Hint string
-	// Fragment says that lines may be missing, as after grep or "...".
+	// Fragment says that lines may be missing, as after grep or "...". Of an
+	// Attempt it says that nothing marks the output off from prose.
 	Fragment bool
 }
 
@@ -64,16 +70,17 @@ type splitter struct {
 	// number is that of the line at hand, which spans text[start:end].
 	number, start, end int
 
-	open   *draft
-	pieces []Piece
-	skips  []Skip
+	open    *draft
+	attempt *attemptDraft
+	pieces  []Piece
+	skips   []Skip
 
 	command command
 	// outputs counts the pieces since the command; prose, the lines of prose
 	// since the command or the last line of a piece.
 	outputs, prose int
-	// login is the host of the last ssh, for the bare prompts after it.
-	login         string
+	// login is the command that opened a shell elsewhere, for the prompts after it.
+	login         command
 	caption, hint string
 	// elided says that the last line stood for lines left out.
 	elided bool
@@ -107,6 +114,7 @@ func Split(text string) ([]Piece, []Skip) {
 		}
 	}
 	s.close()
+	s.endAttempt(false)
 	return s.pieces, s.skips
 }
 
@@ -137,9 +145,10 @@ func (s *splitter) take(line string) {
 		return
 	}
 	defer func() { s.elided = false }()
-	inManifest := s.open != nil && s.open.shape == yamlText && indentOf(line) > s.open.indent
+	inManifest := s.open != nil && (s.open.shape == yamlText || s.open.shape == ciliumStatus) && indentOf(line) > s.open.indent
 	if m := ansibleHost.FindStringSubmatch(head); m != nil {
 		s.close()
+		s.endAttempt(true)
 		s.command, s.outputs, s.prose = newCommand(m[1], s.command.line), 0, 0
 		return
 	}
@@ -198,10 +207,15 @@ func (s *splitter) place(line, head string) {
 		return
 	}
 	if found == nil {
+		s.addToAttempt(head)
 		s.takeProse(head)
 		return
 	}
 	s.close()
+	if found == jsonText {
+		s.addToAttempt(head) // it may be the server's answer
+	}
+	s.endAttempt(false)
 	s.begin(found, line)
 }
 
@@ -223,14 +237,17 @@ var changesRules = regexp.MustCompile(`^(?:ip6?tables\S* .*-[AIDPF]\b|nft (?:add
 
 func (s *splitter) run(c command, line string) {
 	s.close()
+	s.endAttempt(true)
 	if s.outputs == 0 && s.prose == 0 && s.command.host != "" && c.host != "" && printsNothing.MatchString(s.command.line) {
 		s.pieces = append(s.pieces, Piece{Kind: HostState, Line: s.number - 1, Command: s.command.line, Host: s.command.host})
 	}
 	switch {
 	case c.line == "exit" || c.line == "logout":
-		s.login = ""
-	case c.line == "" && strings.Contains(line, "ssh"):
-		s.login = c.host
+		s.login = command{}
+	case c.opensShell:
+		s.login = c
+	case s.login.pod != "" && kubectl.MatchString(c.line):
+		s.login = command{} // the pod's shell was left without a word
 	case changesRules.MatchString(c.line):
 		s.skip(s.number, false, "a command that changes rules is not applied; --what-if tries one")
 	}
@@ -238,7 +255,12 @@ func (s *splitter) run(c command, line string) {
 		c.host = cmp.Or(c.host, s.command.host) // from the prompt's upper line
 	}
 	if c.host == "" && c.pod == "" {
-		c.host = s.login
+		c.host, c.pod = s.login.host, s.login.pod
+	} else if c.pod == "" && strings.HasSuffix(s.login.pod, "/"+c.host) {
+		c.pod = s.login.pod
+	}
+	if attempt.IsCommand(c.line) {
+		s.beginAttempt(c, line)
 	}
 	if c.onManyHosts {
 		c.host, s.caption = "", ""
@@ -253,7 +275,9 @@ var printsNothing = regexp.MustCompile(`^(?:ip6?tables(?:-legacy|-nft)?-save|nft
 
 // fence ends a piece, and with it the reach of its command.
 func (s *splitter) fence() {
-	if s.close(); s.outputs > 0 {
+	s.close()
+	s.fenceAttempt()
+	if s.outputs > 0 {
 		s.command, s.outputs = command{}, 0
 	}
 }

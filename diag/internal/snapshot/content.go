@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cilium"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
@@ -40,13 +41,15 @@ type content struct {
 	podSockets map[string][]rules.Socket
 }
 
-// part is one command's output. One of dump, objects, firewalld and ufw is set.
+// part is one command's output. One field of the last group is set.
 type part struct {
 	kind  string
 	line  int
 	owner owner
 	// pod is NAMESPACE/NAME or /NAME if the command ran in a pod.
 	pod string
+	// host is that of the prompt, as typed.
+	host string
 	// caption is prose that may name the node.
 	caption string
 	// addresses are the host's own, if the part shows them.
@@ -56,6 +59,8 @@ type part struct {
 	objects   *objects.Batch
 	firewalld *Firewalld
 	ufw       *UFW
+	cilium    *cilium.Agent
+	attempts  []Attempt
 }
 
 // kernelFiles matches the start of tables from /proc and /sys, which nobody pastes.
@@ -121,7 +126,7 @@ func (c *content) readPaste(text string) {
 	pieces, skips := paste.Split(text)
 	hosts := map[string]bool{}
 	for _, p := range pieces {
-		if p.Kind == paste.HostState || p.Kind == paste.Firewalld || p.Kind == paste.UFW {
+		if p.Kind == paste.HostState || p.Kind == paste.Firewalld || p.Kind == paste.UFW || p.Kind == paste.Cilium {
 			hosts[cmp.Or(p.Host, p.Hint)] = true
 		}
 	}
@@ -154,7 +159,16 @@ func (c *content) readPiece(piece paste.Piece, o owner) {
 	origin := objects.Origin{Source: at, Command: piece.Command, Fragment: piece.Fragment}
 	p := part{line: piece.Line, owner: o, pod: cmp.Or(c.place.pod, strings.Clone(piece.Pod)), caption: strings.Clone(piece.Caption)}
 	command := cmp.Or(piece.Command, c.place.base)
+	p.host = strings.Clone(piece.Host)
+	mayBeCilium := piece.Kind == paste.JSON && !jsonObjects.MatchString(piece.Text[:min(len(piece.Text), headSize)])
+	if mayBeCilium && c.readCilium(piece, p, command) {
+		return
+	}
 	switch piece.Kind {
+	case paste.Attempt:
+		c.readAttempt(piece, p)
+	case paste.Cilium:
+		c.readCilium(piece, p, command)
 	case paste.YAML:
 		c.addObjects("kubernetes-yaml", p.line, objects.ReadManifests(piece.Text, origin))
 	case paste.Table:
@@ -202,7 +216,7 @@ func (c *content) addDump(p part, l rules.Listing) {
 	}
 	c.problems = append(c.problems, dump.Problems...)
 	p.kind, p.dump = string(dump.Format), dump
-	if p.owner.name == "" && (strings.HasPrefix(p.kind, "ip-addr") || strings.HasPrefix(p.kind, "ip-route")) {
+	if c.place.node == "" && (strings.HasPrefix(p.kind, "ip-addr") || strings.HasPrefix(p.kind, "ip-route")) {
 		for _, m := range ownAddress.FindAllStringSubmatch(l.Text, 64) {
 			p.addresses = append(p.addresses, strings.Clone(m[1]))
 		}

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
@@ -63,7 +65,7 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 		}
 	}
 	s := assemble(l.contents)
-	if len(s.Inputs) == 0 {
+	if !slices.ContainsFunc(s.Inputs, func(in report.Input) bool { return in.Kind != attemptKind }) {
 		return nil, nothingUsable(inputs, s)
 	}
 	for _, node := range s.Nodes {
@@ -109,6 +111,12 @@ func assemble(contents []*content) *Snapshot {
 	for _, c := range contents {
 		s.Problems = append(s.Problems, c.problems...)
 		s.Notes = append(s.Notes, c.notes...)
+		if c.manifest != nil {
+			s.FromBundle = true
+			if s.Collected.IsZero() || c.manifest.Started.Before(s.Collected) {
+				s.Collected = c.manifest.Started
+			}
+		}
 		if c.skipped {
 			skipped = append(skipped, c.name)
 		}

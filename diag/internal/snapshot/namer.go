@@ -53,8 +53,8 @@ func newNamer(o *Objects, contents []*content) *namer {
 			n.hostnames[c.place.folder] = c.hostname
 		}
 		for _, p := range c.parts {
-			n.addresses[p.owner] = append(n.addresses[p.owner], p.addresses...)
-			if p.owner.name != "" && p.objects == nil && n.byName(p.owner.name) == "" {
+			n.addresses[p.addressOwner()] = append(n.addresses[p.addressOwner()], p.addresses...)
+			if p.owner.name != "" && p.objects == nil && p.attempts == nil && n.byName(p.owner.name) == "" {
 				n.learn(p.owner.name)
 			}
 		}

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -47,6 +47,7 @@ func (s *Snapshot) addNodes(contents []*content) {
 		}
 		return nodes[r.name]
 	}
+	nodeOfHost := map[string]string{}
 	files := map[*Node][]string{}
 	rank, inputOf := map[*rules.Dump]int{}, map[*rules.Dump]int{}
 	for _, c := range contents {
@@ -60,7 +61,7 @@ func (s *Snapshot) addNodes(contents []*content) {
 				rank[p.dump], inputOf[p.dump] = c.rank(p), len(s.Inputs)
 			}
 			switch pod := pods.ownerOf(&p, names); {
-			case p.objects != nil:
+			case p.objects != nil, p.attempts != nil:
 			case pod != "":
 				if !s.addSockets(pod, p) {
 					c.skip(p.line, "of a pod's own network, only a whole list of listening sockets is used")
@@ -70,6 +71,9 @@ func (s *Snapshot) addNodes(contents []*content) {
 				node := nodeOf(names.resolve(p.owner, p.caption))
 				node.add(p)
 				input.Node = node.Name
+				if p.host != "" {
+					nodeOfHost[p.host] = node.Name
+				}
 				files[node] = append(files[node], c.place.base)
 			}
 			s.Inputs = append(s.Inputs, input)
@@ -78,6 +82,7 @@ func (s *Snapshot) addNodes(contents []*content) {
 			maps.Copy(nodeOf(names.resolve(c.place.owner(), "")).Failed, c.failed)
 		}
 	}
+	s.addAttempts(contents, names, pods, nodeOfHost)
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		node := nodes[name]
 		node.Whole = slices.Contains(files[node], "iptables-nft-save.txt") && slices.Contains(files[node], "iptables-legacy-save.txt")
@@ -143,7 +148,26 @@ func (index podIndex) solePodOf(workload string) (sole *corev1.Pod) {
 	return sole
 }
 
-var nodeAgent = regexp.MustCompile(`/(kube-proxy|calico-node|kube-flannel|kube-router|canal|aws-node|node-debugger)-`)
+// find returns the pod that kubectl exec named, if the input has it.
+func (index podIndex) find(name string) *corev1.Pod {
+	if pod := index[name]; pod != nil {
+		return pod
+	}
+	return index.solePodOf(name)
+}
+
+// onHostNetwork goes by a pod's name too, as kubectl's tables do not show hostNetwork.
+func onHostNetwork(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName != "" && (pod.Spec.HostNetwork || platform.IsNodeAgent(pod.Name))
+}
+
+// addressOwner returns the owner whose addresses a part shows.
+func (p *part) addressOwner() owner {
+	if p.pod != "" && p.owner.name == "" {
+		return owner{hint: path.Base(p.pod)}
+	}
+	return p.owner
+}
 
 // ownerOf returns the pod whose own network a part shows, if any. What was run
 // in a pod on the host's network is handed to that pod's node.
@@ -152,7 +176,7 @@ func (index podIndex) ownerOf(p *part, names *namer) string {
 	if host := p.owner.name; name == "" && index["/"+host] != nil && names.byName(host) == "" {
 		name = "/" + host // a pod's prompt
 	}
-	pod := cmp.Or(index[name], index.solePodOf(name))
+	pod := index.find(name)
 	if pod != nil {
 		name = pod.Namespace + "/" + pod.Name
 	}
@@ -160,9 +184,9 @@ func (index podIndex) ownerOf(p *part, names *namer) string {
 	case name == "":
 	case p.pod == name && name[0] != '/' && p.kind == "ss":
 		return name
-	case pod != nil && pod.Spec.NodeName != "" && (pod.Spec.HostNetwork || nodeAgent.MatchString(name)):
+	case pod != nil && (onHostNetwork(pod) || p.cilium != nil && pod.Spec.NodeName != ""):
 		p.owner = owner{name: pod.Spec.NodeName}
-	case nodeAgent.MatchString(name):
+	case platform.IsNodeAgent(path.Base(name)), p.cilium != nil:
 		p.owner = owner{hint: path.Base(name)}
 	case pod != nil:
 		return pod.Namespace + "/" + pod.Name
@@ -182,5 +206,7 @@ func (n *Node) add(p part) {
 		n.Firewalld = n.Firewalld.with(p.firewalld)
 	case p.ufw != nil:
 		n.UFW = p.ufw
+	case p.cilium != nil:
+		n.Cilium = n.Cilium.With(p.cilium)
 	}
 }

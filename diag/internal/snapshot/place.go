@@ -72,7 +72,7 @@ func placeOf(f file) place {
 }
 
 var (
-	layoutFile  = regexp.MustCompile(`^(ip6?tables.*|nft-ruleset|ipset-save|ipvsadm-save|ip6?-(addr|route|rule|neigh)|bridge-(fdb|link)|sysctl|ss)\.(txt|json)$`)
+	layoutFile  = regexp.MustCompile(`^(ip6?tables.*|nft-ruleset|ipset-save|ipvsadm-save|ip6?-(addr|route|rule|neigh)|bridge-(fdb|link)|sysctl|ss|cilium-.*)\.(txt|json)$`)
 	compression = regexp.MustCompile(`\.(gz|xz|bz2)$`)
 	extension   = regexp.MustCompile(`(?i)(\.(txt|text|json|ya?ml|log|out|md|html?|nft|rules|save|dump|conf|v4|v6))+$`)
 	word        = regexp.MustCompile(`[^-_. ]+`)

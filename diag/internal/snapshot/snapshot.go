@@ -6,7 +6,9 @@ package snapshot
 import (
 	"io"
 	"io/fs"
+	"time"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cilium"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
@@ -31,7 +33,13 @@ type Snapshot struct {
 	Objects Objects
 	// PodSockets has the pods, as NAMESPACE/NAME, whose sockets are listed whole.
 	PodSockets map[string][]rules.Socket
-	Inputs     []report.Input
+	// Attempts are in input order.
+	Attempts []Attempt
+	Inputs   []report.Input
+	// FromBundle says that the input has the manifest of a collection, saved or live.
+	FromBundle bool
+	// Collected is when that collection began to read. It is zero if no manifest tells.
+	Collected time.Time
 	// Problems are the files and lines that look usable but could not be read.
 	Problems []packet.Problem
 	// Notes say what was skipped, and which dump replaced which.
@@ -55,6 +63,8 @@ type Node struct {
 	// Firewalld and UFW are nil unless that firewall's own listing was read.
 	Firewalld *Firewalld
 	UFW       *UFW
+	// Cilium is nil unless some output of Cilium's agent was read.
+	Cilium *cilium.Agent
 }
 
 // Firewalld is the output of firewall-cmd --list-all or --list-all-zones.
