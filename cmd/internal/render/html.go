@@ -82,10 +82,11 @@ var htmlFuncs = template.FuncMap{
 	"words":        words,
 }
 
-// piece is a stretch of text. The page keeps a Whole one on one line.
+// piece is a stretch of text, and then a name. A line may break before the name or,
+// if the name is wider than the page, between its parts.
 type piece struct {
-	Text  string
-	Whole bool
+	Text string
+	Name []string
 }
 
 // breakable matches a word inside which a browser would break the line, as it does after a hyphen.
@@ -96,7 +97,8 @@ func words(text string) []piece {
 	var pieces []piece
 	end := 0
 	for _, match := range breakable.FindAllStringIndex(text, -1) {
-		pieces = append(pieces, piece{Text: text[end:match[0]]}, piece{Text: text[match[0]:match[1]], Whole: true})
+		name := text[match[0]:match[1]]
+		pieces = append(pieces, piece{Text: text[end:match[0]], Name: strings.SplitAfter(name, "/")})
 		end = match[1]
 	}
 	return append(pieces, piece{Text: text[end:]})
