@@ -42,7 +42,8 @@ func complete(cmd *cobra.Command, flag string, values cobra.CompletionFunc) {
 const clientForms = "an IP address, external, node:NAME, pod:NS/NAME or me"
 
 func addWhatIf(cmd *cobra.Command, commands *[]string) {
-	cmd.Flags().StringArrayVar(commands, "what-if", nil, "judge as if this `command` had run on every node, or NODE: COMMAND on one; repeatable")
+	cmd.Flags().StringArrayVar(commands, "what-if", nil,
+		"judge as if this `command` had run on every node, or NODE: COMMAND on one; repeatable")
 	complete(cmd, "what-if", cobra.NoFileCompletions)
 }
 

@@ -76,7 +76,9 @@ func (f files) nft(table, chain, hook string, objects ...string) {
 	f.replace(":FORWARD DROP [0:0]", ":FORWARD ACCEPT [0:0]")
 	in := `"family":"inet","table":` + asJSON(table)
 	f.write("nodes/kube2/nft-ruleset.json", strings.ReplaceAll(`{"nftables":[{"table":{"family":"inet","name":`+asJSON(table)+`}},`+
-		strings.Join(append([]string{`{"chain":{IN,"name":` + asJSON(chain) + `,"type":"filter","hook":"` + hook + `","prio":10,"policy":"drop"}}`}, objects...), ",")+"]}", "{IN,", "{"+in+","))
+		strings.Join(append([]string{`{"chain":{IN,"name":` + asJSON(chain) +
+			`,"type":"filter","hook":"` + hook + `","prio":10,"policy":"drop"}}`}, objects...), ",")+"]}",
+		"{IN,", "{"+in+","))
 }
 
 func asJSON(text string) string {
@@ -113,7 +115,8 @@ var places = map[string]func(f files, name string){
 		zone := "filter_IN_" + name
 		f.nft("firewalld", "filter_INPUT", "input",
 			`{"chain":{IN,"name":`+asJSON(zone)+`}}`, `{"chain":{IN,"name":`+asJSON(zone+"_allow")+`}}`,
-			`{"rule":{IN,"chain":"filter_INPUT","expr":[{"match":{"op":"in","left":{"ct":{"key":"state"}},"right":"established"}},{"accept":null}]}}`,
+			`{"rule":{IN,"chain":"filter_INPUT",`+
+				`"expr":[{"match":{"op":"in","left":{"ct":{"key":"state"}},"right":"established"}},{"accept":null}]}}`,
 			`{"rule":{IN,"chain":"filter_INPUT","expr":[{"goto":{"target":`+asJSON(zone)+`}}]}}`,
 			`{"rule":{IN,"chain":`+asJSON(zone)+`,"expr":[{"jump":{"target":`+asJSON(zone+"_allow")+`}}]}}`,
 			`{"rule":{IN,"chain":`+asJSON(zone)+`,"expr":[{"drop":null}]}}`)
@@ -220,6 +223,8 @@ func commandLines(findings ...[]report.Finding) (lines []string) {
 
 var forgedLine = regexp.MustCompile(`(?m)^FORGED`)
 
+func isControl(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }
+
 // requireInertOutput writes every format, and returns the check as text.
 func requireInertOutput(t *testing.T, check *report.Check, trace *report.Trace) (text string) {
 	options := render.Options{Width: 80, Verbose: true, FailOn: []report.Severity{report.Error}}
@@ -232,7 +237,7 @@ func requireInertOutput(t *testing.T, check *report.Check, trace *report.Trace) 
 		out := checked.String() + traced.String()
 		switch {
 		case err != nil:
-		case !utf8.ValidString(out) || strings.ContainsFunc(out, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }):
+		case !utf8.ValidString(out) || strings.ContainsFunc(out, isControl):
 			err = fmt.Errorf("a character can act on a terminal: %q", out)
 		case forgedLine.MatchString(out):
 			err = fmt.Errorf("a name starts a line of its own: %s", out)
@@ -260,7 +265,8 @@ var codeInMarkdown = regexp.MustCompile("(?ms)^ *```.*?^ *```$|`[^`\n]*`")
 func stubPrograms(t *testing.T) string {
 	dir := t.TempDir()
 	const stub = "#!/bin/sh\nprintf '%s\\0' \"${0##*/}\" \"$@\" '\n' >> \"$CALLS\"\n"
-	for _, program := range strings.Fields("touch kubectl iptables-nft iptables-save ip6tables-save iptables-nft-save iptables-legacy-save ipset nft sed head ip bridge ss sysctl firewall-cmd") {
+	for _, program := range strings.Fields("touch kubectl iptables-nft iptables-save ip6tables-save iptables-nft-save iptables-legacy-save " +
+		"ipset nft sed head ip bridge ss sysctl firewall-cmd") {
 		if err := os.WriteFile(filepath.Join(dir, program), []byte(stub), 0o700); err != nil {
 			t.Fatal(err)
 		}
@@ -323,7 +329,12 @@ func misuse(args []string, name string) string {
 func TestErrorsStayText(t *testing.T) {
 	enterDemo(t)
 	for _, name := range hostileNames[1:3] {
-		for _, args := range [][]string{{"-f", name}, {"-f", "snapshot", name}, {"-f", "snapshot", "--what-if", name}, {"-f", "snapshot", "--from", "pod:" + name}} {
+		for _, args := range [][]string{
+			{"-f", name},
+			{"-f", "snapshot", name},
+			{"-f", "snapshot", "--what-if", name},
+			{"-f", "snapshot", "--from", "pod:" + name},
+		} {
 			_, stderr, status := run(t.Context(), nil, append([]string{"check"}, args...)...)
 			if status != 2 || forgedLine.MatchString(stderr) || strings.ContainsAny(stderr, "\x1b\a\r\u009b\u202e") {
 				t.Errorf("%q: status %d, and %q", args, status, stderr)

@@ -29,7 +29,9 @@ var unseen = []report.Unseen{
 }
 
 var (
-	gap        = report.Finding{Severity: report.Warning, Undecided: true, Summary: "rules are missing", Next: []report.Command{{Node: "a", Run: "dump"}}}
+	gap = report.Finding{
+		Severity: report.Warning, Undecided: true, Summary: "rules are missing", Next: []report.Command{{Node: "a", Run: "dump"}},
+	}
 	localNote  = report.Finding{Severity: report.Info, Summary: "a runs no pod", Path: "client → a:80 ✗ filter INPUT"}
 	otherNote  = report.Finding{Severity: report.Info, Summary: "pods are treated differently", Path: "pod → a:80 → pod"}
 	failedCurl = report.Attempt{
@@ -46,7 +48,9 @@ func opening[R any](t *testing.T, write Writer[R], r *R, o Options) string {
 
 func TestCheckAnswer(t *testing.T) {
 	fixOf := func(commands ...report.Command) []report.Finding {
-		return []report.Finding{{Severity: report.Error, Summary: "routes are missing", Services: []string{"shop/cart"}, Fix: &report.Fix{Commands: commands}}}
+		return []report.Finding{{
+			Severity: report.Error, Summary: "routes are missing", Services: []string{"shop/cart"}, Fix: &report.Fix{Commands: commands},
+		}}
 	}
 	routes := func(node string, n int) (commands []report.Command) {
 		for i := range n {
@@ -87,7 +91,9 @@ func TestCheckAnswer(t *testing.T) {
 		"a doubt that the same command settles": {func(c *report.Check, o *Options) {
 			o.Strict = true
 			c.Unseen = unseen[:1]
-			c.Findings = []report.Finding{{Severity: report.Warning, Summary: "the port may be closed", Next: []report.Command{{Run: readByPod}}}}
+			c.Findings = []report.Finding{{
+				Severity: report.Warning, Summary: "the port may be closed", Next: []report.Command{{Run: readByPod}},
+			}}
 		}, `
 ? No pass under --strict, as not everything was seen: the port may be closed.
   To learn more:

@@ -52,7 +52,9 @@ func forwardDrop(nodes ...string) report.Finding {
 	}
 	for _, node := range nodes {
 		f.Evidence = append(f.Evidence, dropOn(node))
-		f.Fix.Commands = append(f.Fix.Commands, report.Command{Node: node, Run: longCommand, Undo: strings.Replace(longCommand, "-A", "-D", 1)})
+		f.Fix.Commands = append(f.Fix.Commands, report.Command{
+			Node: node, Run: longCommand, Undo: strings.Replace(longCommand, "-A", "-D", 1),
+		})
 	}
 	return f
 }
@@ -60,7 +62,9 @@ func forwardDrop(nodes ...string) report.Finding {
 func brokenCheck() *report.Check {
 	return &report.Check{
 		SchemaVersion: 1, Connections: 33,
-		Inputs:      []report.Input{{File: "nodes/cp-0/iptables-nft-save.txt", Kind: "iptables-save", Node: "cp-0", Rules: 73, OpaqueRules: 1}},
+		Inputs: []report.Input{
+			{File: "nodes/cp-0/iptables-nft-save.txt", Kind: "iptables-save", Node: "cp-0", Rules: 73, OpaqueRules: 1},
+		},
 		Assumptions: []string{"The outside client is 192.168.1.254.", "Forwarding is on."},
 		NodesApart:  []report.NodeApart{{Node: "worker-3", Reason: "NotReady"}},
 		Findings: []report.Finding{forwardDrop("worker-1", "worker-2"), {
@@ -69,19 +73,35 @@ func brokenCheck() *report.Check {
 			Next: []report.Command{{Node: "cp-0", Run: "iptables-legacy-save"}, {Run: "kubectl get services -A -o json"}},
 		}},
 		Reachability: []report.Reachability{{
-			Ports: []report.Port{{Service: "default/web", Type: "NodePort", Protocol: "TCP", Port: 8080, NodePort: 31118, Policy: "Cluster"}},
+			Ports: []report.Port{
+				{Service: "default/web", Type: "NodePort", Protocol: "TCP", Port: 8080, NodePort: 31118, Policy: "Cluster"},
+			},
 			Entries: []report.Entry{
-				{Nodes: []string{"cp-0"}, NodeCount: 1, Path: "client → cp-0:31118 → DNAT 10.244.1.3:8080 → VXLAN → worker-1 ✗ filter FORWARD", Stop: dropOn("worker-1"), Results: slices.Concat(
-					results("node port", []int{0}, allTimeout, allTimeout, allTimeout), results("cluster IP", []int{0}, allTimeout, allTimeout))},
-				{Nodes: []string{"worker-1", "worker-2"}, NodeCount: 2, RunsBackend: true, Path: "client → worker-1:31118 → DNAT 10.244.2.3:8080 → VXLAN → worker-2 ✗ filter FORWARD", Stop: dropOn("worker-2"), Results: slices.Concat(
-					results("node port", []int{0}, halfOK, halfOK, allTimeout), results("cluster IP", []int{0}, halfOK, halfOK))},
+				{
+					Nodes: []string{"cp-0"}, NodeCount: 1,
+					Path: "client → cp-0:31118 → DNAT 10.244.1.3:8080 → VXLAN → worker-1 ✗ filter FORWARD", Stop: dropOn("worker-1"),
+					Results: slices.Concat(
+						results("node port", []int{0}, allTimeout, allTimeout, allTimeout),
+						results("cluster IP", []int{0}, allTimeout, allTimeout)),
+				},
+				{
+					Nodes: []string{"worker-1", "worker-2"}, NodeCount: 2, RunsBackend: true,
+					Path: "client → worker-1:31118 → DNAT 10.244.2.3:8080 → VXLAN → worker-2 ✗ filter FORWARD", Stop: dropOn("worker-2"),
+					Results: slices.Concat(
+						results("node port", []int{0}, halfOK, halfOK, allTimeout),
+						results("cluster IP", []int{0}, halfOK, halfOK)),
+				},
 			},
 		}, {
-			Ports:   []report.Port{{Service: "shop/dns", Type: "hostPort", Protocol: "UDP", NodePort: 53}},
-			Entries: []report.Entry{{Nodes: []string{"cp-0"}, NodeCount: 1, Results: results("hostPort", []int{1}, report.Outcomes{Unknown: 1}, allOK, allOK)}},
+			Ports: []report.Port{{Service: "shop/dns", Type: "hostPort", Protocol: "UDP", NodePort: 53}},
+			Entries: []report.Entry{{
+				Nodes: []string{"cp-0"}, NodeCount: 1, Results: results("hostPort", []int{1}, report.Outcomes{Unknown: 1}, allOK, allOK),
+			}},
 		}, {
-			Ports:   []report.Port{{Service: "shop/cart", Type: "NodePort", Protocol: "TCP", Port: 80, NodePort: 30080}},
-			Entries: []report.Entry{{Nodes: []string{"cp-0", "worker-1", "worker-2"}, NodeCount: 3, Results: results("node port", nil, allOK, allOK, allOK)}},
+			Ports: []report.Port{{Service: "shop/cart", Type: "NodePort", Protocol: "TCP", Port: 80, NodePort: 30080}},
+			Entries: []report.Entry{{
+				Nodes: []string{"cp-0", "worker-1", "worker-2"}, NodeCount: 3, Results: results("node port", nil, allOK, allOK, allOK),
+			}},
 		}},
 	}
 }
@@ -107,27 +127,45 @@ func bigCheck() *report.Check {
 func brokenTrace(failing int) *report.Trace {
 	share := 1 / float64(failing+1)
 	entry := func(pod int) report.Hop {
-		return report.Hop{Packet: "request", Node: "cp-0", In: "eth0", Out: "cni0", Flow: "192.168.1.254:40000 → 192.168.1.10:31118", Steps: []report.Step{
-			{Action: "jump", Where: "iptables-nft nat PREROUTING", Evidence: report.Evidence{File: "cp-0.txt", Line: 9, Text: "-A PREROUTING -j KUBE-SERVICES"}},
-			{Action: "dnat", Where: fmt.Sprint("iptables-nft nat KUBE-SEP-", pod), Detail: fmt.Sprintf("10.244.%d.3:8080", pod), Deciding: true},
-		}}
+		jump := report.Step{
+			Action: "jump", Where: "iptables-nft nat PREROUTING",
+			Evidence: report.Evidence{File: "cp-0.txt", Line: 9, Text: "-A PREROUTING -j KUBE-SERVICES"},
+		}
+		dnat := report.Step{
+			Action: "dnat", Where: fmt.Sprint("iptables-nft nat KUBE-SEP-", pod), Deciding: true,
+			Detail: fmt.Sprintf("10.244.%d.3:8080", pod),
+		}
+		return report.Hop{
+			Packet: "request", Node: "cp-0", In: "eth0", Out: "cni0", Flow: "192.168.1.254:40000 → 192.168.1.10:31118",
+			Steps: []report.Step{jump, dnat},
+		}
 	}
 	t := &report.Trace{
 		SchemaVersion: 1, From: "external", To: "192.168.1.10:31118", Protocol: "tcp", Service: "default/web",
 		Outcomes: report.Outcomes{OK: share, Timeout: 1 - share}, Backends: map[string]float64{"default/web-0": share},
 		Inputs: brokenCheck().Inputs, Findings: []report.Finding{forwardDrop("worker-1", "worker-2")},
 		Paths: []report.Path{{
-			Share: share, Outcome: report.OK, Backend: "default/web-0", SeenSource: "10.244.0.1", Summary: "client → cp-0:31118 → default/web-0",
-			Hops: []report.Hop{entry(0), {Packet: "reply", Node: "cp-0", In: "cni0", Out: "eth0", Flow: "10.244.0.3:8080 → 10.244.0.1:40000"}},
+			Share: share, Outcome: report.OK, Backend: "default/web-0", SeenSource: "10.244.0.1",
+			Summary: "client → cp-0:31118 → default/web-0",
+			Hops: []report.Hop{
+				entry(0),
+				{Packet: "reply", Node: "cp-0", In: "cni0", Out: "eth0", Flow: "10.244.0.3:8080 → 10.244.0.1:40000"},
+			},
 		}},
 	}
 	for i := 1; i <= failing; i++ {
 		node := fmt.Sprint("worker-", i)
+		drop := report.Step{
+			Action: "drop", Where: "iptables-nft filter FORWARD", Deciding: true,
+			Evidence: report.Evidence{File: node + ".txt", Line: 71, Text: ":FORWARD DROP [0:0]"},
+		}
 		t.Paths = append(t.Paths, report.Path{
-			Share: share, Outcome: report.Timeout, Summary: "client → cp-0:31118 → " + node + " ✗ filter FORWARD", Reason: "The request is dropped.",
-			Hops: []report.Hop{entry(i), {Packet: "request", Node: node, In: "flannel.1", Flow: "10.244.0.0:40000 → 10.244.1.3:8080", Steps: []report.Step{
-				{Action: "drop", Where: "iptables-nft filter FORWARD", Deciding: true, Evidence: report.Evidence{File: node + ".txt", Line: 71, Text: ":FORWARD DROP [0:0]"}},
-			}}},
+			Share: share, Outcome: report.Timeout, Summary: "client → cp-0:31118 → " + node + " ✗ filter FORWARD",
+			Reason: "The request is dropped.",
+			Hops: []report.Hop{
+				entry(i),
+				{Packet: "request", Node: node, In: "flannel.1", Flow: "10.244.0.0:40000 → 10.244.1.3:8080", Steps: []report.Step{drop}},
+			},
 		})
 	}
 	return t

@@ -106,7 +106,8 @@ func TestBrowserByKeyboard(t *testing.T) {
 	b.expect(shownArticles, "cell-1-0,finding-1")
 	b.do(chromedp.KeyEvent(kb.ArrowLeft + kb.ArrowDown + kb.Enter))
 	b.expect(shownArticles, "cell-0-1,finding-0")
-	b.expect(`[...document.querySelectorAll(".stop.bad")].filter(s => s.checkVisibility()).map(s => s.innerText)`, "worker-2\n✗ filter FORWARD")
+	b.expect(`[...document.querySelectorAll(".stop.bad")].filter(s => s.checkVisibility()).map(s => s.innerText)`,
+		"worker-2\n✗ filter FORWARD")
 
 	for scheme, background := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(17, 20, 24)"} {
 		b.prefer(scheme)
@@ -126,14 +127,16 @@ func TestBrowserCopiesTheFix(t *testing.T) {
 		label === "Copy" ? setTimeout(wait, 10, done) : done(label);
 	})`, "Copied")
 	b.do(chromedp.Focus(chromedp.CSS("#filter")))
-	if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Commands: []string{"paste"}}); err != nil {
+	paste := input.DispatchKeyEventParams{Type: "keyDown", Commands: []string{"paste"}}
+	if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, paste); err != nil {
 		t.Fatal(err)
 	}
 	b.expect(`document.getElementById("filter").value`, longCommand)
 }
 
 func TestBrowserRunsNothingFromADump(t *testing.T) {
-	const rule = `-A FORWARD -m comment --comment "</pre><script>window.ran = true</script><img src=/x onerror='window.ran = true'>" -j DROP`
+	const rule = `-A FORWARD -m comment --comment "</pre><script>window.ran = true</script>` +
+		`<img src=/x onerror='window.ran = true'>" -j DROP`
 	c := brokenCheck()
 	c.Findings[0].Evidence[0].Text, c.Findings[0].Summary, c.Findings[0].Path = rule, rule, rule
 	c.Reachability[0].Entries[0].Path, c.Reachability[0].Entries[0].Stop.Text = rule, rule
@@ -143,7 +146,8 @@ func TestBrowserRunsNothingFromADump(t *testing.T) {
 	}
 	b.expect(`[window.ran, document.scripts.length, document.images.length]`, ",1,0")
 	// The policy would stop what escaping had missed.
-	b.expect(`(document.body.append(Object.assign(document.createElement("script"), {text: "window.ran = true"})), window.ran)`, "undefined")
+	b.expect(`(document.body.append(Object.assign(document.createElement("script"), {text: "window.ran = true"})), window.ran)`,
+		"undefined")
 	b.expect(`fetch("/x").then(() => "fetched", () => "blocked")`, "blocked")
 	if n := b.requests.Load(); n != 1 {
 		t.Errorf("%d requests, want only that for the page", n)

@@ -30,7 +30,8 @@ func TestJUnitAgreesWithTheExitStatus(t *testing.T) {
 			c.Findings[i].Ignored = tc.ignore
 		}
 		var got junitSuites
-		if err := xml.NewDecoder(strings.NewReader(rendered(t, format("junit").Check, c, Options{FailOn: tc.failOn}))).Decode(&got); err != nil {
+		out := rendered(t, format("junit").Check, c, Options{FailOn: tc.failOn})
+		if err := xml.NewDecoder(strings.NewReader(out)).Decode(&got); err != nil {
 			t.Fatal(err)
 		}
 		if s := got.Suite; len(s.Cases) != 6 || s.Failures != tc.failures || s.Errors != tc.errors || s.Skipped != tc.skipped {

@@ -21,14 +21,20 @@ type markdown struct {
 }
 
 func newMarkdown(inputs []report.Input, o Options) *markdown {
-	oneFile := every(inputs, func(in report.Input) bool { return in.File == inputs[0].File })
-	amidText := slices.ContainsFunc(inputs, func(in report.Input) bool { return in.Line > 0 })
 	m := &markdown{Options: o}
-	if oneFile && amidText {
+	if isPost(inputs) {
 		m.post = regexp.MustCompile(`(^|[ (])` + regexp.QuoteMeta(inputs[0].File) + `(:\d+)?\b`)
 		m.forOthers = true
 	}
 	return m
+}
+
+// isPost reports whether all the input is one text file. Collection writes several files, or one of JSON.
+func isPost(inputs []report.Input) bool {
+	if len(inputs) == 0 || strings.HasSuffix(inputs[0].File, ".json") {
+		return false
+	}
+	return every(inputs, func(in report.Input) bool { return in.File == inputs[0].File })
 }
 
 func checkMarkdown(w io.Writer, c *report.Check, o Options) error {

@@ -12,7 +12,10 @@ func TestProbesStandBesideTheirPrediction(t *testing.T) {
 	c := brokenCheck()
 	c.Probes = []report.Probe{
 		{Service: "shop/web", From: "external:10.0.0.9", To: "192.0.2.1:80", Predicted: allOK, Observed: allOK, Tries: 4},
-		{Service: "shop/web", Node: "cp-0", From: "external:10.0.0.9", To: "10.0.0.1:30080", Predicted: allOK, Observed: allTimeout, Tries: 4},
+		{
+			Service: "shop/web", Node: "cp-0", From: "external:10.0.0.9", To: "10.0.0.1:30080",
+			Predicted: allOK, Observed: allTimeout, Tries: 4,
+		},
 	}
 	table := `Real connections from 10.0.0.9
   service    address                 predicted   real
@@ -28,7 +31,8 @@ func TestProbesStandBesideTheirPrediction(t *testing.T) {
 			t.Errorf("%s lacks %q, or calls firewalls unchecked:\n%s", name, want, out)
 		}
 	}
-	if out := rendered(t, format("text").Check, c, Options{Width: 50}); !strings.Contains(out, "shop/web, 10.0.0.1:30080 (cp-0)\n    predicted") {
+	out := rendered(t, format("text").Check, c, Options{Width: 50})
+	if !strings.Contains(out, "shop/web, 10.0.0.1:30080 (cp-0)\n    predicted") {
 		t.Errorf("no list on a narrow screen:\n%s", out)
 	}
 }

@@ -36,7 +36,8 @@ func TestClosingLine(t *testing.T) {
 		"? Not everything could be decided: 1 warning": {{Severity: report.Warning, Undecided: true}},
 		"✗ Some connections fail: 2 errors and 1 note": {{Severity: report.Error}, {Severity: report.Info}, {Severity: report.Error}},
 	} {
-		if got := checkClosing(&report.Check{Findings: findings, Connections: 2}, defaults).String(); got != want+" (2 connections simulated)." {
+		got := checkClosing(&report.Check{Findings: findings, Connections: 2}, defaults).String()
+		if got != want+" (2 connections simulated)." {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
