@@ -29,12 +29,15 @@ func newMarkdown(inputs []report.Input, o Options) *markdown {
 	return m
 }
 
-// isPost reports whether all the input is one text file. Collection writes several files, or one of JSON.
+// isPost reports whether all the input is one file of pasted text.
 func isPost(inputs []report.Input) bool {
-	if len(inputs) == 0 || strings.HasSuffix(inputs[0].File, ".json") {
+	if len(inputs) == 0 {
 		return false
 	}
-	return every(inputs, func(in report.Input) bool { return in.File == inputs[0].File })
+	first := inputs[0]
+	oneFile := every(inputs, func(in report.Input) bool { return in.File == first.File })
+	savedByATool := len(inputs) == 1 && first.Line == 0 && (first.Rules > 0 || strings.HasSuffix(first.File, ".json"))
+	return oneFile && !savedByATool
 }
 
 func checkMarkdown(w io.Writer, c *report.Check, o Options) error {

@@ -74,3 +74,21 @@ func TestReplyToAPost(t *testing.T) {
 func TestTraceAsMarkdown(t *testing.T) {
 	golden(t, "trace.md", rendered(t, format("markdown").Trace, brokenTrace(1), defaults))
 }
+
+func TestIsPost(t *testing.T) {
+	for name, tc := range map[string]struct {
+		inputs []report.Input
+		want   bool
+	}{
+		"rules amid prose":  {[]report.Input{{File: "stdin", Line: 4, Rules: 9}}, true},
+		"kubectl's tables":  {[]report.Input{{File: "post.txt"}}, true},
+		"one whole dump":    {[]report.Input{{File: "rules.txt", Rules: 9}}, false},
+		"collected objects": {[]report.Input{{File: "cluster.json"}}, false},
+		"two files":         {[]report.Input{{File: "a", Line: 4}, {File: "b", Line: 4}}, false},
+		"nothing":           {nil, false},
+	} {
+		if got := isPost(tc.inputs); got != tc.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
