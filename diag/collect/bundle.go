@@ -18,8 +18,10 @@ import (
 type Bundle struct {
 	folder   *bundle.Folder
 	manifest bundle.Manifest
-	// collected says that this package laid the files out, as it does not saved input.
+	// collected says that the files come from a cluster or a host, and not from saved input, so that their layout is known.
 	collected bool
+	// interrupted says that the context ended before the collection did.
+	interrupted bool
 	// nestedGaps are those of the bundles that this one was made of.
 	nestedGaps []string
 	// target is a node's address, with a port.
@@ -38,13 +40,15 @@ func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
 func (b *Bundle) finish(ctx context.Context) error {
 	if ctx.Err() != nil {
+		b.interrupted = true
 		b.manifest.Partial = "it was interrupted"
 	}
-	b.collected, b.manifest.Finished = true, now()
+	b.collected = true
+	b.manifest.Finished = now()
 	return b.folder.WriteManifest(&b.manifest)
 }
 
-// Close removes the temporary folder.
+// Close removes the temporary folder. A Save that is still under way then fails, and leaves nothing behind.
 func (b *Bundle) Close() error { return b.folder.Close() }
 
 // Input returns the bundle as diag.Load takes it.
@@ -55,8 +59,13 @@ func CheckPath(path string, overwrite bool) error { return bundle.CheckPath(path
 
 // Save writes the bundle for its owner alone, as an archive if the path ends in
 // .tar.gz or .tgz and else as a folder. It appears whole or not at all. Only an
-// archive is ever overwritten.
-func (b *Bundle) Save(path string, overwrite bool) error { return b.folder.Save(path, overwrite) }
+// archive is ever overwritten, and never by a collection that was interrupted.
+func (b *Bundle) Save(path string, overwrite bool) error {
+	if b.interrupted && overwrite && CheckPath(path, false) != nil && CheckPath(path, true) == nil {
+		return fmt.Errorf("%s is kept as it was, since the new collection is partial", path)
+	}
+	return b.folder.Save(path, overwrite && !b.interrupted)
+}
 
 // Pack writes the bundle as a .tar.gz.
 func (b *Bundle) Pack(w io.Writer) error { return b.folder.Pack(w) }

@@ -78,7 +78,7 @@ func (c *Canary) Start(ctx context.Context, o Options) (service string, err erro
 }
 
 func takesCanary(n *corev1.Node) bool {
-	return n.DeletionTimestamp == nil && (&node{object: n}).hopeless(Pod) == nil && readyIs(n, corev1.ConditionTrue)
+	return n.DeletionTimestamp == nil && (&node{object: n}).whyUnreadable(Pod) == nil && readyIs(n, corev1.ConditionTrue)
 }
 
 // Remove deletes what Start created, even if the context is done.

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 )
@@ -132,8 +133,8 @@ func (n *node) addresses() (addresses []string) {
 	return addresses
 }
 
-// hopeless says why trying a node would only cost its time limit.
-func (n *node) hopeless(via Way) error {
+// whyUnreadable fails for a node that the way cannot read, so that no time is lost trying.
+func (n *node) whyUnreadable(via Way) error {
 	switch o := n.object; {
 	case o == nil:
 	case o.Labels[corev1.LabelOSStable] == "windows":
@@ -141,7 +142,7 @@ func (n *node) hopeless(via Way) error {
 	case o.Labels["type"] == "virtual-kubelet" || o.Labels["eks.amazonaws.com/compute-type"] == "fargate":
 		return errors.New("it is virtual")
 	case via != SSH && readyIs(o, corev1.ConditionUnknown):
-		return errors.New("its kubelet does not answer; --via ssh needs none")
+		return fmt.Errorf("%w: its kubelet has stopped reporting; --via ssh needs none", host.ErrNoAnswer)
 	}
 	return nil
 }

@@ -71,9 +71,11 @@ type Options struct {
 	SSH []string
 	// Tool is the caller's name and version, for the manifest.
 	Tool string
-	// Progress and Warn, if set, are called one at a time.
-	Progress func(done, total int)
-	Warn     func(message string)
+	// Connected, Progress and Warn, if set, are called one at a time. Until
+	// Connected, a credential plugin may be using the terminal.
+	Connected func()
+	Progress  func(done, total int)
+	Warn      func(message string)
 }
 
 // collection is one run.
@@ -84,59 +86,56 @@ type collection struct {
 	client *kube.Client
 	// earlier are the objects from before the nodes were read.
 	earlier objects.Set
+	// execPermissions has, by namespace, a function that says whether the user may exec there.
+	execPermissions sync.Map
 	// mu guards the callbacks and results.
 	mu      sync.Mutex
 	results map[string]host.Result
 }
 
-func start(ctx context.Context, o Options) (*collection, error) {
-	o.Via, o.NodeTimeout = cmp.Or(o.Via, Auto), cmp.Or(o.NodeTimeout, DefaultNodeTimeout)
-	o.Image, o.PodNamespace = cmp.Or(o.Image, DefaultImage), cmp.Or(o.PodNamespace, DefaultPodNamespace)
+func (o Options) withDefaults() Options {
+	o.Via = cmp.Or(o.Via, Auto)
+	o.NodeTimeout = cmp.Or(o.NodeTimeout, DefaultNodeTimeout)
+	o.Image = cmp.Or(o.Image, DefaultImage)
+	o.PodNamespace = cmp.Or(o.PodNamespace, DefaultPodNamespace)
 	if len(o.SSH) == 0 {
 		o.SSH = []string{"ssh"}
 	}
+	return o
+}
+
+// needsNoAPI reports whether the nodes can be found and read without the API server.
+func (o Options) needsNoAPI() bool { return o.Via == SSH && len(o.Nodes) > 0 && !o.APIOnly }
+
+func start(ctx context.Context, o Options) (*collection, error) {
+	o = o.withDefaults()
 	if !slices.Contains([]Way{Auto, Exec, Pod, SSH}, o.Via) {
 		return nil, fmt.Errorf("there is no way %q to reach nodes", o.Via)
 	}
 	if err := checkNodeNames(o.Nodes...); err != nil {
 		return nil, err
 	}
-	c := &collection{Options: o, results: map[string]host.Result{}}
 	client, unreachable := connect(ctx, o)
-	if c.client = client; unreachable != nil && (o.Via != SSH || o.APIOnly || len(o.Nodes) == 0 || ctx.Err() != nil) {
+	canGoOn := o.needsNoAPI() && ctx.Err() == nil
+	if unreachable != nil && !canGoOn {
 		return nil, unreachable
 	}
-	var err error
-	if c.Bundle, err = newBundle(o.Tool); err == nil && unreachable != nil {
-		c.manifest.Partial = "there are no API objects: " + host.OneLine(unreachable.Error())
-	}
-	return c, err
-}
-
-func connect(ctx context.Context, o Options) (*kube.Client, error) {
-	config := o.Config
-	if config == nil {
-		var err error
-		if config, err = cmp.Or(o.Kubeconfig, &Kubeconfig{}).config(); err != nil {
-			return nil, err
-		}
-	}
-	client, err := kube.New(config)
-	if err == nil {
-		err = client.Ping(ctx)
-	}
+	b, err := newBundle(o.Tool)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, err
 	}
-	return client, nil
+	if unreachable != nil {
+		b.manifest.Partial = "there are no API objects: " + host.OneLine(unreachable.Error())
+	}
+	if o.Connected != nil {
+		o.Connected()
+	}
+	return &collection{Options: o, Bundle: b, client: client, results: map[string]host.Result{}}, nil
 }
-
-// ErrUnreachable is wrapped by the error for an API server that does not answer.
-var ErrUnreachable = errors.New("cannot reach the cluster")
 
 // Cluster collects a cluster. What cannot be had is a gap that the bundle
-// states. If the context ends, the bundle has what was gathered until then,
-// marked as partial. The caller must Close it.
+// states. If the context ends once the objects are listed, the bundle has what
+// was gathered until then, marked as partial. The caller must Close it.
 func Cluster(ctx context.Context, o Options) (*Bundle, error) {
 	c, err := start(ctx, o)
 	if err != nil {
@@ -190,7 +189,10 @@ func Local(ctx context.Context, o Options) (*Bundle, error) {
 		return nil, errors.New("this host can have only one node's name")
 	}
 	hostname, _ := os.Hostname() // an empty name is refused below
-	name := append(slices.Clip(o.Nodes), strings.ToLower(hostname))[0]
+	name := strings.ToLower(hostname)
+	if len(o.Nodes) == 1 {
+		name = o.Nodes[0]
+	}
 	if err := checkNodeNames(name); err != nil {
 		return nil, err
 	}
@@ -198,7 +200,7 @@ func Local(ctx context.Context, o Options) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	limited, cancel := withTimeLimit(ctx, cmp.Or(o.NodeTimeout, DefaultNodeTimeout))
+	limited, cancel := withTimeLimit(ctx, o.withDefaults().NodeTimeout)
 	defer cancel()
 	result, err := host.Read(limited, b.folder, name, host.Local())
 	result.Via = "local"
@@ -210,7 +212,7 @@ func Local(ctx context.Context, o Options) (*Bundle, error) {
 }
 
 func withTimeLimit(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v; --node-timeout allows more", limit))
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w within %v; --node-timeout allows more", host.ErrNoAnswer, limit))
 }
 
 // checkNodeNames keeps out what cannot be a folder's name.

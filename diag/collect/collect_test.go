@@ -4,58 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
-	"net/http/httptest"
 	"os"
-	"path"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 )
-
-// api answers each request for a resource with the next of its answers, the
-// last of them for ever: a status, or the rest of a list after `"items": [`.
-type api map[string][]any
-
-func (a api) collect(t *testing.T, o Options) (*Bundle, *snapshot.Snapshot) {
-	t.Helper()
-	var mu sync.Mutex
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		mu.Lock()
-		defer mu.Unlock()
-		w.Header().Set("Content-Type", "application/json")
-		key, answer := path.Base(r.URL.Path)+r.URL.Query().Get("continue"), any("]")
-		if answers := a[key]; len(answers) > 0 {
-			answer, a[key] = answers[0], answers[min(1, len(answers)-1):]
-		}
-		if status, failed := answer.(int); failed {
-			w.WriteHeader(status)
-			reason := map[int]string{403: "Forbidden", 404: "NotFound", 410: "Expired"}[status]
-			fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "reason": %q, "message": "no %s"}`, status, reason, key)
-		} else {
-			fmt.Fprintf(w, `{"items": [%s}`, answer)
-		}
-	}))
-	defer server.Close()
-	o.Config = &rest.Config{Host: server.URL}
-	b, err := Cluster(t.Context(), o)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { b.Close() })
-	s, err := snapshot.Load(t.Context(), b.Input())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return b, s
-}
 
 const oneNode = `{"metadata": {"name": "w1"}}]`
 
@@ -84,7 +41,7 @@ func TestGapsAreStated(t *testing.T) {
 		"networkpolicies": {403},
 		"endpointslices":  {404},
 		"endpoints":       {`{"metadata": {"name": "web", "namespace": "shop"}, "subsets": [{"addresses": [{"ip": "10.0.0.2"}], "ports": [{"port": 80}]}]}]`},
-		"pods":            {"]", 500},
+		"pods":            {"]", 400},
 	}.collect(t, Options{Via: Exec})
 	want := []string{
 		"the collection is partial: objects of kind Pod could not be listed after the nodes were read: no pods",

@@ -34,15 +34,31 @@ func (c *collection) listFirst(ctx context.Context) (listing, error) {
 		lists.Go(func() { listed[i], c.manifest.Kinds[i] = c.list(ctx, kind) })
 	}
 	lists.Wait()
-	if !slices.ContainsFunc(c.manifest.Kinds, func(k bundle.Kind) bool { return k.Error == "" || k.Namespace != "" }) && (c.Via != SSH || len(c.Nodes) == 0) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(c.manifest.Kinds, wasListed) && !c.needsNoAPI() {
 		return nil, errors.New("nothing can be listed; with -n, one namespace is enough to start with\n" + c.manifest.Kinds[0].Error)
 	}
 	if err := c.writeObjects(bundle.ObjectsFile, slices.Concat(listed...)); err != nil {
 		return nil, err
 	}
-	var err error
-	c.earlier, err = c.readObjects(bundle.ObjectsFile)
-	return listed, err
+	return listed, c.readEarlier(ctx)
+}
+
+// wasListed reports whether a kind was listed, if only in one namespace.
+func wasListed(k bundle.Kind) bool { return k.Error == "" || k.Namespace != "" }
+
+// readEarlier reads the saved objects back. For a large cluster that takes seconds, so Ctrl-C cuts it short.
+func (c *collection) readEarlier(ctx context.Context) error {
+	file, err := c.folder.FS().Open(bundle.ObjectsFile)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { file.Close() })()
+	c.earlier = parseObjects(file)
+	return ctx.Err()
 }
 
 func (c *collection) list(ctx context.Context, kind kube.Kind) ([]json.RawMessage, bundle.Kind) {
@@ -103,7 +119,11 @@ func (b *Bundle) readObjects(name string) (objects.Set, error) {
 		return objects.Set{}, err
 	}
 	defer file.Close()
-	return objects.Merge([]*objects.Batch{objects.ReadJSON(file, objects.Origin{})}), nil
+	return parseObjects(file), nil
+}
+
+func parseObjects(list io.Reader) objects.Set {
+	return objects.Merge([]*objects.Batch{objects.ReadJSON(list, objects.Origin{})})
 }
 
 // proxyLag is how long kube-proxy may take to follow a change of endpoints.

@@ -69,7 +69,7 @@ func (c *collection) describeWay(n *node) string {
 	for _, pod := range n.agents {
 		agents = append(agents, pod.Namespace+"/"+pod.Name)
 	}
-	switch err := n.hopeless(c.Via); {
+	switch err := n.whyUnreadable(c.Via); {
 	case err != nil:
 		return "not at all, as " + err.Error()
 	case c.Via == SSH:
@@ -77,7 +77,7 @@ func (c *collection) describeWay(n *node) string {
 	case c.Via == Pod || c.Via == Auto && len(agents) == 0:
 		return "in a temporary pod"
 	case len(agents) == 0:
-		return "not at all, as " + errNoAgent.Error()
+		return "not at all, as " + c.whyNoAgent().Error()
 	case c.Via == Auto:
 		return "by exec in " + strings.Join(agents, ", ") + "; if that cannot read its rules, in a temporary pod"
 	}

@@ -19,9 +19,14 @@ type subject struct {
 	rules bool
 	// inside says that it takes the host's own processes and files, not only its
 	// network. Most hosts have nothing to say here, so no empty file is kept.
-	inside  bool
-	sources []source
+	inside bool
+	// neverEmpty says that every host has some of it, so that no output means a failure.
+	neverEmpty bool
+	sources    []source
 }
+
+// file names the subject in errors.txt.
+func (s subject) file() string { return s.sources[0].file }
 
 // source is one way to learn of a subject. It has either argv or native.
 type source struct {
@@ -62,30 +67,32 @@ const (
 // listeners picks the headers, and the sockets without a peer, from /proc/net/tcp and udp.
 const listeners = `-E "local_address|:0000 0[A7] "`
 
-// grep fails if one of its files is missing, as some always are; "|| grep -q"
-// then asks for one that never is.
+// subjects are read in this order: noShell checks each dump of rules against those before it.
+//
+// grep fails if any of its files is missing, and some always are. Each "|| grep -q"
+// tells that from a real failure, by reading a file that every host has.
 var subjects = []subject{
-	iptablesNFT("iptables"),
-	iptablesLegacy("iptables", "ipt_do_table", "/proc/net/ip_tables_names"),
-	iptablesNFT("ip6tables"),
-	iptablesLegacy("ip6tables", "ip6t_do_table", "/proc/net/ip6_tables_names"),
 	{symbol: "nft_register_expr", rules: true, sources: []source{
 		run("nft-ruleset.txt", "nft list ruleset"),
 		{file: "nft-ruleset.json", native: netlink.Ruleset},
 	}},
+	iptablesNFT("iptables"),
+	iptablesLegacy("iptables", "ipt_do_table", "/proc/net/ip_tables_names"),
+	iptablesNFT("ip6tables"),
+	iptablesLegacy("ip6tables", "ip6t_do_table", "/proc/net/ip6_tables_names"),
 	{symbol: "ip_set_type_register", sources: []source{run(ipsetFile, "ipset save")}},
 	{symbol: ipvsSymbol, sources: []source{
 		run("ipvsadm-save.txt", "ipvsadm -S -n"),
 		run("ipvsadm-save.txt", "cat /proc/net/ip_vs"),
 	}},
-	{sources: []source{
+	{neverEmpty: true, sources: []source{
 		run("ip-addr.json", "ip -d -j addr"),
 		{file: "ip-addr.json", native: netlink.Links},
 		run("ip-addr.txt", "ip -d addr"),
 		shell("sys-class-net.txt", "n=/sys/class/net; grep -sH . $n/*/flags $n/*/mtu $n/*/address $n/*/operstate $n/*/uevent "+
 			"$n/*/brport/hairpin_mode $n/*/brif/*/port_no || grep -q . $n/lo/mtu"),
 	}},
-	{sources: []source{
+	{neverEmpty: true, sources: []source{
 		run("ip-route.json", "ip -4 -j route show table all"),
 		{file: "ip-route.json", native: netlink.Routes(false)},
 		run("ip-route.txt", "ip -4 route show table all"),
@@ -101,7 +108,7 @@ var subjects = []subject{
 	ipListing("ip6-rule", "ip -6", "rule", netlink.Rules(true)),
 	ipListing("ip-neigh", "ip", "neigh", netlink.Neighbours),
 	ipListing("bridge-fdb", "bridge", "fdb", netlink.FDB),
-	{sources: []source{
+	{neverEmpty: true, sources: []source{
 		shell("sysctl.txt", "n=/proc/sys/net; c=$n/ipv4/conf; grep -sH . $n/ipv4/ip_forward $n/ipv?/conf/*/forwarding $c/*/rp_filter "+
 			"$c/*/route_localnet $c/*/accept_local $c/*/src_valid_mark $n/bridge/bridge-nf-call-ip* "+
 			"$n/netfilter/nf_conntrack_count $n/netfilter/nf_conntrack_max || grep -q . $n/ipv4/ip_forward"),
@@ -111,7 +118,9 @@ var subjects = []subject{
 		shell("proc-sockets.txt", "n=/proc/net; grep -sH "+listeners+" $n/tcp $n/tcp6 $n/udp $n/udp6 || grep -q . $n/udp"),
 	}},
 	{symbol: "ctnetlink_dump_table", sources: []source{
-		shell("conntrack.txt", "conntrack -V >/dev/null && conntrack -L -p udp --dst-nat | { grep -m 5000 . || :; }"),
+		// This keeps the status of conntrack, which a pipe would lose. 141 means that grep has had enough.
+		shell("conntrack.txt", "exec 3>&1; s=$({ { conntrack -L -p udp --dst-nat; echo $? >&4; } | grep -m 5000 . >&3; } 4>&1); "+
+			"test $s = 141 || exit $s"),
 		shell("conntrack.txt", `grep -m 5000 " udp " /proc/net/nf_conntrack; test $? -le 1`),
 	}},
 	{sources: []source{
@@ -138,7 +147,7 @@ func ipListing(name, tool, object string, native func(io.Writer) error) subject 
 	}}
 }
 
-// everyKernel has this symbol. Where it does not show, no absence means anything.
+// everyKernel has this symbol. If it is not found, /proc/kallsyms is hidden, and says nothing of the others.
 const everyKernel = "netlink_unicast"
 
 // probe lists which of the subjects' symbols the kernel has.

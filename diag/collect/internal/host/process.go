@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 )
@@ -22,7 +23,8 @@ func (local) Close() {}
 func (local) Run(ctx context.Context, argv []string, stdout io.Writer) error {
 	path := os.Getenv("PATH") + ":" + morePath
 	for _, dir := range filepath.SplitList(path) {
-		if program, err := exec.LookPath(filepath.Join(dir, argv[0])); err == nil && filepath.IsAbs(program) {
+		program, err := exec.LookPath(filepath.Join(dir, argv[0]))
+		if err == nil && filepath.IsAbs(program) {
 			cmd := exec.CommandContext(ctx, program, argv[1:]...)
 			cmd.Env = append(os.Environ(), "LC_ALL=C", "PATH="+path)
 			var stderr message
@@ -34,7 +36,7 @@ func (local) Run(ctx context.Context, argv []string, stdout io.Writer) error {
 }
 
 func finish(cmd *exec.Cmd, stderr fmt.Stringer) error {
-	cmd.WaitDelay = time.Second // for children that keep the pipes open
+	cmd.WaitDelay = 500 * time.Millisecond // for children that keep the pipes open
 	err := cmd.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return &ExitError{exit.ExitCode(), stderr.String()}
@@ -67,7 +69,8 @@ func SSH(ctx context.Context, client, destinations []string) (Place, error) {
 			}()
 			var stderr message
 			cmd.Stdout, cmd.Stderr = stdout, &stderr
-			if err = finish(cmd, &stderr); err != nil && stderr.String() != "" {
+			err = finish(cmd, &stderr)
+			if err != nil && stderr.String() != "" {
 				return errors.New(stderr.String())
 			}
 			return err
@@ -82,5 +85,12 @@ func SSH(ctx context.Context, client, destinations []string) (Place, error) {
 		}
 		failures = append(failures, fmt.Errorf("ssh %s: %w", destination, err))
 	}
-	return Place{}, errors.Join(failures...)
+	failure := errors.Join(failures...)
+	if sshNoAnswer.MatchString(failure.Error()) {
+		return Place{}, fmt.Errorf("%w: %w", ErrNoAnswer, failure)
+	}
+	return Place{}, failure
 }
+
+// sshNoAnswer matches how OpenSSH says that a host is down or cut off.
+var sshNoAnswer = regexp.MustCompile(`connect to host .*: (Connection timed out|Operation timed out|No route to host)`)

@@ -15,51 +15,8 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
 )
 
-// Place is somewhere on a host's network where commands can be run.
-type Place struct {
-	// Name says where, as in "pod kube-system/kube-proxy-x7k2p".
-	Name string
-	// Inside says that the host's own processes and files are in view.
-	Inside bool
-	// Native says that this very process is there.
-	Native bool
-	Runner
-}
-
-// Runner runs commands, one at a time.
-type Runner interface {
-	// Run writes a command's whole output, or fails. The error is an ExitError
-	// if the command did, and ErrCut if another try may help; after any other,
-	// the runner is of no more use.
-	Run(ctx context.Context, argv []string, stdout io.Writer) error
-	Close()
-}
-
-// ErrCut says that output did not arrive whole.
-var ErrCut = errors.New("the output was cut off")
-
-// ExitError is the failure of a command.
-type ExitError struct {
-	Status int
-	Stderr string
-}
-
-// StatusNotFound is a shell's status for a command that does not exist.
-const StatusNotFound = 127
-
-func (e *ExitError) Error() string {
-	if e.Status == StatusNotFound {
-		return "the tool is not installed"
-	}
-	return strings.TrimSuffix(fmt.Sprintf("exit status %d: %s", e.Status, OneLine(e.Stderr)), ": ")
-}
-
-// OneLine shortens a program's message to fit in errors.txt.
-func OneLine(text string) string {
-	return fmt.Sprintf("%.400s", strings.Join(strings.Fields(text), " "))
-}
-
 const (
+	// tries is how often a command is run whose output keeps being cut off.
 	tries = 3
 	// maxDump is what package snapshot reads.
 	maxDump = 256 << 20
@@ -72,13 +29,18 @@ type Result struct {
 	HasRules bool
 }
 
+// Answered reports whether the node was there to be read. If not, another way to it is not worth trying.
+func (r Result) Answered() bool { return !strings.HasPrefix(r.Error, ErrNoAnswer.Error()) }
+
 // reading is the work on one host.
 type reading struct {
 	Result
 	folder *bundle.Folder
+	// places are those that still answer, and lost is why the first of the others stopped.
 	places []Place
-	// lost is why the first place that stopped answering did.
-	lost error
+	lost   error
+	// failures has the lines of errors.txt.
+	failures strings.Builder
 }
 
 // Read saves a host's state in the folder of that node, and closes the places.
@@ -92,77 +54,116 @@ func Read(ctx context.Context, folder *bundle.Folder, node string, places ...Pla
 	if err := folder.Remove(r.path("")); err != nil {
 		return r.Result, err
 	}
-	var found bytes.Buffer
-	_ = r.first(ctx, subject{sources: []source{{argv: probe()}}}, func(_ string, fill func(io.Writer) error) error {
-		found.Reset()
-		return fill(&found)
-	}) // if it fails, every tool is asked
-	symbols := strings.Fields(found.String())
-
-	var failures strings.Builder
+	symbols := r.kernelSymbols(ctx)
 	for _, s := range subjects {
-		var err error
-		if s.symbol != "" && slices.Contains(symbols, everyKernel) && !slices.Contains(symbols, s.symbol) {
-			err = folder.WriteText(r.path(s.sources[0].file), "")
-		} else {
-			err = r.first(ctx, s, func(file string, fill func(io.Writer) error) error { return r.save(file, !s.inside, fill) })
-		}
-		if err != nil {
-			fmt.Fprintf(&failures, "%s: %s\n", s.sources[0].file, OneLine(err.Error()))
-			if r.HasRules && (s.rules || s.symbol == ipvsSymbol && r.proxyUsesIPVS()) {
-				r.HasRules, r.Error = false, s.sources[0].file+": "+OneLine(err.Error())
-			}
-		}
+		r.readSubject(ctx, s, symbols)
 	}
 	if len(r.places) == 0 && r.lost != nil {
 		r.Error = OneLine(r.lost.Error())
 	}
-	if failures.Len() == 0 {
+	if r.failures.Len() == 0 {
 		return r.Result, nil
 	}
-	return r.Result, folder.WriteText(r.path(bundle.ErrorsFile), failures.String())
+	return r.Result, folder.WriteText(r.path(bundle.ErrorsFile), r.failures.String())
 }
 
 // Unread records that a host could not be reached at all.
 func Unread(folder *bundle.Folder, node string, why error) (Result, error) {
-	result := Result{Node: bundle.Node{Name: node, Error: OneLine(why.Error())}}
-	var failures strings.Builder
+	r := &reading{Result: Result{Node: bundle.Node{Name: node, Error: OneLine(why.Error())}}}
 	for _, s := range subjects {
-		fmt.Fprintf(&failures, "%s: %s\n", s.sources[0].file, result.Error)
+		r.fail(s.file(), why)
 	}
-	return result, folder.WriteText(path.Join("nodes", node, bundle.ErrorsFile), failures.String())
+	return r.Result, folder.WriteText(r.path(bundle.ErrorsFile), r.failures.String())
 }
 
-// proxyUsesIPVS goes by a set that kube-proxy makes only in that mode.
+func (r *reading) path(file string) string { return path.Join("nodes", r.Name, file) }
+
+func (r *reading) fail(file string, why error) {
+	fmt.Fprintf(&r.failures, "%s: %s\n", file, OneLine(why.Error()))
+}
+
+// kernelSymbols returns those of the subjects' symbols that the kernel has, or nil if that cannot be told.
+func (r *reading) kernelSymbols(ctx context.Context) []string {
+	found, err := r.output(ctx, subject{sources: []source{{argv: probe()}}})
+	symbols := strings.Fields(found)
+	if err != nil || !slices.Contains(symbols, everyKernel) {
+		return nil
+	}
+	return symbols
+}
+
+func (r *reading) readSubject(ctx context.Context, s subject, symbols []string) {
+	var err error
+	if s.symbol != "" && symbols != nil && !slices.Contains(symbols, s.symbol) {
+		err = r.folder.WriteText(r.path(s.file()), "")
+	} else {
+		err = r.first(ctx, s, func(file string, fill filler) error { return r.save(s, file, fill) })
+	}
+	if err == nil {
+		return
+	}
+	r.fail(s.file(), err)
+	ipvsInUse := s.symbol == ipvsSymbol && r.proxyUsesIPVS()
+	if r.HasRules && (s.rules || ipvsInUse) {
+		r.HasRules = false
+		r.Error = s.file() + ": " + OneLine(err.Error())
+	}
+}
+
+// proxyUsesIPVS looks for a set that kube-proxy makes only in that mode.
 func (r *reading) proxyUsesIPVS() bool {
 	sets, _ := fs.ReadFile(r.folder.FS(), r.path(ipsetFile)) // without it, there is no sign
 	return bytes.Contains(sets, []byte("KUBE-CLUSTER-IP"))
 }
 
-func (r *reading) path(file string) string { return path.Join("nodes", r.Name, file) }
+var (
+	errOutside = errors.New("not in view from a pod that is already there; --via pod or --via ssh reads it")
+	errEmpty   = errors.New("the command printed nothing")
+)
 
-var errOutside = errors.New("not in view from a pod that is already there; --via pod or --via ssh reads it")
+type (
+	// filler writes one source's output.
+	filler = func(io.Writer) error
+	// keeper stores that output. It is called again if the filler fails and there is more to try.
+	keeper func(file string, fill filler) error
+)
+
+// output returns what the first source that works prints, and saves nothing.
+func (r *reading) output(ctx context.Context, s subject) (string, error) {
+	var text bytes.Buffer
+	err := r.first(ctx, s, func(_ string, fill filler) error {
+		text.Reset()
+		return fill(&tally{out: &text})
+	})
+	return text.String(), err
+}
 
 // first keeps the output of the first source that works. Of the errors it
 // returns the first that is more than a missing tool.
-func (r *reading) first(ctx context.Context, s subject, keep func(file string, fill func(io.Writer) error) error) error {
+func (r *reading) first(ctx context.Context, s subject, keep keeper) error {
 	var failure, missing error
 	for _, source := range s.sources {
 		for _, place := range slices.Clone(r.places) {
-			if s.inside && !place.Inside || source.native != nil && !place.Native {
+			if !place.shows(s, source) {
 				continue
 			}
 			err := r.try(ctx, source, place, keep)
-			switch exit, _ := errors.AsType[*ExitError](err); {
+			exit, exited := errors.AsType[*ExitError](err)
+			switch {
 			case err == nil:
 				return nil
-			case exit != nil && (exit.Status == StatusNotFound || missing != nil && exit.Stderr == ""):
+			case ctx.Err() != nil:
+				r.lose(place, context.Cause(ctx))
+			case IsNotFound(err):
 				missing = cmp.Or(missing, err)
-			case exit == nil && !errors.Is(err, ErrCut) && !place.Native || ctx.Err() != nil:
-				r.lost = cmp.Or(r.lost, context.Cause(ctx), fmt.Errorf("%s: %w", place.Name, err))
-				r.places = slices.DeleteFunc(r.places, func(p Place) bool { return p.Name == place.Name })
-			default:
+			case exited && exit.Stderr == "" && missing != nil:
+				// A stand-in for a missing tool has failed in silence. That the tool is missing says more.
+			case exited || place.Native || errors.Is(err, ErrCut) || errors.Is(err, errEmpty):
 				failure = cmp.Or(failure, err)
+			case errors.Is(err, ErrNoAnswer):
+				r.lose(place, err)
+			default:
+				r.lose(place, fmt.Errorf("%s: %w", place.Name, err))
 			}
 		}
 	}
@@ -172,7 +173,21 @@ func (r *reading) first(ctx context.Context, s subject, keep func(file string, f
 	return cmp.Or(failure, missing, errOutside)
 }
 
-func (r *reading) try(ctx context.Context, s source, place Place, keep func(string, func(io.Writer) error) error) (err error) {
+// shows reports whether a subject's source can be used in the place.
+func (p Place) shows(s subject, source source) bool {
+	if source.native != nil && !p.Native {
+		return false
+	}
+	return p.Inside || !s.inside
+}
+
+func (r *reading) lose(place Place, why error) {
+	r.lost = cmp.Or(r.lost, why)
+	r.places = slices.DeleteFunc(r.places, func(p Place) bool { return p.Name == place.Name })
+}
+
+// try runs one source in one place, and records that for the manifest.
+func (r *reading) try(ctx context.Context, s source, place Place, keep keeper) (err error) {
 	record := bundle.Run{File: s.file, Command: "(read over netlink)", In: place.Name}
 	fill := s.native
 	if fill == nil {
@@ -180,7 +195,8 @@ func (r *reading) try(ctx context.Context, s source, place Place, keep func(stri
 		fill = func(w io.Writer) error { return place.Run(ctx, s.argv, w) }
 	}
 	for range tries {
-		if err = keep(s.file, fill); !errors.Is(err, ErrCut) {
+		err = keep(s.file, fill)
+		if !errors.Is(err, ErrCut) {
 			break
 		}
 	}
@@ -191,13 +207,19 @@ func (r *reading) try(ctx context.Context, s source, place Place, keep func(stri
 	return err
 }
 
-func (r *reading) save(file string, keepEmpty bool, fill func(io.Writer) error) error {
+func (r *reading) save(s subject, file string, fill filler) error {
 	var dump tally
 	err := r.folder.Write(r.path(file), func(w io.Writer) error {
 		dump.out = w
-		return fill(&dump)
+		if err := fill(&dump); err != nil {
+			return err
+		}
+		if dump.size == 0 && s.neverEmpty {
+			return errEmpty
+		}
+		return nil
 	})
-	if err == nil && dump.size == 0 && !keepEmpty {
+	if err == nil && dump.size == 0 && s.inside {
 		return r.folder.Remove(r.path(file))
 	}
 	return err
@@ -210,7 +232,8 @@ type tally struct {
 }
 
 func (t *tally) Write(p []byte) (int, error) {
-	t.size, t.lines = t.size+len(p), t.lines+bytes.Count(p, []byte{'\n'})
+	t.size += len(p)
+	t.lines += bytes.Count(p, []byte{'\n'})
 	if t.size > maxDump {
 		return 0, fmt.Errorf("the output is larger than the limit of %d MiB", maxDump>>20)
 	}

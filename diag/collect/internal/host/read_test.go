@@ -34,12 +34,34 @@ func (t tools) Run(_ context.Context, argv []string, stdout io.Writer) error {
 	return err
 }
 
-func TestRead(t *testing.T) {
+func newFolder(t *testing.T) *bundle.Folder {
+	t.Helper()
 	folder, err := bundle.NewFolder()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer folder.Close()
+	t.Cleanup(func() { folder.Close() })
+	return folder
+}
+
+func wantFile(t *testing.T, folder *bundle.Folder, file, want string) {
+	t.Helper()
+	if got, err := fs.ReadFile(folder.FS(), "nodes/w1/"+file); err != nil || string(got) != want {
+		t.Errorf("%s: %q, %v; want %q", file, got, err, want)
+	}
+}
+
+func wantNotRead(t *testing.T, folder *bundle.Folder, file, why string) {
+	t.Helper()
+	failures, _ := fs.ReadFile(folder.FS(), "nodes/w1/errors.txt") // without it, the line is missing too
+	_, err := fs.Stat(folder.FS(), "nodes/w1/"+file)
+	if err == nil || !slices.Contains(strings.Split(string(failures), "\n"), file+": "+why) {
+		t.Errorf("%s should be absent, for %q:\n%s", file, why, failures)
+	}
+}
+
+func TestRead(t *testing.T) {
+	folder := newFolder(t)
 	first := tools{
 		"grep":               {"netlink_unicast\nnft_register_expr\n"},
 		"iptables-nft-save":  {ErrCut, "second try"},
@@ -47,26 +69,19 @@ func TestRead(t *testing.T) {
 		"nft":                {&ExitError{139, "Segmentation\nfault"}},
 		"ipset":              {"would load a module"},
 	}
-	result, err := Read(t.Context(), folder, "w1", Place{Name: "first", Runner: first}, Place{Name: "second", Runner: tools{"ss": {"sockets"}}})
+	second := tools{"ss": {"sockets"}}
+	result, err := Read(t.Context(), folder, "w1", Place{Name: "first", Runner: first}, Place{Name: "second", Runner: second})
 	if err != nil || result.HasRules {
 		t.Fatalf("%+v, %v", result, err)
 	}
-	for file, want := range map[string]string{"iptables-nft-save.txt": "second try", "ipset-save.txt": "", "iptables-legacy-save.txt": "", "ss.txt": "sockets"} {
-		if got, err := fs.ReadFile(folder.FS(), "nodes/w1/"+file); err != nil || string(got) != want {
-			t.Errorf("%s: %q, %v; want %q", file, got, err, want)
-		}
-	}
-	failures, _ := fs.ReadFile(folder.FS(), "nodes/w1/errors.txt")
-	for file, why := range map[string]string{
-		"ip6tables-nft-save.txt": "the output was cut off",
-		"nft-ruleset.txt":        "exit status 139: Segmentation fault",
-		"ip-addr.json":           "the tool is not installed",
-		"firewalld.txt":          errOutside.Error(),
-	} {
-		if _, err := fs.Stat(folder.FS(), "nodes/w1/"+file); err == nil || !slices.Contains(strings.Split(string(failures), "\n"), file+": "+why) {
-			t.Errorf("%s should be absent, for %q:\n%s", file, why, failures)
-		}
-	}
+	wantFile(t, folder, "iptables-nft-save.txt", "second try")
+	wantFile(t, folder, "ipset-save.txt", "")
+	wantFile(t, folder, "iptables-legacy-save.txt", "")
+	wantFile(t, folder, "ss.txt", "sockets")
+	wantNotRead(t, folder, "ip6tables-nft-save.txt", "the output was cut off")
+	wantNotRead(t, folder, "nft-ruleset.txt", "exit status 139: Segmentation fault")
+	wantNotRead(t, folder, "ip-addr.json", "the tool is not installed")
+	wantNotRead(t, folder, "firewalld.txt", errOutside.Error())
 }
 
 // shellHere is a Stream to this machine's own shell, whose output ends after limit bytes.
@@ -110,20 +125,36 @@ func TestSessionProvesOutputWhole(t *testing.T) {
 	}
 }
 
-func TestWithoutAShellOutputMustRepeat(t *testing.T) {
-	answers := tools{"nft": {"a\n", "a\nb\n", "a\nb\n", "a\nb\n"}}
-	runner := Remote(func(ctx context.Context, argv []string, _ io.Reader, stdout, _ io.Writer) error {
-		return answers.Run(ctx, argv, stdout)
-	})
-	for _, want := range []error{ErrCut, nil} {
-		if err := runner.Run(t.Context(), []string{"nft"}, io.Discard); !errors.Is(err, want) {
-			t.Errorf("got %v, want %v", err, want)
+func TestEmptySettingsAreNotRead(t *testing.T) {
+	folder := newFolder(t)
+	silent := tools{"sh": slices.Repeat([]any{""}, 20), "ip": slices.Repeat([]any{""}, 20)}
+	if _, err := Read(t.Context(), folder, "w1", Place{Name: "pod", Runner: silent}); err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range []string{"sysctl.txt", "ip-addr.json", "ip-route.json"} {
+		wantNotRead(t, folder, file, "the command printed nothing")
+	}
+}
+
+func TestConntracksFailureIsNotLostInThePipe(t *testing.T) {
+	if _, err := exec.LookPath("grep"); err != nil {
+		t.Skip("there is no grep")
+	}
+	i := slices.IndexFunc(subjects, func(s subject) bool { return s.file() == "conntrack.txt" })
+	for conntrack, want := range map[string]struct{ status, lines int }{
+		"return 1": {1, 0}, "return 0": {0, 0}, "echo udp": {0, 1}, "yes udp": {0, 5000},
+	} {
+		cmd := exec.Command("sh", "-c", "conntrack() { "+conntrack+"; }; "+subjects[i].sources[0].argv[2])
+		out, _ := cmd.Output() // the status says it
+		if status, lines := cmd.ProcessState.ExitCode(), strings.Count(string(out), "\n"); status != want.status || lines != want.lines {
+			t.Errorf("%s: status %d and %d lines, want %+v", conntrack, status, lines, want)
 		}
 	}
 }
 
 func TestScriptIsPOSIX(t *testing.T) {
-	if _, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(Script()), "script"); err != nil || strings.Contains(Script(), "{{") {
+	_, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(Script()), "script")
+	if err != nil || strings.Contains(Script(), "{{") {
 		t.Errorf("%v\n%s", err, Script())
 	}
 }

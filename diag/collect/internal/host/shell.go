@@ -17,66 +17,55 @@ import (
 // Stream runs a program on a host until it ends. Its input may be nil.
 type Stream func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error
 
-// run puts what a program that fails has said into its ExitError.
-func (s Stream) run(ctx context.Context, argv []string, stdin io.Reader, stdout io.Writer) error {
-	var stderr message
-	err := s(ctx, argv, stdin, stdout, &stderr)
+// run also returns what the program has said on stderr. If it fails, its ExitError has that too.
+func (s Stream) run(ctx context.Context, argv []string, stdin io.Reader, stdout io.Writer) (stderr string, err error) {
+	var said message
+	err = s(ctx, argv, stdin, stdout, &said)
 	if exit, failed := errors.AsType[*ExitError](err); failed {
-		return &ExitError{exit.Status, stderr.String()}
+		err = &ExitError{exit.Status, said.String()}
 	}
-	return err
+	return said.String(), err
 }
 
 // Remote returns a Runner that feeds all commands to one shell, or, where there
 // is no shell, starts each by itself. It connects on first use.
-func Remote(stream Stream) Runner { return &remote{stream: stream, missing: map[string]bool{}} }
+func Remote(stream Stream) Runner { return &remote{stream: stream} }
 
 type remote struct {
 	stream  Stream
 	session *session
-	// missing are the programs that could not be started. Each try costs a connection.
-	missing map[string]bool
+	// noShell is set once the shell has turned out to be missing.
+	noShell *noShell
 }
 
-func (r *remote) Run(ctx context.Context, argv []string, stdout io.Writer) (err error) {
-	if r.session == nil && !r.missing["sh"] {
-		r.session, err = openSession(ctx, r.stream)
-		if r.missing["sh"] = notFound(err); err != nil && !notFound(err) {
-			return errors.New(err.Error()) // a shell that failed, not a command
-		}
-	}
-	if r.missing[argv[0]] {
-		return &ExitError{Status: StatusNotFound}
-	} else if r.missing["sh"] {
-		err = r.runTwice(ctx, argv, stdout)
-		r.missing[argv[0]] = notFound(err)
+func (r *remote) Run(ctx context.Context, argv []string, stdout io.Writer) error {
+	if err := r.connect(ctx); err != nil {
 		return err
 	}
-	err = r.session.run(argv, stdout)
-	if _, failed := errors.AsType[*ExitError](err); err != nil && !failed {
+	if r.noShell != nil {
+		return r.noShell.run(ctx, argv, stdout)
+	}
+	err := r.session.run(argv, stdout)
+	if err != nil && !isExit(err) {
 		r.Close()
 	}
 	return err
 }
 
-func notFound(err error) bool {
-	exit, failed := errors.AsType[*ExitError](err)
-	return failed && exit.Status == StatusNotFound
-}
-
-// runTwice is the proof of wholeness without a shell. Exec can drop the end of
-// an output and still report success, but hardly at the same line twice.
-func (r *remote) runTwice(ctx context.Context, argv []string, stdout io.Writer) error {
-	runs := []*tally{{out: stdout}, {out: io.Discard}}
-	for _, out := range runs {
-		if err := r.stream.run(ctx, argv, nil, out); err != nil {
-			return err
-		}
+func (r *remote) connect(ctx context.Context) (err error) {
+	if r.session != nil || r.noShell != nil {
+		return nil
 	}
-	if runs[0].lines != runs[1].lines {
-		return fmt.Errorf("%w, or kept changing", ErrCut)
+	r.session, err = openSession(ctx, r.stream)
+	switch {
+	case IsNotFound(err):
+		r.noShell = newNoShell(r.stream)
+		return nil
+	case isExit(err):
+		// The caller would take an ExitError for its command's.
+		return errors.New("the shell failed: " + err.Error())
 	}
-	return nil
+	return err
 }
 
 func (r *remote) Close() {
@@ -108,7 +97,8 @@ func openSession(ctx context.Context, stream Stream) (*session, error) {
 	context.AfterFunc(ctx, func() { end(ctx.Err()) })
 	go func() {
 		defer close(ended)
-		end(cmp.Or(stream.run(ctx, []string{"sh"}, stdin, stdout), errors.New("the shell has ended")))
+		_, err := stream.run(ctx, []string{"sh"}, stdin, stdout)
+		end(cmp.Or(err, errors.New("the shell has ended")))
 	}()
 	s := &session{in: in, out: bufio.NewReaderSize(out, 64<<10), mark: "end-" + rand.Text()}
 	s.stop = func() {
@@ -125,12 +115,14 @@ func openSession(ctx context.Context, stream Stream) (*session, error) {
 	return s, nil
 }
 
-// send does not wait, since a connection that never starts reads nothing. If
-// it fails, so does the next read.
+// send writes in the background, as a connection that never starts would block it.
+// If the write fails, so does the next read.
 func (s *session) send(line string) { go fmt.Fprintln(s.in, line) }
 
 func (s *session) run(argv []string, stdout io.Writer) error {
-	s.send(fmt.Sprintf(`{ e=$(%s 2>&1 >&3 3>&- </dev/null); s=$?; } 3>&1; printf '\n%%s\n%%s %%s\n%%s\n' %s $s "$e" %[2]s`, quote(argv), s.mark))
+	// The shell prints the command's stdout, a mark, its status and stderr, and another mark.
+	const line = `{ e=$(%s 2>&1 >&3 3>&- </dev/null); s=$?; } 3>&1; printf '\n%%s\n%%s %%s\n%%s\n' %s $s "$e" %[2]s`
+	s.send(fmt.Sprintf(line, quote(argv), s.mark))
 	var outcome message
 	for _, part := range []io.Writer{stdout, &outcome} {
 		if err := s.readToMark(part); err != nil {
@@ -138,9 +130,11 @@ func (s *session) run(argv []string, stdout io.Writer) error {
 		}
 	}
 	word, stderr, _ := strings.Cut(outcome.String(), " ")
-	if status, err := strconv.Atoi(word); err != nil {
+	status, err := strconv.Atoi(word)
+	if err != nil {
 		return fmt.Errorf("%w: no exit status follows it", ErrCut)
-	} else if status != 0 {
+	}
+	if status != 0 {
 		return &ExitError{status, stderr}
 	}
 	return nil
@@ -148,18 +142,22 @@ func (s *session) run(argv []string, stdout io.Writer) error {
 
 // readToMark copies up to the line break before the next mark.
 func (s *session) readToMark(to io.Writer) error {
-	w, mark := bufio.NewWriterSize(to, 64<<10), []byte(s.mark+"\n")
-	for owed := false; ; {
+	w := bufio.NewWriterSize(to, 64<<10)
+	mark := []byte(s.mark + "\n")
+	// Each line break is held back until the next line shows that it is not the mark's.
+	heldBreak := false
+	for {
 		line, err := s.out.ReadSlice('\n')
-		if owed && bytes.Equal(line, mark) {
+		if heldBreak && bytes.Equal(line, mark) {
 			return w.Flush()
-		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+		}
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}
-		if owed {
+		if heldBreak {
 			_ = w.WriteByte('\n') // the error comes again below
 		}
-		line, owed = bytes.CutSuffix(line, []byte{'\n'})
+		line, heldBreak = bytes.CutSuffix(line, []byte{'\n'})
 		if _, err := w.Write(line); err != nil {
 			return err
 		}

@@ -87,12 +87,12 @@ func (c *Canary) path(words ...string) string { return corePath(c.Service.Namesp
 // Nodes lists the nodes.
 func (c *Client) Nodes(ctx context.Context) ([]corev1.Node, error) {
 	var list corev1.NodeList
-	err := c.do(ctx, c.rest.Get().AbsPath("/api/v1/nodes"), nil, &list)
+	err := c.get(ctx, c.rest.Get().AbsPath("/api/v1/nodes"), &list)
 	return list.Items, err
 }
 
 func (c *Client) selected(ctx context.Context, path, selector string, list any) error {
-	return c.do(ctx, c.rest.Get().AbsPath(path).Param("labelSelector", selector), nil, list)
+	return c.get(ctx, c.rest.Get().AbsPath(path).Param("labelSelector", selector), list)
 }
 
 // StartCanary creates the Service and the nodes' pods, unless they exist, and
@@ -110,7 +110,8 @@ func (c *Client) StartCanary(ctx context.Context, canary *Canary, nodes []string
 		i := slices.IndexFunc(existing.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node })
 		if i >= 0 && !hasEnded(&existing.Items[i]) {
 			continue
-		} else if i >= 0 {
+		}
+		if i >= 0 {
 			if err := c.Remove(ctx, &existing.Items[i]); err != nil {
 				return err
 			}
@@ -125,7 +126,8 @@ func (c *Client) StartCanary(ctx context.Context, canary *Canary, nodes []string
 		pending, err := c.canaryPending(ctx, canary, nodes)
 		if err != nil || pending == "" {
 			return err
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			return errors.New(pending)
 		}
 		select {
@@ -158,7 +160,7 @@ func (c *Client) canaryService(ctx context.Context, canary *Canary) (*corev1.Ser
 	return &created, err
 }
 
-// canaryPending says what is still to happen. The error is for what will not.
+// canaryPending says what the canary still waits for, or "" if it is ready. It fails if waiting cannot help.
 func (c *Client) canaryPending(ctx context.Context, canary *Canary, nodes []string) (string, error) {
 	var pods corev1.PodList
 	var endpoints discoveryv1.EndpointSliceList
@@ -186,7 +188,8 @@ func (c *Client) canaryPending(ctx context.Context, canary *Canary, nodes []stri
 		state, err := canaryState(&pods.Items[i])
 		if err != nil {
 			return "", fmt.Errorf("on %s, %w", node, err)
-		} else if pending == "" && !ready[node] {
+		}
+		if pending == "" && !ready[node] {
 			pending = fmt.Sprintf("its pod on %s is %s", node, state)
 		}
 	}
@@ -206,7 +209,7 @@ func canaryState(pod *corev1.Pod) (string, error) {
 			state = "running, but in no EndpointSlice"
 		}
 	}
-	return state, hopeless(pod)
+	return state, startFailure(pod)
 }
 
 // RemoveCanary deletes the Service and its pods, even if the context is done.

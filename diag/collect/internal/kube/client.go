@@ -5,11 +5,10 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -21,20 +20,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // OIDC
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/remotecommand"
-	"k8s.io/client-go/util/exec"
 	"k8s.io/klog/v2"
-	"k8s.io/streaming/pkg/httpstream"
-
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
 )
 
 // Client is a connection to one cluster.
 type Client struct {
 	config *rest.Config
 	rest   *rest.RESTClient
-	// timeout bounds each request, but no exec.
+	// timeout bounds each request with its retries, but no exec.
 	timeout time.Duration
+	// images has the image of each container on a node's own network that was listed.
+	images sync.Map
+	// missing has each program that an image turned out to lack.
+	missing sync.Map
 }
 
 // The pace of all requests together, execs included: so many a second, after a first burst.
@@ -42,6 +40,9 @@ const (
 	requestRate  = 50
 	requestBurst = 100
 )
+
+// pingTimeout is how long a cluster may take to show that it is there.
+var pingTimeout = 15 * time.Second
 
 // New makes a client. It does not connect yet.
 func New(config *rest.Config) (*Client, error) {
@@ -54,7 +55,8 @@ func New(config *rest.Config) (*Client, error) {
 		c.timeout = time.Minute
 	}
 	c.config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	c.config.QPS, c.config.Burst, c.config.Timeout = requestRate, requestBurst, 0
+	c.config.QPS, c.config.Burst = requestRate, requestBurst
+	c.config.Timeout = 0 // it would cut off a long exec
 	c.config.WarningHandler = rest.NoWarnings{}
 	var err error
 	c.rest, err = rest.UnversionedRESTClientFor(c.config)
@@ -66,31 +68,65 @@ func corePath(namespace string, words ...string) string {
 	return path.Join("/api/v1/namespaces", namespace, path.Join(words...))
 }
 
-// do sends a request with a body, if there is one, and decodes the answer.
-func (c *Client) do(ctx context.Context, request *rest.Request, body, answer any) error {
+// get sends a request that changes nothing, and so can be repeated if the server is in passing trouble.
+func (c *Client) get(ctx context.Context, request *rest.Request, answer any) error {
+	return c.repeat(ctx, c.timeout, request, nil, answer)
+}
+
+// repeat sends a request until it gets an answer other than passing trouble, or the time is up.
+func (c *Client) repeat(ctx context.Context, limit time.Duration, request *rest.Request, body, answer any) error {
+	if err := c.logIn(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return retry(ctx, func() (int, error) { return c.send(ctx, request, body, answer) })
+}
+
+// send sends a request once, with a body if there is one, and decodes the answer.
+func (c *Client) send(ctx context.Context, request *rest.Request, body, answer any) (status int, err error) {
 	if body != nil {
 		data, err := json.Marshal(body)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		request.SetHeader("Content-Type", "application/json").Body(data)
 	}
-	result := request.Timeout(c.timeout).Do(ctx)
-	data, _ := result.Raw() // Error has the server's own words
-	if err := result.Error(); err != nil || answer == nil {
-		return err
+	// After a 401, client-go runs the credential plugin again, and heeds no context meanwhile.
+	result, err := await(ctx, func() rest.Result { return request.Timeout(c.timeout).Do(ctx) })
+	if err != nil {
+		return 0, fmt.Errorf("no answer from %s: %w", c.config.Host, err)
 	}
-	return json.Unmarshal(data, answer)
+	result.StatusCode(&status)
+	if err := result.Error(); err != nil || answer == nil {
+		return status, err
+	}
+	data, _ := result.Raw() // its error was returned above
+	if err := json.Unmarshal(data, answer); err != nil {
+		return status, fmt.Errorf("the answer is not the API server's JSON: %w", err)
+	}
+	return status, nil
+}
+
+// await returns what a call does, or the context's error as soon as that ends. It is for calls that heed no context.
+func await[T any](ctx context.Context, call func() T) (result T, err error) {
+	done := make(chan T, 1)
+	go func() { done <- call() }()
+	select {
+	case result = <-done:
+		return result, nil
+	case <-ctx.Done():
+		return result, ctx.Err()
+	}
 }
 
 // Ping fails if the API server does not answer, or does not know the user.
 func (c *Client) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	if err := c.do(ctx, c.rest.Get().AbsPath("/version"), nil, nil); !apierrors.IsForbidden(err) {
-		return err
+	err := c.repeat(ctx, pingTimeout, c.rest.Get().AbsPath("/version"), nil, nil)
+	if apierrors.IsForbidden(err) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // May fails, naming the permission, if the user lacks it. A resource is "pods"
@@ -98,64 +134,13 @@ func (c *Client) Ping(ctx context.Context) error {
 func (c *Client) May(ctx context.Context, verb, resource, namespace string) error {
 	var review authorizationv1.SelfSubjectAccessReview
 	name, subresource, _ := strings.Cut(resource, "/")
-	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: verb, Resource: name, Subresource: subresource, Namespace: namespace}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Verb: verb, Resource: name, Subresource: subresource, Namespace: namespace,
+	}
 	request := c.rest.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews")
-	if c.do(ctx, request, review, &review) == nil && !review.Status.Allowed {
+	err := c.repeat(ctx, c.timeout, request, review, &review)
+	if err == nil && !review.Status.Allowed {
 		return fmt.Errorf("you lack the permission to %s %s in namespace %s", verb, resource, namespace)
 	}
 	return nil
-}
-
-// awaitTurn applies the client's rate limit, which the executors bypass. It fails
-// only when the context ends.
-func (c *Client) awaitTurn(ctx context.Context) error {
-	if c.rest.GetRateLimiter().Wait(ctx) != nil {
-		<-ctx.Done() // the limiter gives up early if the turn would come too late
-	}
-	return ctx.Err()
-}
-
-// Exec returns a way to run programs in a container.
-func (c *Client) Exec(namespace, pod, container string) host.Stream {
-	return func(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
-		if err := c.awaitTurn(ctx); err != nil {
-			return err
-		}
-		request := c.rest.Post().AbsPath(corePath(namespace, "pods", pod, "exec")).
-			Param("container", container).Param("stdout", "true").Param("stderr", "true").Param("stdin", fmt.Sprint(stdin != nil))
-		for _, word := range argv {
-			request.Param("command", word)
-		}
-		spdy, err := remotecommand.NewSPDYExecutor(c.config, "POST", request.URL())
-		if err != nil {
-			return err
-		}
-		webSocket, err := remotecommand.NewWebSocketExecutor(c.config, "GET", request.URL().String())
-		if err != nil {
-			return err
-		}
-		executor, err := remotecommand.NewFallbackExecutor(webSocket, spdy, func(err error) bool {
-			return (httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)) && c.awaitTurn(ctx) == nil
-		})
-		if err != nil {
-			return err
-		}
-		// While it connects, the executor does not heed the context, and a hung
-		// kubelet keeps it there.
-		done := make(chan error, 1)
-		go func() {
-			done <- executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
-		}()
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case err = <-done:
-		}
-		if exit, ok := errors.AsType[exec.ExitError](err); ok {
-			return &host.ExitError{Status: exit.ExitStatus()}
-		} else if err != nil && strings.Contains(err.Error(), "executable file") { // the runtime did not find it
-			return &host.ExitError{Status: host.StatusNotFound}
-		}
-		return err
-	}
 }

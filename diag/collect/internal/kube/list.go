@@ -3,6 +3,8 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"path"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,69 +27,106 @@ var Kinds = []Kind{
 	{Name: "Node", ClusterScoped: true, resources: []resource{{"v1", "nodes", "Node"}}},
 	{Name: "Namespace", ClusterScoped: true, resources: []resource{{"v1", "namespaces", "Namespace"}}},
 	{Name: "Service", Changes: true, resources: []resource{{"v1", "services", "Service"}}},
-	{Name: "EndpointSlice", Changes: true, resources: []resource{{"discovery.k8s.io/v1", "endpointslices", "EndpointSlice"}, {"v1", "endpoints", "Endpoints"}}},
+	{Name: "EndpointSlice", Changes: true, resources: []resource{
+		{"discovery.k8s.io/v1", "endpointslices", "EndpointSlice"}, {"v1", "endpoints", "Endpoints"},
+	}},
 	{Name: "Pod", Changes: true, resources: []resource{{"v1", "pods", "Pod"}}},
-	{Name: "Ingress", resources: []resource{{"networking.k8s.io/v1", "ingresses", "Ingress"}, {"networking.k8s.io/v1beta1", "ingresses", "Ingress"}}},
+	{Name: "Ingress", resources: []resource{
+		{"networking.k8s.io/v1", "ingresses", "Ingress"}, {"networking.k8s.io/v1beta1", "ingresses", "Ingress"},
+	}},
 	{Name: "NetworkPolicy", resources: []resource{{"networking.k8s.io/v1", "networkpolicies", "NetworkPolicy"}}},
 	{Name: "Deployment", resources: []resource{{"apps/v1", "deployments", "Deployment"}}},
 	{Name: "StatefulSet", resources: []resource{{"apps/v1", "statefulsets", "StatefulSet"}}},
 }
 
-// List returns the trimmed objects of a kind in a namespace, or in all.
-func (c *Client) List(ctx context.Context, kind Kind, namespace string) (objects []json.RawMessage, err error) {
+// List returns the trimmed objects of a kind in a namespace, or in all. Where the
+// server lacks the kind's newest resource, or forbids it, an older one is tried.
+func (c *Client) List(ctx context.Context, kind Kind, namespace string) ([]json.RawMessage, error) {
+	var failure error
 	for _, r := range kind.resources {
-		objects, other := c.list(ctx, r, namespace)
-		if apierrors.IsResourceExpired(other) { // the pages took too long
-			objects, other = c.list(ctx, r, namespace)
+		objects, err := c.list(ctx, r, namespace)
+		if apierrors.IsResourceExpired(err) { // the pages took too long
+			objects, err = c.list(ctx, r, namespace)
 		}
-		if other == nil {
+		if err == nil {
 			return objects, nil
 		}
-		if err == nil || apierrors.IsNotFound(err) {
-			err = other
+		if failure == nil || apierrors.IsNotFound(failure) {
+			failure = err
 		}
-		if !apierrors.IsNotFound(other) && !apierrors.IsForbidden(other) {
+		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 			break
 		}
 	}
-	return nil, err
+	return nil, failure
+}
+
+func (r resource) path(namespace string) string {
+	group := "/apis/" + r.apiVersion
+	if r.apiVersion == "v1" {
+		group = "/api/v1"
+	}
+	if namespace == "" {
+		return path.Join(group, r.plural)
+	}
+	return path.Join(group, "namespaces", namespace, r.plural)
+}
+
+// page is a part of a list.
+type page struct {
+	Kind     string `json:"kind"`
+	Metadata struct {
+		Continue string `json:"continue"`
+	} `json:"metadata"`
+	Items []map[string]any `json:"items"`
+}
+
+// isListOf tells a list from whatever else a proxy may answer. Taken for an empty list, that could pass a check.
+func (p *page) isListOf(kind string) bool {
+	if p.Kind == "" || p.Kind == "List" {
+		return p.Items != nil
+	}
+	return p.Kind == kind+"List"
 }
 
 func (c *Client) list(ctx context.Context, r resource, namespace string) (objects []json.RawMessage, err error) {
-	url := "/apis/" + r.apiVersion
-	if r.apiVersion == "v1" {
-		url = "/api/v1"
-	}
-	if namespace != "" {
-		url = path.Join(url, "namespaces", namespace)
-	}
-	for next := ""; ; {
-		var page struct {
-			Metadata struct {
-				Continue string `json:"continue"`
-			} `json:"metadata"`
-			Items []map[string]any `json:"items"`
-		}
-		request := c.rest.Get().AbsPath(url, r.plural).Param("limit", "500")
-		if next != "" {
-			request.Param("continue", next)
-		}
-		if err := c.do(ctx, request, nil, &page); err != nil {
+	tokens := map[string]bool{}
+	request := c.rest.Get()
+	for {
+		var page page
+		if err := c.get(ctx, request.AbsPath(r.path(namespace)).Param("limit", "500"), &page); err != nil {
 			return nil, err
+		}
+		if !page.isListOf(r.kind) {
+			return nil, fmt.Errorf("the answer is not a list of %s", r.plural)
 		}
 		for _, object := range page.Items {
 			if object == nil {
 				continue
 			}
-			object["apiVersion"], object["kind"] = r.apiVersion, r.kind
-			data, err := json.Marshal(Trim(object))
+			data, err := c.keep(r, object)
 			if err != nil {
 				return nil, err
 			}
 			objects = append(objects, data)
 		}
-		if next = page.Metadata.Continue; next == "" {
+		token := page.Metadata.Continue
+		if token == "" {
 			return objects, nil
 		}
+		if tokens[token] {
+			return nil, errors.New("the list would never end: the server repeats a continue token")
+		}
+		tokens[token] = true
+		request = c.rest.Get().Param("continue", token)
 	}
+}
+
+// keep returns what goes into a bundle of an object that the server sent.
+func (c *Client) keep(r resource, object map[string]any) (json.RawMessage, error) {
+	object["apiVersion"], object["kind"] = r.apiVersion, r.kind
+	if r.kind == "Pod" {
+		c.noteImages(object)
+	}
+	return json.Marshal(Trim(object))
 }

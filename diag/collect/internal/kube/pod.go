@@ -52,9 +52,11 @@ func (c *Client) Admits(ctx context.Context, pod *corev1.Pod) error {
 			return err
 		}
 	}
-	err := c.do(ctx, c.rest.Post().AbsPath(corePath(pod.Namespace, "pods")).Param("dryRun", metav1.DryRunAll), pod, nil)
+	dryRun := c.rest.Post().AbsPath(corePath(pod.Namespace, "pods")).Param("dryRun", metav1.DryRunAll)
+	err := c.repeat(ctx, c.timeout, dryRun, pod, nil)
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "PodSecurity") {
-		return fmt.Errorf("the Pod Security level of namespace %s refuses privileged pods; choose one at level \"privileged\" with --pod-namespace", pod.Namespace)
+		return fmt.Errorf("the Pod Security level of namespace %s refuses privileged pods; "+
+			`choose one at level "privileged" with --pod-namespace`, pod.Namespace)
 	}
 	return err
 }
@@ -65,19 +67,25 @@ func (c *Client) Start(ctx context.Context, pod *corev1.Pod) error {
 	if err := c.create(ctx, corePath(pod.Namespace, "pods"), pod, nil); err != nil {
 		return err
 	}
+	kubeletAnswers := false
 	for pause := 200 * time.Millisecond; ; pause = min(pause+50*time.Millisecond, time.Second) {
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("the temporary pod did not start: %w", context.Cause(ctx))
+			if kubeletAnswers && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				return errors.New("the temporary pod did not start in time; --node-timeout allows more")
+			}
+			return context.Cause(ctx)
 		case <-time.After(pause):
 		}
 		var now corev1.Pod
-		if err := c.do(ctx, c.rest.Get().AbsPath(corePath(pod.Namespace, "pods", pod.Name)), nil, &now); err != nil && ctx.Err() == nil {
+		err := c.get(ctx, c.rest.Get().AbsPath(corePath(pod.Namespace, "pods", pod.Name)), &now)
+		if err != nil && ctx.Err() == nil {
 			return err
 		}
-		if err := hopeless(&now); err != nil || now.Status.Phase == corev1.PodRunning {
+		if err := startFailure(&now); err != nil || now.Status.Phase == corev1.PodRunning {
 			return err
 		}
+		kubeletAnswers = kubeletAnswers || len(now.Status.ContainerStatuses) > 0
 	}
 }
 
@@ -85,14 +93,16 @@ func lacksImage(waiting *corev1.ContainerStateWaiting) bool {
 	return waiting != nil && strings.Contains(waiting.Reason, "Image")
 }
 
-// hopeless says why a pod will not run, if that is clear.
-func hopeless(pod *corev1.Pod) error {
+// startFailure says why a pod will not run, if that is clear.
+func startFailure(pod *corev1.Pod) error {
 	why := pod.Status.Message
 	for _, status := range pod.Status.ContainerStatuses {
-		if w := status.State.Waiting; lacksImage(w) {
-			return fmt.Errorf("image %s cannot be had, and --image names another: %s: %s", status.Image, w.Reason, w.Message)
-		} else if t := status.State.Terminated; t != nil {
-			why = t.Reason + " " + t.Message
+		waiting, ended := status.State.Waiting, status.State.Terminated
+		if lacksImage(waiting) {
+			return fmt.Errorf("image %s cannot be pulled; --image names another: %s: %s", status.Image, waiting.Reason, waiting.Message)
+		}
+		if ended != nil {
+			why = ended.Reason + " " + ended.Message
 		}
 	}
 	if hasEnded(pod) {

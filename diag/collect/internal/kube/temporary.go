@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -24,7 +25,7 @@ func expiry(lifetime time.Duration) string {
 	return strconv.FormatInt(time.Now().Add(lifetime).Unix(), 10)
 }
 
-// hasExpired goes by an object's labels. One that is not ours never has.
+// hasExpired reads an object's labels. An object that this tool did not create never expires.
 func hasExpired(labels map[string]string) (expired, ours bool) {
 	expires, err := strconv.ParseInt(labels[expiresLabel], 10, 64)
 	ours = labels[managedBy] == ourName && err == nil
@@ -36,32 +37,36 @@ func hasExpired(labels map[string]string) (expired, ours bool) {
 func temporarySpec(node string, lifetime time.Duration) corev1.PodSpec {
 	return corev1.PodSpec{
 		NodeName: node, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-		RestartPolicy: corev1.RestartPolicyNever, ActiveDeadlineSeconds: new(int64(lifetime.Seconds())), TerminationGracePeriodSeconds: new(int64(0)),
-		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
+		RestartPolicy: corev1.RestartPolicyNever, ActiveDeadlineSeconds: new(int64(lifetime.Seconds())),
+		TerminationGracePeriodSeconds: new(int64(0)),
+		AutomountServiceAccountToken:  new(false), EnableServiceLinks: new(false),
 	}
 }
 
-// uninterrupted is for requests that must end before the cleanup starts, or are part of it.
+// uninterrupted returns a context that Ctrl-C does not end, for creating and deleting temporary objects.
 func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
 }
 
 // create is not cancelled midway, as the object could then appear after its removal.
 func (c *Client) create(ctx context.Context, path string, object, created any) error {
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), c.logIn(ctx)); err != nil {
 		return err
 	}
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	return c.do(ctx, c.rest.Post().AbsPath(path), object, created)
+	// It is not repeated: a server in trouble may have created the object all the same.
+	_, err := c.send(ctx, c.rest.Post().AbsPath(path), object, created)
+	return err
 }
 
 // remove sends a deletion, even if the context is done. What is gone already is no error.
 func (c *Client) remove(ctx context.Context, deletion *rest.Request) error {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	if err := c.do(ctx, deletion, nil, nil); !apierrors.IsNotFound(err) {
-		return err
+	err := c.repeat(ctx, cleanupTime, deletion, nil, nil)
+	if apierrors.IsNotFound(err) {
+		return nil
 	}
-	return nil
+	return err
 }
