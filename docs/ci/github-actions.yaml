@@ -27,7 +27,7 @@ jobs:
           (umask 077 && printf '%s\n' "$KUBECONFIG_TEXT" > "$RUNNER_TEMP/kubeconfig")
           kubectl-nodeport check --kubeconfig "$RUNNER_TEMP/kubeconfig" \
             --wait 5m --expect-nodes 3 --canary --probe \
-            --save bundle.tar.gz -o markdown >> "$GITHUB_STEP_SUMMARY"
+            --save bundle.tar.gz --force -o markdown >> "$GITHUB_STEP_SUMMARY"
       # The bundle shows the cluster's names, addresses and rules to all who can read this run.
       - if: failure()
         uses: actions/upload-artifact@v4

@@ -83,24 +83,28 @@ func (c *collector) run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer bundle.Close()
-	if c.mask {
-		// What Ctrl-C left is saved too, so it must be masked too.
-		if err := bundle.Mask(context.WithoutCancel(ctx)); err != nil {
-			return err
-		}
-	}
 	if len(bundle.Gaps()) > 0 {
 		a.status = report.Undecided
 	}
-	if c.save == "-" {
-		err = bundle.Pack(a.Out)
-	} else if err = bundle.Save(c.save, c.force); err == nil {
-		fmt.Fprintln(a.Err, "Saved", render.Escape(c.save))
-	}
-	if err != nil {
+	if err := c.warnIfLost(ctx, a, c.maskAndWrite(ctx, a, bundle)); err != nil {
 		return err
 	}
+	if c.save != "-" {
+		fmt.Fprintln(a.Err, "Saved", render.Escape(c.save))
+	}
 	return ctx.Err()
+}
+
+// maskAndWrite also saves what was collected before a Ctrl-C, if that takes only a moment.
+func (c *collector) maskAndWrite(ctx context.Context, a *app, bundle *collect.Bundle) error {
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	if c.mask {
+		if err := bundle.Mask(ctx); err != nil {
+			return err
+		}
+	}
+	return c.write(ctx, a, bundle)
 }
 
 func (c *collector) validate() error {

@@ -90,10 +90,7 @@ func (g *gate) run(ctx context.Context, a *app, options diag.CheckOptions) (*rep
 	}
 	if g.bundle != nil {
 		defer g.bundle.Close()
-		lost := g.keep(g.bundle)
-		if err = errors.Join(err, lost); lost != nil && ctx.Err() != nil {
-			a.warn(lost.Error())
-		}
+		err = errors.Join(err, g.keep(ctx, a, g.bundle))
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -103,15 +100,18 @@ func (g *gate) run(ctx context.Context, a *app, options diag.CheckOptions) (*rep
 
 // printExtras ends a dry run's plan.
 func (g *gate) printExtras(a *app) error {
+	extras := ""
 	if g.probe {
-		fmt.Fprintln(a.Out, "\nWould make TCP connections from this machine to the addresses checked.")
+		extras = "\nWould make TCP connections from this machine to the addresses checked.\n"
 	}
-	if !g.useCanary {
-		return nil
+	if g.useCanary {
+		plan, err := g.canary.Plan()
+		if err != nil {
+			return err
+		}
+		extras += "\n" + plan
 	}
-	plan, err := g.canary.Plan()
-	a.printLines("\n" + plan)
-	return err
+	return a.printLines(extras)
 }
 
 // repeat runs rounds until one passes. A round that has begun is finished, even
@@ -145,7 +145,7 @@ func (g *gate) round(ctx context.Context, a *app, options diag.CheckOptions) (ma
 	if g.useCanary {
 		service, err := g.startCanary(ctx, a)
 		if err != nil {
-			return !errors.As(err, new(usageError)), err
+			return mayPass(err), err
 		}
 		if len(options.Services) > 0 {
 			options.Services = append(slices.Clip(options.Services), service)
@@ -154,7 +154,7 @@ func (g *gate) round(ctx context.Context, a *app, options diag.CheckOptions) (ma
 	}
 	bundle, err := g.collect(ctx, a)
 	if err != nil {
-		return !errors.As(err, new(usageError)), err
+		return mayPass(err), err
 	}
 	if g.bundle != nil {
 		if ctx.Err() != nil { // a round that was cut short is worth less than the last
@@ -169,6 +169,11 @@ func (g *gate) round(ctx context.Context, a *app, options diag.CheckOptions) (ma
 	}
 	g.result, err = a.check(ctx, snapshot, options)
 	return errors.Is(err, diag.ErrNotInInput), err
+}
+
+// mayPass reports whether the error of a collection could go away as the cluster comes up.
+func mayPass(err error) bool {
+	return !errors.As(err, new(usageError)) && !errors.Is(err, collect.ErrKubeconfig)
 }
 
 func (g *gate) startCanary(ctx context.Context, a *app) (service string, err error) {

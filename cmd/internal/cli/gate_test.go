@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,10 +27,14 @@ func demoAPI(t *testing.T, failures int32) string {
 	var pings atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/version" && pings.Add(1) <= failures {
-			w.WriteHeader(http.StatusServiceUnavailable)
+			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
+		if strings.Contains(r.URL.Path, "/configmaps/") {
+			w.WriteHeader(http.StatusNotFound)
+			return
+		}
 		_ = json.NewEncoder(w).Encode(map[string]any{"items": slices.DeleteFunc(slices.Clone(all.Items), func(o map[string]any) bool {
 			return strings.ToLower(o["kind"].(string))+"s" != path.Base(r.URL.Path)
 		})})
@@ -71,6 +76,54 @@ func TestWaitSavesTheLastBundle(t *testing.T) {
 	}
 }
 
+func TestWaitGivesUpOnAKubeconfigThatCannotWork(t *testing.T) {
+	t.Chdir(t.TempDir())
+	config := func(cluster, user string) string {
+		return `{"apiVersion": "v1", "kind": "Config", "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+			"clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:1"` + cluster + `}}], "users": [{"name": "u", "user": {` + user + `}}]}`
+	}
+	const plugin = `"exec": {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "./absent"}`
+	for name, tc := range map[string]struct{ text, flags string }{
+		"no such file":    {"", "--kubeconfig absent"},
+		"not YAML":        {"{{", ""},
+		"no such context": {config("", `"token": "t"`), "--context other"},
+		"no certificate":  {config(`, "certificate-authority-data": "eA=="`, `"token": "t"`), ""},
+		"no plugin":       {config("", plugin), ""},
+	} {
+		if err := os.WriteFile("config", []byte(tc.text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for _, wait := range []string{"--wait 20s", "--wait 20s --canary"} {
+			_, stderr, status := run(t.Context(), nil, strings.Fields("check --kubeconfig config "+wait+" "+tc.flags)...)
+			if status != exitUnusable || !strings.HasPrefix(stderr, "error: the kubeconfig is unusable: ") {
+				t.Errorf("%s, %s: status %d: %s", name, wait, status, stderr)
+			}
+		}
+	}
+}
+
+func TestTheDocumentedGateCanBeRunTwice(t *testing.T) {
+	var saves []string
+	for _, page := range []string{"ci.md", "ci/github-actions.yaml", "ci/gitlab-ci.yaml"} {
+		text, err := os.ReadFile("../../../docs/" + page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		saves = append(saves, regexp.MustCompile(`--save \S+( --force)?`).FindString(string(text)))
+	}
+	t.Chdir(t.TempDir())
+	check := "check --api-only" + demoAPI(t, 0)
+	for _, save := range slices.Concat(saves, saves) {
+		if _, stderr, status := run(t.Context(), nil, strings.Fields(check+save)...); status == exitUnusable {
+			t.Errorf("%s: %s", save, stderr)
+		}
+	}
+	_, stderr, status := run(t.Context(), nil, strings.Fields(check+"--save bundle.tar.gz")...)
+	if status != exitUnusable || !strings.Contains(stderr, "exists; --force replaces it") {
+		t.Errorf("without --force: status %d: %s", status, stderr)
+	}
+}
+
 func TestGateFlagsAreRefusedWhereTheyMeanNothing(t *testing.T) {
 	enterDemo(t)
 	for flags, want := range map[string]string{
@@ -84,7 +137,8 @@ func TestGateFlagsAreRefusedWhereTheyMeanNothing(t *testing.T) {
 		"--canary -n a --canary-namespace b": "unchecked",
 		"--wait 1h --canary":                 "there is no kubeconfig",
 	} {
-		if _, stderr, status := run(t.Context(), nil, strings.Fields("check --kubeconfig "+os.DevNull+" "+flags)...); status != exitUnusable || !strings.Contains(stderr, want) {
+		_, stderr, status := run(t.Context(), nil, strings.Fields("check --kubeconfig "+os.DevNull+" "+flags)...)
+		if status != exitUnusable || !strings.Contains(stderr, want) {
 			t.Errorf("%s: status %d: %s", flags, status, stderr)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -86,15 +87,20 @@ func (l *live) printPlan(ctx context.Context, a *app) error {
 		return err
 	}
 	plan, err := collect.Plan(ctx, o)
-	a.printLines(plan)
-	return a.withAdvice(err)
+	if err != nil {
+		return a.withAdvice(err)
+	}
+	return a.printLines(plan)
 }
 
 // printLines escapes all of a text but the ends of its lines.
-func (a *app) printLines(text string) {
+func (a *app) printLines(text string) error {
 	for line := range strings.Lines(text) {
-		fmt.Fprintln(a.Out, render.Escape(strings.TrimSuffix(line, "\n")))
+		if _, err := fmt.Fprintln(a.Out, render.Escape(strings.TrimSuffix(line, "\n"))); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 // collect returns a bundle even after Ctrl-C, if it got far enough.
@@ -103,7 +109,11 @@ func (l *live) collect(ctx context.Context, a *app) (*collect.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	progress := a.startProgress("Listing objects…")
+	progress := newProgress(io.Discard, "") // a line that is redrawn would erase a credential plugin's prompt
+	o.Connected = func() {
+		progress.stop()
+		progress = a.startProgress("Listing objects…")
+	}
 	o.Progress = func(done, total int) { progress.set(fmt.Sprintf("Reading nodes… %d of %d", done, total)) }
 	o.AllowPods = func(question string) bool {
 		progress.stop()

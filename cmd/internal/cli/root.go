@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +21,8 @@ import (
 const (
 	exitUnusable    = 2
 	exitInterrupted = 130
+	// exitClosedPipe is what a shell reports for a program that SIGPIPE has ended.
+	exitClosedPipe = 141
 )
 
 // Process is all that the commands see of their surroundings.
@@ -36,10 +36,8 @@ type Process struct {
 
 // Main runs the command line of this process, and returns its exit status.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := catchSignals()
 	defer stop()
-	// The first Ctrl-C winds the work down; a second one ends the process.
-	context.AfterFunc(ctx, stop)
 	return Run(ctx, Process{Args: os.Args, Getenv: os.Getenv, In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
 }
 
@@ -73,6 +71,8 @@ func Run(ctx context.Context, p Process) int {
 	case ctx.Err() != nil:
 		fmt.Fprintln(p.Err, "interrupted")
 		return exitInterrupted
+	case isClosedPipe(err):
+		return exitClosedPipe
 	}
 	// Later lines are indented, so that no name can pose as a message of its own.
 	label := "error: "

@@ -3,8 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -52,7 +52,7 @@ func (s *source) load(ctx context.Context, a *app, clients []string) (*diag.Snap
 	if !slices.ContainsFunc(inputs, func(in diag.Input) bool { return in.Reader != nil }) {
 		defer a.startProgress("Reading…").stop()
 	}
-	return loadSnapshot(ctx, inputs...)
+	return untilInterrupted(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, inputs...) })
 }
 
 func (s *source) loadCluster(ctx context.Context, a *app, clients []string) (*diag.Snapshot, error) {
@@ -64,7 +64,7 @@ func (s *source) loadCluster(ctx context.Context, a *app, clients []string) (*di
 		return nil, err
 	}
 	defer bundle.Close()
-	if err := s.keep(bundle); err != nil {
+	if err := s.keep(ctx, a, bundle); err != nil {
 		return nil, err
 	}
 	return a.read(ctx, bundle, clients)
@@ -88,11 +88,41 @@ func (s *source) prepare(clients []string) error {
 	return collect.CheckPath(s.save, s.force)
 }
 
-func (s *source) keep(bundle *collect.Bundle) error {
+// keep saves the bundle, if that was asked for.
+func (s *source) keep(ctx context.Context, a *app, bundle *collect.Bundle) error {
 	if s.save == "" {
 		return nil
 	}
-	return bundle.Save(s.save, s.force)
+	saving, cancel := withGrace(ctx)
+	defer cancel()
+	return s.warnIfLost(ctx, a, s.write(saving, a, bundle))
+}
+
+// write stops as soon as the context ends, and then leaves no file.
+func (s *source) write(ctx context.Context, a *app, bundle *collect.Bundle) (err error) {
+	if s.save == "-" {
+		// A reader that has stalled blocks the write for ever.
+		_, err = untilInterrupted(ctx, func() (any, error) { return nil, bundle.Pack(a.Out) })
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { bundle.Close() })()
+	err = bundle.Save(s.save, s.force)
+	if err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
+}
+
+// warnIfLost says why nothing was saved after Ctrl-C, when errors are not printed. It returns the error.
+func (s *source) warnIfLost(ctx context.Context, a *app, err error) error {
+	switch {
+	case err == nil || ctx.Err() == nil:
+	case errors.Is(err, context.Canceled):
+		a.warn("what was collected is not saved, as that would have taken too long")
+	default:
+		a.warn(err.Error())
+	}
+	return err
 }
 
 // read loads a bundle. Among the clients, it replaces "me".
@@ -108,7 +138,8 @@ func (a *app) read(ctx context.Context, bundle *collect.Bundle, clients []string
 		}
 	}
 	defer a.startProgress("Reading…").stop()
-	return loadSnapshot(ctx, bundle.Input())
+	input := bundle.Input()
+	return untilInterrupted(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, input) })
 }
 
 func (s *source) inputs(ctx context.Context, a *app) (inputs []diag.Input, err error) {
@@ -135,15 +166,4 @@ func parseInput(value string) diag.Input {
 		return diag.Input{Path: value}
 	}
 	return diag.Input{Path: path, Node: node}
-}
-
-// interruptible lets Ctrl-C end a read that waits for a terminal or a slow pipe.
-func interruptible(ctx context.Context, in io.Reader) io.Reader {
-	r, w := io.Pipe()
-	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
-	go func() {
-		_, err := io.Copy(w, in)
-		w.CloseWithError(err)
-	}()
-	return r
 }
