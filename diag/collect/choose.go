@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
 // node is one to read.
@@ -25,17 +26,10 @@ type node struct {
 	agents []*corev1.Pod
 }
 
-// agentNames start the names of pods that manage a node's network. kube-proxy
-// is first: its tools wrote the rules, so they can read them.
-var agentNames = []string{"kube-proxy", "kube-router", "calico-node", "canal", "rke2-canal", "kube-flannel", "cilium", "anetd",
-	"weave-net", "antrea-agent", "kindnet", "aws-node"}
-
-func agentRank(pod *corev1.Pod) int {
-	if !pod.Spec.HostNetwork || pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil || len(pod.Spec.Containers) == 0 ||
-		strings.Contains(pod.Name, "-operator") || strings.Contains(pod.Name, "-envoy") || strings.Contains(pod.Name, "-termination") {
-		return -1
-	}
-	return slices.IndexFunc(agentNames, func(name string) bool { return strings.HasPrefix(pod.Name, name+"-") })
+// isAgent reports whether a node's rules can be read by exec in the pod.
+func isAgent(pod *corev1.Pod) bool {
+	running := pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil && len(pod.Spec.Containers) > 0
+	return running && pod.Spec.HostNetwork && platform.AgentRank(pod.Name) >= 0
 }
 
 // agentContainer returns the container that is named like its pod, or the first.
@@ -48,43 +42,49 @@ func agentContainer(pod *corev1.Pod) string {
 	return pod.Spec.Containers[0].Name
 }
 
+// knownNodes returns the cluster's nodes by name. If Nodes could not be listed, they are those that pods run on.
+func (c *collection) knownNodes() map[string]*node {
+	known := map[string]*node{}
+	for _, object := range c.earlier.Nodes {
+		known[object.Name] = &node{name: object.Name, object: object}
+	}
+	for _, pod := range c.earlier.Pods {
+		name := pod.Spec.NodeName
+		if name != "" && known[name] == nil && len(c.earlier.Nodes) == 0 {
+			known[name] = &node{name: name}
+		}
+		if n := known[name]; n != nil && isAgent(pod) {
+			n.agents = append(n.agents, pod)
+			slices.SortStableFunc(n.agents, func(a, b *corev1.Pod) int { return platform.AgentRank(a.Name) - platform.AgentRank(b.Name) })
+		}
+	}
+	return known
+}
+
+// chooseNodes returns the nodes to read, sorted by name.
 func (c *collection) chooseNodes() ([]*node, error) {
 	if c.APIOnly {
 		return nil, nil
 	}
-	known := map[string]*node{}
-	add := func(name string) *node {
-		if known[name] == nil {
-			known[name] = &node{name: name}
-		}
-		return known[name]
-	}
-	for _, object := range c.earlier.Nodes {
-		add(object.Name).object = object
-	}
-	listed := len(known) > 0
-	for _, pod := range c.earlier.Pods {
-		if name := pod.Spec.NodeName; name != "" && (!listed || known[name] != nil) {
-			if n := add(name); agentRank(pod) >= 0 {
-				n.agents = append(n.agents, pod)
-				slices.SortStableFunc(n.agents, func(a, b *corev1.Pod) int { return agentRank(a) - agentRank(b) })
-			}
-		}
-	}
+	known := c.knownNodes()
 	for _, name := range c.Nodes {
-		if listed && known[name] == nil {
+		if known[name] != nil {
+			continue
+		}
+		if len(c.earlier.Nodes) > 0 {
 			return nil, fmt.Errorf("the cluster has no node %q; it has %s", name, english.List(slices.Sorted(maps.Keys(known)), 5))
 		}
-		add(name)
+		known[name] = &node{name: name}
 	}
+	names := slices.Sorted(maps.Keys(known))
 	needed := c.backendNodes()
 	var nodes []*node
-	for _, name := range slices.Sorted(maps.Keys(known)) {
+	for _, name := range names {
 		if len(c.Nodes) == 0 || slices.Contains(c.Nodes, name) || needed[name] {
 			nodes = append(nodes, known[name])
 		}
 	}
-	return nodes, checkNodeNames(slices.Collect(maps.Keys(known))...)
+	return nodes, checkNodeNames(names...)
 }
 
 // backendNodes returns the nodes at which the connections in question end, or
@@ -135,26 +135,30 @@ func (n *node) addresses() (addresses []string) {
 
 // whyUnreadable fails for a node that the way cannot read, so that no time is lost trying.
 func (n *node) whyUnreadable(via Way) error {
-	switch o := n.object; {
-	case o == nil:
-	case o.Labels[corev1.LabelOSStable] == "windows":
+	switch {
+	case n.object == nil:
+	case platform.IsWindows(n.object):
 		return errors.New("it runs Windows")
-	case o.Labels["type"] == "virtual-kubelet" || o.Labels["eks.amazonaws.com/compute-type"] == "fargate":
+	case platform.IsVirtual(n.object):
 		return errors.New("it is virtual")
-	case via != SSH && readyIs(o, corev1.ConditionUnknown):
+	case via != SSH && readyIs(n.object, corev1.ConditionUnknown):
 		return fmt.Errorf("%w: its kubelet has stopped reporting; --via ssh needs none", host.ErrNoAnswer)
 	}
 	return nil
 }
 
 func readyIs(n *corev1.Node, status corev1.ConditionStatus) bool {
-	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady && c.Status == status })
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == status
+	})
 }
 
-// someAddress returns an address, with a port, in the direction of the nodes.
+// someAddress returns the address of one of the chosen nodes, with a port. The route to it gives OwnAddress.
 func (c *collection) someAddress() string {
 	for _, object := range c.earlier.Nodes {
-		if addresses := (&node{object: object}).addresses(); len(addresses) > 0 && (len(c.Nodes) == 0 || slices.Contains(c.Nodes, object.Name)) {
+		addresses := (&node{object: object}).addresses()
+		chosen := len(c.Nodes) == 0 || slices.Contains(c.Nodes, object.Name)
+		if chosen && len(addresses) > 0 {
 			return net.JoinHostPort(addresses[0], "443")
 		}
 	}
