@@ -9,11 +9,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
@@ -85,37 +83,6 @@ func (c *collection) chooseNodes() ([]*node, error) {
 		}
 	}
 	return nodes, checkNodeNames(names...)
-}
-
-// backendNodes returns the nodes at which the connections in question end, or
-// start from a pod.
-func (c *collection) backendNodes() map[string]bool {
-	wanted := map[string]bool{}
-	for _, ingress := range c.earlier.Ingresses {
-		for _, backend := range objects.BackendsOf(ingress) {
-			wanted[ingress.Namespace+"/"+backend] = len(c.Services) == 0
-		}
-	}
-	for _, s := range c.earlier.Services {
-		key := s.Namespace + "/" + s.Name
-		exposed := s.Spec.Type == corev1.ServiceTypeNodePort || s.Spec.Type == corev1.ServiceTypeLoadBalancer || len(s.Spec.ExternalIPs) > 0
-		wanted[key] = slices.Contains(c.Services, key) || (c.Namespace == "" || c.Namespace == s.Namespace) &&
-			(slices.Contains(c.Services, s.Name) || len(c.Services) == 0 && (exposed || wanted[key]))
-	}
-	nodes := map[string]bool{}
-	for _, slice := range c.earlier.EndpointSlices {
-		for _, e := range slice.Endpoints {
-			if e.NodeName != nil && wanted[slice.Namespace+"/"+slice.Labels[discoveryv1.LabelServiceName]] {
-				nodes[*e.NodeName] = true
-			}
-		}
-	}
-	for _, pod := range c.earlier.Pods {
-		if slices.Contains(c.Pods, pod.Namespace+"/"+pod.Name) {
-			nodes[pod.Spec.NodeName] = true
-		}
-	}
-	return nodes
 }
 
 // addresses returns the node's addresses, those for outsiders first.

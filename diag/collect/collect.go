@@ -55,8 +55,8 @@ type Options struct {
 	// APIOnly touches no node.
 	APIOnly bool
 	// Nodes, if any, are the only ones to read, beside those that run backends
-	// of Services (NAME or NAMESPACE/NAME; by default, all that are exposed) or
-	// one of Pods (NAMESPACE/NAME).
+	// of Services (spelled as for diag.Check; by default, all that are exposed)
+	// or one of Pods (NAMESPACE/NAME).
 	Nodes, Services, Pods []string
 	// Namespace narrows those Services, and is what gets listed if the user may
 	// not list the whole cluster.
