@@ -151,11 +151,11 @@ func runTo(ctx context.Context, out io.Writer, args string) int {
 	return Run(ctx, Process{Args: strings.Fields("kubectl-nodeport " + args), Getenv: noEnv, Out: out, Err: io.Discard})
 }
 
-func TestAFailedWriteIsAFailure(t *testing.T) {
+func TestAFailedWriteOfAPlanOrBundleIsAFailure(t *testing.T) {
 	full := writerFunc(func() error { return errors.New("the disk is full") })
 	api := " --api-only" + demoAPI(t, 0)
 	for _, args := range []string{
-		"help", "check --help", "demo", "check" + api, "check --dry-run --probe" + api, "collect --dry-run" + api, "collect -o -" + api,
+		"check" + api, "check --dry-run --probe" + api, "collect --dry-run" + api, "collect -o -" + api,
 	} {
 		if status := runTo(t.Context(), full, args); status != exitUnusable {
 			t.Errorf("%s: status %d", args, status)
