@@ -1,9 +1,11 @@
 package collect
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
 const oneNode = `{"metadata": {"name": "w1"}}]`
@@ -72,6 +75,21 @@ func TestOnlyAllowedFieldsAreKept(t *testing.T) {
 	}
 	if w := s.Objects.Workloads[0]; *w.Spec.Replicas != 0 || w.Spec.Template.Labels["app"] != "web" || s.Objects.Pods[0].Spec.Containers[0].Ports[0].ContainerPort != 80 {
 		t.Errorf("something that is needed is lost:\n%s", contents(t, b))
+	}
+}
+
+func TestTheAnnotationsThatTheAnalysisReadsAreKept(t *testing.T) {
+	want := map[string]string{"flannel.alpha.coreos.com/backend-data": `{"VtepMAC":"02:00:00:00:00:01"}`}
+	for _, key := range platform.NodeAnnotations() {
+		want[key] = "kept"
+	}
+	sent := maps.Clone(want)
+	sent["other"] = "SECRET"
+	annotations, _ := json.Marshal(sent) // strings always do
+	nodes := `{"metadata": {"name": "w1", "annotations": ` + string(annotations) + `}}]`
+	_, s := api{"nodes": {nodes}}.collect(t, Options{APIOnly: true})
+	if diff := cmp.Diff(want, s.Objects.Nodes[0].Annotations); diff != "" {
+		t.Error(diff)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
@@ -134,7 +135,8 @@ const proxyLag = 2 * time.Second
 func (c *collection) awaitProxies(ctx context.Context) {
 	var latest time.Time
 	for _, slice := range c.earlier.EndpointSlices {
-		if changed, err := time.Parse(time.RFC3339, slice.Annotations[kube.LastChange]); err == nil && changed.After(latest) {
+		changed, err := time.Parse(time.RFC3339, slice.Annotations[corev1.EndpointsLastChangeTriggerTime])
+		if err == nil && changed.After(latest) {
 			latest = changed
 		}
 	}

@@ -3,6 +3,10 @@ package kube
 import (
 	"strings"
 	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
 const (
@@ -12,30 +16,31 @@ const (
 )
 
 // allowed lists by kind the fields that are kept, each with all below it. A
-// path goes through lists, and ends in at most one {a,b} or one [key].
+// path goes through lists, and may end in a choice such as {a,b}.
 var allowed = map[string]string{
 	"Node": `spec/{podCIDR,podCIDRs,providerID,unschedulable} spec/taints/{key,effect} status/addresses status/conditions/{type,status}
-		status/nodeInfo/{kernelVersion,kubeletVersion,operatingSystem,osImage}
-		metadata/annotations/[flannel.alpha.coreos.com/backend-type] metadata/annotations/[flannel.alpha.coreos.com/public-ip]
-		metadata/annotations/[projectcalico.org/IPv4Address] metadata/annotations/[projectcalico.org/IPv4VXLANTunnelAddr]
-		metadata/annotations/[projectcalico.org/IPv4IPIPTunnelAddr]`,
-	"Namespace": ``,
-	"Service":   `spec status/loadBalancer metadata/annotations/[service.beta.kubernetes.io/load-balancer-source-ranges]`,
-	"EndpointSlice": `addressType endpoints ports
-		metadata/annotations/[` + LastChange + `]`,
-	"Endpoints": `subsets metadata/annotations/[` + LastChange + `]`,
+		status/nodeInfo/{kernelVersion,kubeletVersion,operatingSystem,osImage}`,
+	"Namespace":     ``,
+	"Service":       `spec status/loadBalancer`,
+	"EndpointSlice": `addressType endpoints ports`,
+	"Endpoints":     `subsets`,
 	"Pod": `spec/{nodeName,hostNetwork,runtimeClassName} spec/containers/` + container + ` spec/initContainers/` + container + `
 		status/{phase,podIP,podIPs,hostIP,hostIPs,startTime} status/conditions/{type,status} status/containerStatuses/{name,ready}
 		status/containerStatuses/state/waiting/reason`,
-	"Ingress": `spec/{ingressClassName,defaultBackend,backend,rules} spec/tls/hosts status/loadBalancer
-		metadata/annotations/[kubernetes.io/ingress.class]`,
+	"Ingress":       `spec/{ingressClassName,defaultBackend,backend,rules} spec/tls/hosts status/loadBalancer`,
 	"NetworkPolicy": `spec`,
 	"Deployment":    workload,
 	"StatefulSet":   workload,
 }
 
-// LastChange is the annotation that says when endpoints last changed.
-const LastChange = "endpoints.kubernetes.io/last-change-trigger-time"
+// allowedAnnotations lists by kind the annotations that are kept.
+var allowedAnnotations = map[string][]string{
+	"Node":          platform.NodeAnnotations(),
+	"Service":       {corev1.AnnotationLoadBalancerSourceRangesKey},
+	"EndpointSlice": {corev1.EndpointsLastChangeTriggerTime},
+	"Endpoints":     {corev1.EndpointsLastChangeTriggerTime},
+	"Ingress":       {"kubernetes.io/ingress.class"},
+}
 
 // fields is a tree of field names. An empty one keeps everything.
 type fields map[string]fields
@@ -43,27 +48,31 @@ type fields map[string]fields
 var trees = sync.OnceValue(func() map[string]fields {
 	trees := map[string]fields{}
 	for kind, paths := range allowed {
-		trees[kind] = fields{}
+		tree := fields{}
 		for path := range strings.FieldsSeq(everyObject + " " + paths) {
-			trees[kind].add(path)
+			names := strings.Split(path, "/")
+			last := len(names) - 1
+			for choice := range strings.SplitSeq(strings.Trim(names[last], "{}"), ",") {
+				tree.add(names[:last]...).add(choice)
+			}
 		}
+		for _, key := range allowedAnnotations[kind] {
+			tree.add("metadata", "annotations", key)
+		}
+		trees[kind] = tree
 	}
 	return trees
 })
 
-func (f fields) add(path string) {
-	switch name, rest, _ := strings.Cut(path, "/"); {
-	case path == "":
-	case path[0] == '[' || path[0] == '{':
-		for name := range strings.SplitSeq(path[1:len(path)-1], ",") {
-			f[name] = fields{}
-		}
-	default:
+// add adds a path to the tree, and returns the tree at its end.
+func (f fields) add(path ...string) fields {
+	for _, name := range path {
 		if f[name] == nil {
 			f[name] = fields{}
 		}
-		f[name].add(rest)
+		f = f[name]
 	}
+	return f
 }
 
 // Trim returns an object with only its allowed fields, or nil for a kind that
