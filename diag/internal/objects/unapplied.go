@@ -25,8 +25,9 @@ func hasServerFields(object metav1.Object) bool {
 // that a whole list of Services lacks.
 func (s *Set) isNewService(sightings []item) bool {
 	for _, it := range sightings {
-		isDocument := it.detail == manifest || it.detail == stored
-		if it.kind != "Service" || !isDocument || it.inWholeList || hasServerFields(it.object) {
+		// A manifest may set its own cluster IP, but in a list that is taken for a stored Service.
+		asWritten := it.detail == manifest || (it.detail == stored && !it.inList)
+		if it.kind != "Service" || !asWritten || it.inWholeList || hasServerFields(it.object) {
 			return false
 		}
 	}
