@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
@@ -26,6 +27,9 @@ type Listing struct {
 	Command string
 	// Fragment says that lines may be missing anywhere, as after grep.
 	Fragment bool
+	// HostAddrs has the addresses of hosts by their names, for the output of ipvsadm
+	// and route without -n. It may be nil: what names such a host is then unknown.
+	HostAddrs map[string]netip.Addr
 }
 
 // Dump is a listing that has been read.
@@ -50,19 +54,24 @@ type Dump struct {
 	ipv6    bool
 	// whole says that it shows all of its subject: every table, not one.
 	whole bool
+	// cut says that lines of the listing are left out or unreadable.
+	cut bool
+	// lostTable says that some table is missing from it, and nothing tells which.
+	lostTable bool
 	// wholeForTCP says that of a list of sockets only UDP's may be missing.
 	wholeForTCP bool
 	// legacyHint is where iptables-nft warns that legacy tables exist.
 	legacyHint packet.Source
 
-	tables   []*ruleset.Table
-	dates    map[*ruleset.Table]time.Time
-	ipsets   []*ruleset.IPSet
-	balancer []ipvs.Service
-	network  iproute.Network
-	settings []kernel.Setting
-	sockets  []kernel.Socket
-	flows    []kernel.TrackedFlow
+	tables     []*ruleset.Table
+	dates      map[*ruleset.Table]time.Time
+	ipsetsUsed map[string]bool
+	ipsets     []*ruleset.IPSet
+	balancer   []ipvs.Service
+	network    iproute.Network
+	settings   []kernel.Setting
+	sockets    []kernel.Socket
+	flows      []kernel.TrackedFlow
 }
 
 type subject uint8

@@ -23,10 +23,20 @@ type format struct {
 	read    readFunc
 }
 
+// The formats that merging treats in a way of their own.
+const (
+	iptablesList Format = "iptables-L"
+	nftText      Format = "nft-text"
+)
+
+var (
+	readSave = readIPTables((*iptables.Parser).ParseSave)
+	readList = readIPTables((*iptables.Parser).ParseList)
+)
+
 // formats are tried in order.
 var formats = []format{
-	{"nft-json", nftRules, func(s *sample) bool { return strings.HasPrefix(s.text, "{") && nft.Recognize(s.text) },
-		named(`nft\W.*json|nft +-j`), readNFT},
+	{"nft-json", nftRules, isNFTJSON, named(`nft\W.*json|nft +-j`), readNFT},
 	{"ip-addr-json", linkAddresses, hasKeys("ifname", "addr_info"), ipCommand("a|addr|address"), readNetwork(iproute.ParseLinksJSON)},
 	{"bridge-fdb-json", forwardingDatabase, hasKeys("mac", "flags"), named(`bridge\W.*fdb`), readNetwork(iproute.ParseFDBJSON)},
 	{"bridge-link-json", linkDetails, hasKeys("ifname", "state", "cost"), named(`bridge\W.*link`), readNetwork(iproute.ParseLinksJSON)},
@@ -35,10 +45,10 @@ var formats = []format{
 	{"ip-neigh-json", neighbours, hasKeys("dst", "state"), ipCommand("n|neigh|neighbou?r"), readNetwork(iproute.ParseNeighboursJSON)},
 	{"ip-route-json", routes, hasKeys("dst"), ipCommand("r|ro|routes?"), readNetwork(iproute.ParseRoutesJSON)},
 
-	{"iptables-save", iptablesRules, hasLine(iptables.IsSaveLine), named(`ip6?tables[\w.-]*save`), readIPTables((*iptables.Parser).ParseSave)},
-	{"iptables-L", iptablesRules, hasLine(iptables.IsListLine), nil, readIPTables((*iptables.Parser).ParseList)},
-	{"iptables-S", iptablesRules, hasLine(iptables.IsRuleLine), nil, readIPTables((*iptables.Parser).ParseSave)},
-	{"nft-text", nftRules, func(s *sample) bool { return nft.Recognize(s.text) }, named(`nft(?:ables)?(?:\W+(?:list|ruleset)|\.txt)`), readNFT},
+	{"iptables-save", iptablesRules, hasLine(iptables.IsSaveLine), named(`ip6?tables[\w.-]*save`), readSave},
+	{iptablesList, iptablesRules, hasLine(iptables.IsListLine), nil, readList},
+	{"iptables-S", iptablesRules, hasLine(iptables.IsRuleLine), nil, readSave},
+	{nftText, nftRules, isNFT, named(`nft(?:ables)?(?:\W+(?:list|ruleset)|\.txt)`), readNFT},
 	{"ipset-save", ipsetMembers, hasLine(iptables.IsIPSetSaveLine), named(`ipset`), readIPSets},
 	{"ipset-list", ipsetMembers, hasLine(iptables.IsIPSetListLine), nil, readIPSets},
 	{"ipvsadm-save", ipvsServices, hasLine(ipvs.IsSaveLine), named(`ipvsadm`), readIPVS},
@@ -48,8 +58,10 @@ var formats = []format{
 	{"sysfs-links", linkDetails, hasLine(iproute.IsSysfsLinkLine), nil, readNetwork(iproute.ParseSysfsLinks)},
 	{"proc-sockets", sockets, hasLine(kernel.IsProcSocketLine), nil, readProcSockets},
 
-	{"ip-addr", linkAddresses, func(s *sample) bool { return hasLine(iproute.IsLinkLine)(s) && hasLine(iproute.IsAddressLine)(s) },
-		nil, readNetwork(iproute.ParseLinks)},
+	{"ifconfig", linkAddresses, hasLine(iproute.IsIfconfigLine), nil, readIfconfig},
+	{"route", routes, hasLine(iproute.IsRouteTableLine), nil, readNetwork(iproute.ParseRouteTable)},
+
+	{"ip-addr", linkAddresses, isAddressList, nil, readNetwork(iproute.ParseLinks)},
 	{"ip-link", linkDetails, hasLine(iproute.IsLinkLine), nil, readNetwork(iproute.ParseLinks)},
 	{"ip-rule", policyRules, hasLine(iproute.IsRuleLine), nil, readNetwork(iproute.ParseRules)},
 	{"bridge-fdb", forwardingDatabase, hasLine(iproute.IsFDBLine), nil, readNetwork(iproute.ParseFDB)},
@@ -61,6 +73,14 @@ var formats = []format{
 	{"ss", sockets, hasLine(kernel.IsSSLine), named(`ss`), readSockets},
 	{"netstat", sockets, hasLine(kernel.IsNetstatLine), nil, readSockets},
 	{"conntrack", trackedFlows, hasLine(kernel.IsFlowLine), named(`conntrack`), readFlows},
+}
+
+func isNFT(s *sample) bool { return nft.Recognize(s.text) }
+
+func isNFTJSON(s *sample) bool { return strings.HasPrefix(s.text, "{") && isNFT(s) }
+
+func isAddressList(s *sample) bool {
+	return slices.ContainsFunc(s.lines, iproute.IsLinkLine) && slices.ContainsFunc(s.lines, iproute.IsAddressLine)
 }
 
 // Recognize tells a text's format from its first lines. The command that
@@ -75,12 +95,18 @@ func Recognize(text, command string) (Format, bool) {
 func formatOf(text, command string) *format {
 	s := newSample(text)
 	for i := range formats {
-		f := &formats[i]
-		if s.empty && f.command != nil && f.command.MatchString(command) || !s.empty && f.is(s) {
-			return f
+		if formats[i].fits(s, command) {
+			return &formats[i]
 		}
 	}
 	return nil
+}
+
+func (f *format) fits(s *sample, command string) bool {
+	if s.empty {
+		return f.command != nil && f.command.MatchString(command)
+	}
+	return f.is(s)
 }
 
 // sample is the start of a text: enough to get past a title or a prompt.
@@ -100,16 +126,19 @@ const (
 
 func newSample(text string) *sample {
 	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-	s, head := &sample{text: text}, text[:min(len(text), sampleBytes)]
+	s := &sample{text: text}
+	head := text[:min(len(text), sampleBytes)]
 	inner, isArray := strings.CutPrefix(head, "[")
 	inner = strings.TrimSpace(inner)
-	s.empty = text == "" || isArray && inner == "]"
+	isEmptyArray := isArray && inner == "]"
+	s.empty = text == "" || isEmptyArray
 	if isArray && strings.HasPrefix(inner, "{") {
 		s.array = head
 		return s
 	}
 	for line := range strings.FieldsFuncSeq(head, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = strings.TrimSpace(line); line != "" && len(s.lines) < sampleLines {
+		line = strings.TrimSpace(line)
+		if line != "" && len(s.lines) < sampleLines {
 			s.lines = append(s.lines, line[:min(len(line), sampleWidth)])
 		}
 	}

@@ -43,25 +43,24 @@ type virtualServer struct {
 // Route is one route of one table.
 type Route = iproute.Route
 
-// NewHost joins a host's dumps. Of two that show the same table the later is
-// used, and the notes say so. With complete set, the caller knows that the host
-// has no rules, ipsets or IPVS services beyond those in the dumps.
+// NewHost joins a host's dumps. Of two that show the same table, the newer by its own
+// date is used; with no such date, the rules that differ are unknown. The notes say so.
+// With complete set, the caller knows that the host has no rules, ipsets or IPVS
+// services beyond those in the dumps.
 func NewHost(dumps []*Dump, complete bool) (h *Host, notes []string) {
-	h = &Host{ipsets: map[string]*ruleset.IPSet{}, balancer: map[virtualServer]*ipvs.Service{}, settings: map[string]Setting{}}
+	h = &Host{ipsets: mergeIPSets(dumps), balancer: map[virtualServer]*ipvs.Service{}, settings: map[string]Setting{}}
 	h.tables, notes = mergeTables(dumps)
 	h.shown = whatIsShown(dumps, h.tables, complete)
 	h.network = mergeNetworks(dumps)
 	for _, d := range dumps {
-		for _, set := range d.ipsets {
-			h.ipsets[set.Name] = set
-		}
 		for i, s := range d.balancer {
 			h.balancer[virtualServer{s.Protocol, s.Addr, s.Mark}] = &d.balancer[i]
 		}
 		for _, s := range d.settings {
 			h.settings[s.Name] = s
 		}
-		h.sockets, h.flows = append(h.sockets, d.sockets...), append(h.flows, d.flows...)
+		h.sockets = append(h.sockets, d.sockets...)
+		h.flows = append(h.flows, d.flows...)
 	}
 	h.hooks = newHooks(h.tables)
 	h.deriveNetwork()

@@ -1,53 +1,136 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// mergeTables keeps one view of each table that the dumps show.
+// This file decides which copy of a table counts, where a host's dumps have several.
+
+// tableCopy is a table as one dump shows it.
+type tableCopy struct {
+	*ruleset.Table
+	dump *Dump
+	// date is zero if the dump does not tell.
+	date time.Time
+}
+
+// mergeTables keeps one copy of each table that the dumps show. The notes say
+// which copy was preferred, where they differ.
 func mergeTables(dumps []*Dump) (tables []*ruleset.Table, notes []string) {
-	format := map[*ruleset.Table]Format{}
+	var kept []tableCopy
 	for _, d := range dumps {
 		for _, t := range d.tables {
-			format[t] = d.Format
-			i := slices.IndexFunc(tables, func(old *ruleset.Table) bool { return sameTable(old, t) })
-			if i < 0 {
-				tables = append(tables, t)
+			if isDeletedSince(t, d, dumps) {
+				notes = append(notes, fmt.Sprintf("Table %s in %s is not used, because a newer dump has no such table.", t.Name, t.Source))
 				continue
 			}
-			switch old := tables[i]; {
-			case t.Partial && old.Partial && t.Source.File == old.Source.File:
-				tables[i] = joinFragments(old, t)
-				format[tables[i]] = d.Format
-			case hasGaps(t) && !hasGaps(old):
-			case format[old] != d.Format && hasGaps(t) == hasGaps(old) && t.Backend == packet.NFTables:
-				tables[i] = moreLegible(old, t, d.Format)
-			default:
-				tables[i] = t
-				notes = append(notes, fmt.Sprintf("Table %s is in both %s and %s; the later is used.", t.Name, old.Source, t.Source))
+			next := tableCopy{Table: t, dump: d, date: d.dateOf(t)}
+			i := slices.IndexFunc(kept, func(c tableCopy) bool { return sameTable(c.Table, t) })
+			if i < 0 {
+				kept = append(kept, next)
+				continue
+			}
+			merged, note := mergeCopies(kept[i], next)
+			kept[i] = merged
+			if note != "" {
+				notes = append(notes, note)
 			}
 		}
 	}
+	for _, c := range kept {
+		tables = append(tables, c.Table)
+	}
 	return evaluateOnce(tables), notes
+}
+
+func (d *Dump) dateOf(t *ruleset.Table) time.Time {
+	if date, found := d.dates[t]; found {
+		return date
+	}
+	return d.Date
+}
+
+// isDeletedSince reports whether a newer, whole dump of the same backend lacks one of d's tables.
+func isDeletedSince(t *ruleset.Table, d *Dump, dumps []*Dump) bool {
+	// A dump of one table may have been made with -t, and without the name of
+	// its backend a dump may be of the other one.
+	return slices.ContainsFunc(dumps, func(other *Dump) bool {
+		isNewer := !d.Date.IsZero() && other.Date.After(d.Date)
+		sameBackend := other.backend == d.backend && d.backend != packet.IPTables && other.ipv6 == d.ipv6
+		return isNewer && sameBackend && other.whole && len(other.tables) > 1 && !other.hasTable(t.Name)
+	})
+}
+
+func (d *Dump) hasTable(name string) bool {
+	return slices.ContainsFunc(d.tables, func(t *ruleset.Table) bool { return t.Name == name })
+}
+
+// mergeCopies makes one table of two copies, given in the order of the input.
+func mergeCopies(first, second tableCopy) (merged tableCopy, note string) {
+	bothDated := !first.date.IsZero() && !second.date.IsZero()
+	textAndJSON := first.Backend == packet.NFTables && first.dump.Format != second.dump.Format
+	switch {
+	case bothDated && second.date.After(first.date):
+		return second, newerNote(second, first)
+	case bothDated && first.date.After(second.date):
+		return first, newerNote(first, second)
+	case first.Partial && second.Partial && first.Source.File == second.Source.File:
+		second.Table = joinFragments(first.Table, second.Table)
+		return second, ""
+	case textAndJSON && hasGaps(first.Table) == hasGaps(second.Table):
+		return moreLegible(first, second), ""
+	}
+	merged, other := second, first
+	if showsMore(first, second) {
+		merged, other = first, second
+	}
+	if other.Partial {
+		return merged, "" // even the name of its table may be a guess
+	}
+	doubted := doubtDifferences(merged, other)
+	if doubted == nil {
+		return merged, ""
+	}
+	merged.Table = doubted
+	return merged, fmt.Sprintf("Table %s differs between %s and %s, and no date tells which is newer. The rules that differ are unknown.",
+		first.Name, first.Source, second.Source)
+}
+
+// newerNote is empty if the two copies agree.
+func newerNote(newer, older tableCopy) string {
+	if !hasGaps(newer.Table) && doubtDifferences(newer, older) == nil {
+		return ""
+	}
+	return fmt.Sprintf("Table %s is in both %s and %s. The first is newer by its date, and is used.", newer.Name, newer.Source, older.Source)
+}
+
+// showsMore prefers a whole table to a part, and any other form to iptables -L, which hides details.
+func showsMore(a, b tableCopy) bool {
+	if hasGaps(a.Table) != hasGaps(b.Table) {
+		return hasGaps(b.Table)
+	}
+	return a.dump.Format != iptablesList && b.dump.Format == iptablesList
 }
 
 // Repeats counts, for each of a host's dumps, the rules in tables that are
 // evaluated from another of them, and the opaque ones among those.
 func Repeats(dumps []*Dump) (rules, opaque []int) {
 	used, _ := mergeTables(dumps)
-	rules, opaque = make([]int, len(dumps)), make([]int, len(dumps))
+	rules = make([]int, len(dumps))
+	opaque = make([]int, len(dumps))
 	for i, d := range dumps {
 		for _, t := range d.tables {
-			if !t.Partial && !slices.ContainsFunc(used, func(u *ruleset.Table) bool { return sameTable(u, t) && u.Source == t.Source }) {
+			isUsed := slices.ContainsFunc(used, func(u *ruleset.Table) bool { return sameTable(u, t) && u.Source == t.Source })
+			if !t.Partial && !isUsed {
 				all, hidden := t.Count()
-				rules[i], opaque[i] = rules[i]+all, opaque[i]+hidden
+				rules[i] += all
+				opaque[i] += hidden
 			}
 		}
 	}
@@ -55,28 +138,43 @@ func Repeats(dumps []*Dump) (rules, opaque []int) {
 }
 
 func sameTable(a, b *ruleset.Table) bool {
-	unsaid := a.Backend == packet.IPTables && b.Backend != packet.NFTables || b.Backend == packet.IPTables && a.Backend != packet.NFTables
-	// A dump that does not name its backend may be the other one of a pair.
-	return a.Family == b.Family && a.Name == b.Name && (a.Backend == b.Backend || unsaid && (a.Partial || b.Partial))
+	switch {
+	case a.Family != b.Family || a.Name != b.Name:
+		return false
+	case a.Backend == b.Backend:
+		return true
+	case a.Backend == packet.NFTables || b.Backend == packet.NFTables:
+		return false
+	}
+	// A whole table of an unnamed backend may be the legacy one beside nft's, or the reverse.
+	backendUnnamed := a.Backend == packet.IPTables || b.Backend == packet.IPTables
+	return backendUnnamed && (a.Partial || b.Partial)
 }
 
 // moreLegible chooses between nft's text and JSON of one table: the one that
 // hides less, and otherwise the text, whose lines a reader can look up.
-func moreLegible(old, later *ruleset.Table, laterFormat Format) *ruleset.Table {
-	_, oldOpaque := old.Count()
-	_, laterOpaque := later.Count()
-	if laterOpaque < oldOpaque || laterOpaque == oldOpaque && laterFormat == "nft-text" {
-		return later
+func moreLegible(first, second tableCopy) tableCopy {
+	_, firstOpaque := first.Count()
+	_, secondOpaque := second.Count()
+	textWinsTie := secondOpaque == firstOpaque && second.dump.Format == nftText
+	if secondOpaque < firstOpaque || textWinsTie {
+		return second
 	}
-	return old
+	return first
 }
 
-func joinFragments(old, later *ruleset.Table) *ruleset.Table {
-	joined := *old
-	joined.Chains, joined.Sets = old.Chains.Clone(), maps.Clone(old.Sets)
-	maps.Copy(joined.Sets, later.Sets)
-	for c := range later.Chains.All() {
-		if have := joined.Chains.Get(c.Name); have == nil || hasGap(have) && (!hasGap(c) || len(c.Rules) >= len(have.Rules)) {
+// joinFragments keeps, of each chain, the copy that shows more.
+func joinFragments(first, second *ruleset.Table) *ruleset.Table {
+	joined := *first
+	joined.Chains = first.Chains.Clone()
+	joined.Sets = maps.Clone(first.Sets)
+	maps.Copy(joined.Sets, second.Sets)
+	for c := range second.Chains.All() {
+		have := joined.Chains.Get(c.Name)
+		if have != nil && !hasGap(have) {
+			continue
+		}
+		if have == nil || !hasGap(c) || len(c.Rules) >= len(have.Rules) {
 			joined.Chains.Put(c)
 		}
 	}
@@ -113,28 +211,47 @@ func evaluateOnce(tables []*ruleset.Table) []*ruleset.Table {
 		if native == nil || native.Backend != packet.NFTables {
 			continue
 		}
-		j := slices.IndexFunc(tables, func(t *ruleset.Table) bool {
-			return t != nil && t.Family == native.Family && t.Name == native.Name &&
-				(t.Backend == packet.IPTablesNFT || t.Backend == packet.IPTables && sameChains(t, native))
-		})
-		if j < 0 {
-			continue
-		}
-		if hasGaps(tables[j]) && !hasGaps(native) {
+		j := slices.IndexFunc(tables, func(t *ruleset.Table) bool { return t != nil && isViewOf(t, native) })
+		switch {
+		case j < 0:
+		case hasGaps(tables[j]) && !hasGaps(native):
 			tables[j] = nil
-			continue
-		}
-		rest := *native
-		rest.Chains, tables[i] = native.Chains.Clone(), nil
-		for c := range native.Chains.All() {
-			if c.Base != nil && tables[j].Chains.Get(c.Name) != nil {
-				rest.Chains.Delete(c.Name)
-			} else if c.Base != nil {
-				tables[i] = &rest
-			}
+		default:
+			tables[i] = notShownBy(tables[j], native)
 		}
 	}
 	return slices.DeleteFunc(tables, func(t *ruleset.Table) bool { return t == nil })
+}
+
+// isViewOf reports whether t is how iptables shows one of nft's tables.
+func isViewOf(t, native *ruleset.Table) bool {
+	if t.Family != native.Family || t.Name != native.Name {
+		return false
+	}
+	if t.Backend == packet.IPTables {
+		return sameChains(t, native)
+	}
+	return t.Backend == packet.IPTablesNFT
+}
+
+// notShownBy returns the nft table without the base chains that iptables' view has, or nil if none is left.
+func notShownBy(view, native *ruleset.Table) *ruleset.Table {
+	rest := *native
+	rest.Chains = native.Chains.Clone()
+	hasBaseChain := false
+	for c := range native.Chains.All() {
+		switch {
+		case c.Base == nil:
+		case view.Chains.Get(c.Name) != nil:
+			rest.Chains.Delete(c.Name)
+		default:
+			hasBaseChain = true
+		}
+	}
+	if !hasBaseChain {
+		return nil
+	}
+	return &rest
 }
 
 // sameChains reports whether an iptables dump that does not name its backend
@@ -142,56 +259,12 @@ func evaluateOnce(tables []*ruleset.Table) []*ruleset.Table {
 func sameChains(t, native *ruleset.Table) bool {
 	for c := range native.Chains.All() {
 		twin := t.Chains.Get(c.Name)
-		if twin == nil && !t.Partial || twin != nil && !hasGap(twin) && len(twin.Rules) != len(c.Rules) {
+		if twin == nil && !t.Partial {
+			return false
+		}
+		if twin != nil && !hasGap(twin) && len(twin.Rules) != len(c.Rules) {
 			return false
 		}
 	}
 	return true
-}
-
-// mergeNetworks joins the listings of links, routes and neighbours. A later
-// listing of routes replaces the tables that it shows.
-func mergeNetworks(dumps []*Dump) (n iproute.Network) {
-	for _, d := range dumps {
-		type view struct {
-			table string
-			ipv6  bool
-		}
-		replaced := map[view]bool{}
-		for _, r := range d.network.Routes {
-			replaced[view{r.Table, r.Dst.Addr().Is6()}] = d.whole
-		}
-		if len(n.Routes) == 0 { // a large cluster has millions in all, so they are not copied
-			n.Routes = slices.Clip(d.network.Routes)
-		} else if len(replaced) > 0 {
-			kept := slices.DeleteFunc(slices.Clone(n.Routes), func(r Route) bool { return replaced[view{r.Table, r.Dst.Addr().Is6()}] })
-			n.Routes = slices.Concat(kept, d.network.Routes)
-		}
-		if rules := d.network.Rules; len(rules) > 0 {
-			n.Rules = append(slices.DeleteFunc(n.Rules, func(r iproute.Rule) bool { return r.IPv6 == rules[0].IPv6 }), rules...)
-		}
-		n.Neighbours, n.FDB = append(n.Neighbours, d.network.Neighbours...), append(n.FDB, d.network.FDB...)
-		for _, l := range d.network.Links {
-			if i := slices.IndexFunc(n.Links, func(old Link) bool { return old.Name == l.Name }); i >= 0 {
-				n.Links[i] = joinLink(n.Links[i], l, d.shows == linkAddresses)
-			} else {
-				n.Links = append(n.Links, l)
-			}
-		}
-	}
-	return n
-}
-
-// joinLink combines two listings of a link, each of which may lack details.
-func joinLink(old, later Link, laterHasAddresses bool) Link {
-	joined, other := old, later
-	if laterHasAddresses {
-		joined, other = later, old
-	}
-	joined.Kind, joined.MAC, joined.Master = cmp.Or(joined.Kind, other.Kind), cmp.Or(joined.MAC, other.MAC), cmp.Or(joined.Master, other.Master)
-	joined.MTU, joined.Tunnel = cmp.Or(joined.MTU, other.MTU), cmp.Or(joined.Tunnel, other.Tunnel)
-	if other.HairpinOff && !joined.HairpinOff {
-		joined.HairpinOff, joined.Source = true, other.Source
-	}
-	return joined
 }

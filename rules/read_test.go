@@ -35,8 +35,13 @@ var recognized = []struct {
 	{"", "ipset-save.txt", "ipset-save", true},
 	{"", "ipvsadm-save.txt", "ipvsadm-save", true},
 	{"\n", "ss.txt", "ss", true},
+	{"", "sysctl.txt", "sysctl", false},
+	{"", "ip-addr.json", "ip-addr-json", false},
+	{"eth0: flags=4163<UP,RUNNING>  mtu 1500\n  inet 10.0.0.2  netmask 255.0.0.0\n", "", "ifconfig", false},
+	{"Kernel IP routing table\n0.0.0.0 10.0.0.1 0.0.0.0 UG 0 0 0 eth0\n", "netstat -rn", "route", true},
+	{"*** counters ***\ncpu=0 found=0\n", "", "conntrack", true},
 	{"[]\n", "ip6-route.json", "ip-route-json", true},
-	{"[]\n", "ip-rule.json", "ip-rule-json", true},
+	{"[]\n", "ip-rule.json", "ip-rule-json", false},
 	{"[]\n", "bridge-link.json", "bridge-link-json", true},
 }
 

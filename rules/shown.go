@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
@@ -20,9 +21,9 @@ type Shown struct {
 	// MarkHint is a rule that serves policy routing, though no policy rule is shown.
 	MarkHint packet.Step
 
-	// Addresses, Routes and IPVS say that a listing of those was read.
+	// Addresses, Routes and IPVS say that a listing of those was read, and is not cut off.
 	Addresses, Routes, IPVS bool
-	// Settings says that a listing of sysctls was read, and was not empty.
+	// Settings says that a listing of sysctls was read, and says whether the host forwards.
 	Settings bool
 	// PolicyRules says that the output of "ip rule" was read.
 	PolicyRules bool
@@ -43,72 +44,160 @@ func familyIndex(ipv6 bool) int {
 	return 0
 }
 
+// whatIsShown takes complete from NewHost.
 func whatIsShown(dumps []*Dump, tables []*ruleset.Table, complete bool) (s shown) {
 	for _, d := range dumps {
-		s.subjects[d.shows] = s.subjects[d.shows] || d.whole
+		if d.whole {
+			s.subjects[d.shows] = true
+		}
 	}
 	for i, family := range []packet.Family{packet.IPv4, packet.IPv6} {
-		f := &s.families[i]
-		f.Addresses, f.IPVS = s.subjects[linkAddresses], complete || s.subjects[ipvsServices]
-		whole := map[packet.Backend]bool{packet.NFTables: s.subjects[nftRules]}
-		for _, d := range dumps {
-			f.Settings = f.Settings || d.Format == "sysctl" && len(d.settings) > 0
-			f.PolicyRules = f.PolicyRules || d.shows == policyRules && d.whole && familyIndex(d.ipv6) == i
-			f.Routes = f.Routes || slices.ContainsFunc(d.network.Routes, func(r Route) bool {
-				return r.Table == iproute.MainTable && r.Dst.Addr().Is6() == (i == 1)
-			})
-			if d.shows == iptablesRules && familyIndex(d.ipv6) == i {
-				whole[d.backend] = whole[d.backend] || d.whole
-				f.LegacyHint = cmp.Or(f.LegacyHint, d.legacyHint)
-			}
-		}
-		// A backend of which there are only fragments may have any other table too.
-		onlyFragments := slices.ContainsFunc(dumps, func(d *Dump) bool {
-			return (d.shows == nftRules || d.shows == iptablesRules && familyIndex(d.ipv6) == i) && !whole[d.backend] && d.backend != packet.IPTables
+		ipv6 := family == packet.IPv6
+		familyTables := slices.DeleteFunc(slices.Clone(tables), func(t *ruleset.Table) bool {
+			return t.Family != family && t.Family != packet.Inet
 		})
-		complete := complete && !onlyFragments
-		f.showTables(tables, family, complete || whole[packet.NFTables] && !onlyFragments)
-		if slices.ContainsFunc(dumps, func(d *Dump) bool { return familyIndex(d.ipv6) == i && !whole[d.backend] && d.startsInUnknownTable() }) {
-			f.Filter = false
-		}
-		if whole[packet.IPTablesLegacy] || whole[packet.IPTables] && whole[packet.IPTablesNFT] {
-			f.LegacyHint = packet.Source{}
-		}
-		f.AllBackends = f.Filter && f.NAT && f.LegacyHint.File == "" && (complete || whole[packet.NFTables] && whole[packet.IPTablesLegacy])
-		for _, t := range tables {
-			if t.Family != family && t.Family != packet.Inet || s.subjects[policyRules] || t.Name == "nat" && t.Backend != packet.NFTables {
-				continue
+		f := &s.families[i]
+		f.showRules(ruleDumpsOf(dumps, ipv6), familyTables, complete)
+		f.Addresses = s.subjects[linkAddresses]
+		f.IPVS = complete || s.subjects[ipvsServices]
+		for _, d := range dumps {
+			f.Settings = f.Settings || d.showsForwarding()
+			f.Routes = f.Routes || d.showsMainRoutes(ipv6)
+			if d.shows == policyRules && d.whole && d.ipv6 == ipv6 {
+				f.PolicyRules = true
 			}
-			if c, position := t.RestoresMarks(); c != nil {
-				f.MarkHint = t.Describe(c, position)
+			// IPVS translates addresses too, so its missing rows are missing NAT rules.
+			if d.shows == ipvsServices && d.cut && !s.subjects[ipvsServices] {
+				f.IPVS, f.NAT, f.AllBackends = false, false, false
 			}
+		}
+		if !s.subjects[policyRules] {
+			f.MarkHint = ruleThatRestoresMarks(familyTables)
 		}
 	}
 	return s
 }
 
-// startsInUnknownTable reports whether rules without a header were taken for a
-// table that follows whole, and so belong to some other.
-func (d *Dump) startsInUnknownTable() bool {
-	return len(d.tables) > 1 && d.tables[0].Partial && slices.ContainsFunc(d.tables[1:], func(t *ruleset.Table) bool { return sameTable(d.tables[0], t) })
+// showsForwarding tells a listing of the network's sysctls from an empty one, or from a look at some other setting.
+func (d *Dump) showsForwarding() bool {
+	return slices.ContainsFunc(d.settings, func(s Setting) bool {
+		return s.Name == "net.ipv4.ip_forward" || strings.HasSuffix(s.Name, ".forwarding")
+	})
+}
+
+func (d *Dump) showsMainRoutes(ipv6 bool) bool {
+	return !d.cut && slices.ContainsFunc(d.network.Routes, func(r Route) bool {
+		return r.Table == iproute.MainTable && r.Dst.Addr().Is6() == ipv6
+	})
+}
+
+func ruleThatRestoresMarks(tables []*ruleset.Table) (rule packet.Step) {
+	for _, t := range tables {
+		if t.Name == "nat" && t.Backend != packet.NFTables {
+			continue
+		}
+		c, position := t.RestoresMarks()
+		if c != nil {
+			rule = t.Describe(c, position)
+		}
+	}
+	return rule
+}
+
+// ruleDumpsOf returns the dumps that can hold rules for one IP family.
+func ruleDumpsOf(dumps []*Dump, ipv6 bool) []*Dump {
+	return slices.DeleteFunc(slices.Clone(dumps), func(d *Dump) bool {
+		if d.shows == iptablesRules {
+			return d.ipv6 != ipv6
+		}
+		return d.shows != nftRules
+	})
+}
+
+// showRules sets Filter, NAT, AllBackends and LegacyHint, from one family's dumps and tables.
+func (f *Shown) showRules(dumps []*Dump, tables []*ruleset.Table, complete bool) {
+	whole := map[packet.Backend]bool{}
+	for _, d := range dumps {
+		whole[d.backend] = whole[d.backend] || d.whole
+		f.LegacyHint = cmp.Or(f.LegacyHint, d.legacyHint)
+	}
+	// A backend of which there are only fragments may have any other table too.
+	onlyFragments := slices.ContainsFunc(dumps, func(d *Dump) bool { return !whole[d.backend] && d.backend != packet.IPTables })
+	absentIsEmpty := !onlyFragments && (complete || whole[packet.NFTables])
+	f.showTables(tables, absentIsEmpty)
+	for _, d := range dumps {
+		if d.lostTable && !whole[d.backend] {
+			f.Filter = false
+		}
+	}
+	filterLost, natLost := lostProxyTables(tables)
+	f.Filter = f.Filter && !filterLost
+	f.NAT = f.NAT && !natLost
+
+	// Beside a dump of iptables-nft, one that names no backend is taken for the legacy one.
+	legacyByElimination := whole[packet.IPTables] && whole[packet.IPTablesNFT]
+	if whole[packet.IPTablesLegacy] || legacyByElimination {
+		f.LegacyHint = packet.Source{}
+	}
+	bothBackends := whole[packet.NFTables] && whole[packet.IPTablesLegacy]
+	noOtherRules := bothBackends || (complete && !onlyFragments)
+	f.AllBackends = f.Filter && f.NAT && f.LegacyHint.File == "" && noOtherRules
+}
+
+// lostProxyTables finds a table that the input must have lost. kube-proxy always
+// writes both filter and nat, so its rules in one prove that the other exists.
+// If the host shows both in any backend, a lone table is only a leftover.
+func lostProxyTables(tables []*ruleset.Table) (filterLost, natLost bool) {
+	var proxyFilter, proxyNAT *ruleset.Table
+	for _, t := range tables {
+		switch {
+		case t.Name == "kube-proxy":
+			return false, false // in nftables mode, one table has it all
+		case t.Name == "filter" && jumpsTo(t, "FORWARD", "KUBE-FORWARD"):
+			proxyFilter = t
+		case t.Name == "nat" && jumpsTo(t, "PREROUTING", "KUBE-SERVICES"):
+			proxyNAT = t
+		}
+	}
+	filterLost = proxyNAT != nil && proxyFilter == nil && !hasTableBeside(proxyNAT, "filter", tables)
+	natLost = proxyFilter != nil && proxyNAT == nil && !hasTableBeside(proxyFilter, "nat", tables)
+	return filterLost, natLost
+}
+
+func jumpsTo(t *ruleset.Table, from, to string) bool {
+	chain := t.Chains.Get(from)
+	return chain != nil && slices.ContainsFunc(chain.Rules, func(r ruleset.Listed) bool {
+		return slices.Contains(t.Targets(r.Rule), to)
+	})
+}
+
+// hasTableBeside reports whether a table of that name may be in the same backend as another.
+func hasTableBeside(other *ruleset.Table, name string, tables []*ruleset.Table) bool {
+	return slices.ContainsFunc(tables, func(t *ruleset.Table) bool {
+		eitherUnnamed := t.Backend == packet.IPTables || other.Backend == packet.IPTables
+		bothLegacyOrNeither := (t.Backend == packet.IPTablesLegacy) == (other.Backend == packet.IPTablesLegacy)
+		return t.Name == name && t.Family == other.Family && (eitherUnnamed || bothLegacyOrNeither)
+	})
 }
 
 // showTables decides on Filter and NAT. A lone iptables-save without one of
 // the two tables may have been run with -t, so it proves nothing of that table.
-func (f *Shown) showTables(tables []*ruleset.Table, family packet.Family, absentIsEmpty bool) {
-	f.Filter, f.NAT = absentIsEmpty, absentIsEmpty
+func (f *Shown) showTables(tables []*ruleset.Table, absentIsEmpty bool) {
+	filterShown, natShown := absentIsEmpty, absentIsEmpty
 	var filterCut, natCut bool
 	for _, t := range tables {
-		if t.Family != family && t.Family != packet.Inet {
-			continue
-		}
-		nat, filter := translates(t), t.Name != "nat"
-		if hasGaps(t) {
-			// In nft only a chain's first line tells that it is for NAT, and that may be lost.
-			natCut, filterCut = natCut || nat || t.Partial && t.Backend == packet.NFTables, filterCut || filter
-		} else if t.Backend != packet.NFTables {
-			f.NAT, f.Filter = f.NAT || nat, f.Filter || t.Name == "filter"
+		isNFT := t.Backend == packet.NFTables
+		switch {
+		case hasGaps(t):
+			// In nft only a chain's first line tells that it is for NAT, and that line may be lost.
+			mayTranslate := isNFT && t.Partial
+			natCut = natCut || mayTranslate || translates(t)
+			filterCut = filterCut || t.Name != "nat"
+		case !isNFT:
+			natShown = natShown || translates(t)
+			filterShown = filterShown || t.Name == "filter"
 		}
 	}
-	f.Filter, f.NAT = f.Filter && !filterCut, f.NAT && !natCut
+	f.Filter = filterShown && !filterCut
+	f.NAT = natShown && !natCut
 }

@@ -36,6 +36,8 @@ type Input struct {
 	// IPv6, Table and Link are what the command asked for, which its output leaves out.
 	IPv6        bool
 	Table, Link string
+	// HostAddrs resolves the names that route prints without -n.
+	HostAddrs map[string]netip.Addr
 }
 
 // ParseRoutes reads the text of "ip route".
@@ -61,8 +63,13 @@ func (in Input) routes(listed []Route) (Network, []packet.Problem) {
 		r, _ := w.route(cmp.Or(in.Table, MainTable))
 		for i := range r.Hops {
 			r.Hops[i].Link = cmp.Or(r.Hops[i].Link, in.Link)
+			if r.Hops[i].Link == "" {
+				w.failf("the route names no link, so it is cut off")
+			}
 		}
-		if r.Source, r.Text = l.Source, l.Text; w.err != nil {
+		r.Source = l.Source
+		r.Text = l.Text
+		if w.err != nil {
 			problems = append(problems, packet.Problem{Source: l.Source, Cause: w.err.Error()})
 		} else {
 			n.Routes = append(n.Routes, r)

@@ -128,10 +128,13 @@ func FuzzListings(f *testing.F) {
 		f.Add("[" + c.json + "]")
 	}
 	f.Add("ip route replace default via 10.0.0.7")
+	for _, text := range []string{newIfconfig, oldIfconfig, routeTable, netstatWithNames} {
+		f.Add(text)
+	}
 	f.Add("ip link set eth0 mtu 100")
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, read := range []parser{ParseRoutes, ParseRoutesJSON, ParseRules, ParseRulesJSON, ParseLinks, ParseLinksJSON,
-			ParseNeighbours, ParseNeighboursJSON, ParseFDB, ParseFDBJSON} {
+			ParseNeighbours, ParseNeighboursJSON, ParseFDB, ParseFDBJSON, ParseIfconfig, ParseRouteTable} {
 			n, _ := read(Input{Text: text})
 			for _, r := range n.Routes {
 				if !r.Dst.IsValid() {

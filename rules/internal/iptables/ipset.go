@@ -66,6 +66,14 @@ func ParseIPSets(in Input) ([]*ruleset.IPSet, []packet.Problem) {
 	return sets, r.Problems
 }
 
+// CutOff returns a copy of a set, in which members may be missing.
+func CutOff(set *ruleset.IPSet) *ruleset.IPSet {
+	s := ipset{IPSet: new(*set)}
+	s.Set = &ruleset.Set{Elements: set.Set.Elements}
+	s.incomplete()
+	return s.IPSet
+}
+
 func (s *ipset) incomplete() {
 	s.Set.Incomplete = "the input does not show all of ipset " + s.Name
 	if len(s.Dimensions) == 0 && s.Unsupported == "" {

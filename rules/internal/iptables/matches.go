@@ -257,6 +257,7 @@ func matchSet(b *builder, list options) {
 		b.fail("the set match lacks --match-set")
 		return
 	}
+	b.usesIPSet = true
 	m := &ruleset.InIPSet{Name: o.arg, Not: o.not}
 	for side := range strings.SplitSeq(o.second, ",") {
 		if side != "src" && side != "dst" {

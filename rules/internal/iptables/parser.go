@@ -40,6 +40,10 @@ type Result struct {
 	Family        packet.Family
 	// Whole says that the backend has no other table in this family.
 	Whole bool
+	// LostTable says that the text has the start or the end of a table, and nothing else of it.
+	LostTable bool
+	// IPSetsUsed has the names of the ipsets that the rules match.
+	IPSetsUsed map[string]bool
 	// LegacyHint is where iptables-nft warns that legacy tables exist.
 	LegacyHint packet.Source
 	// Dates has the tables whose header says when they were saved. It names no time zone, so UTC stands in.
@@ -80,6 +84,7 @@ var (
 
 func newReading(in Input) *reading {
 	r := &reading{Input: in}
+	r.IPSetsUsed = map[string]bool{}
 	r.Dates = map[*ruleset.Table]time.Time{}
 	r.noteProgram(in.Command)
 	return r
@@ -211,6 +216,13 @@ func (r *reading) add(chain string, parsed *rule) {
 	}
 	if parsed.opaque {
 		r.Opaque++
+	}
+	if parsed.usesIPSet {
+		for _, s := range parsed.Statements {
+			if match, ok := s.(*ruleset.InIPSet); ok {
+				r.IPSetsUsed[match.Name] = true
+			}
+		}
 	}
 	r.open.add(chain, parsed, r.line)
 }

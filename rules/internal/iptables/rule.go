@@ -25,6 +25,8 @@ type facts struct {
 	problem string
 	// opaque is Rule.Opaque, which is slow to ask of every node's every rule.
 	opaque bool
+	// usesIPSet spares most rules a search for the sets that they name.
+	usesIPSet bool
 }
 
 // builder turns arguments into rules. It keeps its buffers between rules.

@@ -1,11 +1,11 @@
 package ipvs
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,7 +15,7 @@ import (
 
 var (
 	saveLine = regexp.MustCompile(`^-[Aa] +(-[tuf]|--sctp-service) `)
-	listLine = regexp.MustCompile(`^(IP Virtual Server version|Prot +LocalAddress:Port|(TCP|UDP|SCTP) +\S+:\w+ +[a-z]{2,5}\b)`)
+	listLine = regexp.MustCompile(`^(IP Virtual Server version|Prot +LocalAddress:Port|(TCP|UDP|SCTP) +\S+:[\w-]+ +[a-z]{2,5}\b)`)
 )
 
 // IsSaveLine reports whether only "ipvsadm -S" prints such a line.
@@ -30,110 +30,151 @@ var protocols = map[string]packet.Protocol{
 	"TCP": packet.TCP, "UDP": packet.UDP, "SCTP": packet.SCTP, "FWM": 0,
 }
 
-// Parse reads the output of "ipvsadm -Sn" or "ipvsadm -Ln", or /proc/net/ip_vs.
-func Parse(text string, start packet.Source) ([]Service, []packet.Problem) {
-	t := table{byName: map[string]int{}, last: -1}
-	problems := kernel.ReadLines(text, start, func(line string, at packet.Source) error {
-		err := t.read(line, at)
-		if err != nil && !strings.HasPrefix(line, "->") {
-			t.last = -1
-		}
-		return err
-	})
-	return t.services, problems
+// Result is what a listing shows.
+type Result struct {
+	// Services are those that are shown with all of their real servers.
+	Services []Service
+	Problems []packet.Problem
+	// OnlyStatistics says that the listing has real servers only in tables such
+	// as that of --stats, which do not say whether a server gets new connections.
+	OnlyStatistics bool
 }
 
-type table struct {
-	services []Service
-	byName   map[string]int
-	// last is the service that a listed real server belongs to.
-	last int
+// Parse reads the output of "ipvsadm -S" or "ipvsadm -L", or /proc/net/ip_vs.
+// hosts resolves the names that ipvsadm prints without -n.
+func Parse(text string, start packet.Source, hosts map[string]netip.Addr) Result {
+	r := reader{hosts: hosts, saved: map[string]*entry{}}
+	result := Result{Problems: kernel.ReadLines(text, start, r.read)}
+	hasSetup := slices.ContainsFunc(r.entries, func(e *entry) bool { return !e.statistics && len(e.Servers) > 0 })
+	for _, e := range r.entries {
+		switch {
+		case e.statistics && hasSetup:
+		case e.statistics && (e.unknown || len(e.Servers) > 0):
+			result.OnlyStatistics = true
+		case !e.unknown:
+			result.Services = append(result.Services, e.Service)
+		}
+	}
+	return result
 }
 
-func (t *table) read(line string, at packet.Source) error {
-	f := strings.Fields(line)
-	after := func(option, otherwise string) string {
-		for i := 1; i < len(f); i++ {
-			if f[i-1] == option {
-				return f[i]
-			}
-		}
+// entry is a service that is being read.
+type entry struct {
+	Service
+	// unknown says that its address, or one of its real servers, cannot be read.
+	unknown bool
+	// statistics says that it is from a table with counters in place of weights.
+	statistics bool
+}
+
+type reader struct {
+	hosts   map[string]netip.Addr
+	entries []*entry
+	// saved has the entries by their kind and name, as "ipvsadm -S" refers to them.
+	saved map[string]*entry
+}
+
+// line is one line of the listing.
+type line struct {
+	text   string
+	source packet.Source
+	fields []string
+}
+
+// after returns the field that follows a word.
+func (l line) after(word, otherwise string) string {
+	i := slices.Index(l.fields, word)
+	if i < 0 || i == len(l.fields)-1 {
 		return otherwise
 	}
-	switch {
-	case f[0] == "IP" || f[0] == "Prot" || strings.HasPrefix(line, "-> RemoteAddress"):
-		return nil
-	case len(f) < 3:
-		return fmt.Errorf("%.60q is neither a service nor a real server", line)
-	case f[0] == "-A":
-		return t.addService(f[1], f[2], Service{Scheduler: after("-s", "wlc"), Source: at, Text: line})
-	case f[0] == "-a":
-		var declared bool
-		if t.last, declared = t.byName[f[1]+f[2]]; !declared {
-			return fmt.Errorf("service %.60q is not declared above", f[2])
-		}
-		return t.addServer(after("-r", ""), after("-w", "1"), Server{Masquerade: strings.Contains(line+" ", " -m "), Source: at, Text: line})
-	case f[0] == "->" && len(f) > 3:
-		if f[2][0] <= '9' {
-			return errors.New("the listing has statistics in place of weights; use ipvsadm -Ln")
-		}
-		return t.addServer(f[1], f[3], Server{Masquerade: f[2] == "Masq", Source: at, Text: line})
-	}
-	return t.addService(f[0], f[1], Service{Scheduler: after("IPv6", f[2]), Source: at, Text: line})
+	return l.fields[i+1]
 }
 
-func (t *table) addService(kind, name string, s Service) (err error) {
-	var known bool
-	if s.Protocol, known = protocols[kind]; !known {
-		return fmt.Errorf("%.60q is neither a service nor a real server", s.Text)
+// hasCounters reports whether a number stands where the usual table has a scheduler or a forwarding method.
+func (l line) hasCounters() bool { return '0' <= l.fields[2][0] && l.fields[2][0] <= '9' }
+
+func (r *reader) read(text string, at packet.Source) error {
+	l := line{text: text, source: at, fields: strings.Fields(text)}
+	f := l.fields
+	switch {
+	case f[0] == "IP" || f[0] == "Prot" || strings.HasPrefix(text, "-> RemoteAddress"):
+		return nil
+	case len(f) < 3:
+		return r.stray(l)
+	case f[0] == "-A":
+		return r.addService(l, f[1], f[2], l.after("-s", "wlc"))
+	case f[0] == "-a":
+		e := r.saved[f[1]+f[2]]
+		if e == nil {
+			return fmt.Errorf("service %.60q is not declared above", f[2])
+		}
+		return r.addServer(e, l, l.after("-r", ""), l.after("-w", "1"), slices.Contains(f, "-m"))
+	case f[0] == "->":
+		return r.addListedServer(l)
 	}
-	if len(name) == 8 && name[0] == '0' && name[1] != 'x' { // a mark in /proc/net/ip_vs
-		name = "0x" + name
+	return r.addService(l, f[0], f[1], l.after("IPv6", f[2]))
+}
+
+// stray handles a line that cannot be read. It may have been a real server of the service above.
+func (r *reader) stray(l line) error {
+	if len(r.entries) > 0 {
+		r.entries[len(r.entries)-1].unknown = true
 	}
-	if s.Protocol != 0 {
-		s.Addr, err = parseEndpoint(name)
-	} else if mark, bad := strconv.ParseUint(name, 0, 32); bad != nil {
-		err = fmt.Errorf("%.40q is not a mark", name)
+	return fmt.Errorf("%.60q is neither a service nor a real server", l.text)
+}
+
+func (r *reader) addService(l line, kind, name, scheduler string) (err error) {
+	protocol, known := protocols[kind]
+	if !known {
+		return r.stray(l)
+	}
+	e := &entry{Service: Service{Protocol: protocol, Scheduler: scheduler, Source: l.source, Text: l.text}}
+	e.statistics = l.fields[0] != "-A" && l.hasCounters()
+	if protocol == 0 {
+		e.Mark, err = parseMark(name)
 	} else {
-		s.Mark = uint32(mark)
+		e.Addr, err = parseVirtualAddress(name, r.hosts)
 	}
-	if err == nil {
-		t.last = len(t.services)
-		t.services, t.byName[kind+name] = append(t.services, s), t.last
+	e.unknown = err != nil
+	r.entries = append(r.entries, e)
+	r.saved[kind+name] = e
+	if e.statistics {
+		return nil // the usual table has the same row, and is where the problem counts
 	}
 	return err
 }
 
-func (t *table) addServer(addr, weight string, s Server) (err error) {
-	if t.last < 0 {
+func (r *reader) addListedServer(l line) error {
+	if len(r.entries) == 0 {
 		return errors.New("this real server follows no service")
 	}
-	if s.Addr, err = parseEndpoint(addr); err != nil {
-		return err
+	e := r.entries[len(r.entries)-1]
+	if l.hasCounters() {
+		e.statistics = true
+		e.Servers = append(e.Servers, Server{})
+		return nil
 	}
-	if s.Weight, err = strconv.Atoi(weight); err != nil || s.Weight < 0 {
-		return fmt.Errorf("%.40q is not a weight", weight)
+	if len(l.fields) < 4 {
+		return r.stray(l)
 	}
-	t.services[t.last].Servers = append(t.services[t.last].Servers, s)
-	return nil
+	return r.addServer(e, l, l.fields[1], l.fields[3], l.fields[2] == "Masq")
 }
 
-// inProc matches an endpoint of /proc/net/ip_vs, which is all hexadecimal.
-var inProc = regexp.MustCompile(`^(?:([0-9A-F]{8})|\[([0-9a-f:]{39})\]):([0-9A-F]{4})$`)
-
-func parseEndpoint(text string) (netip.AddrPort, error) {
-	if m := inProc.FindStringSubmatch(text); m != nil {
-		data, _ := hex.DecodeString(m[1] + strings.ReplaceAll(m[2], ":", "")) // what is left of a bad one is no address
-		port, _ := strconv.ParseUint(m[3], 16, 16)
-		if addr, ok := netip.AddrFromSlice(data); ok {
-			return netip.AddrPortFrom(addr, uint16(port)), nil
-		}
+func (r *reader) addServer(e *entry, l line, addr, weight string, masquerade bool) (err error) {
+	if e.unknown {
+		return nil // one problem is enough for a service
 	}
-	if colon := strings.LastIndexByte(text, ':'); colon > 0 {
-		addr, err := netip.ParseAddr(strings.Trim(text[:colon], "[]"))
-		if port, known := kernel.ServicePort(text[colon+1:]); known && err == nil {
-			return netip.AddrPortFrom(addr, port), nil
-		}
+	e.unknown = true // until the server has been read
+	s := Server{Masquerade: masquerade, Source: l.source, Text: l.text}
+	s.Addr, _, err = parseEndpoint(addr, r.hosts)
+	if err != nil {
+		return err
 	}
-	return netip.AddrPort{}, fmt.Errorf("%.60q is not an address and a port; run ipvsadm with -n", text)
+	s.Weight, err = strconv.Atoi(weight)
+	if err != nil || s.Weight < 0 {
+		return fmt.Errorf("%.40q is not a weight", weight)
+	}
+	e.Servers = append(e.Servers, s)
+	e.unknown = false
+	return nil
 }

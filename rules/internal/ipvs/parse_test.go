@@ -2,6 +2,7 @@ package ipvs
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -25,7 +26,8 @@ UDP  some-host:domain rr`
 
 func TestParse(t *testing.T) {
 	for _, text := range []string{saved, listed} {
-		services, problems := Parse(text, packet.Source{})
+		result := Parse(text, packet.Source{}, nil)
+		services, problems := result.Services, result.Problems
 		var got string
 		for _, s := range services {
 			got += fmt.Sprintln(s.Protocol, s.Addr, s.Mark, s.Scheduler, len(s.Servers), s.Servers[0].Addr, s.Servers[0].Weight, s.Servers[0].Masquerade)
@@ -36,11 +38,61 @@ func TestParse(t *testing.T) {
 	}
 }
 
+const (
+	withNames = `TCP  quay:30300 rr
+  -> 10.1.0.8:http                Masq    1      0          0
+  -> quay.lan:sun-sr-https        Masq    1      0          0
+TCP  quay:31910 rr
+TCP  quay:http rr
+  -> 10.1.0.8:http                Masq    1      0          0
+TCP  10.96.0.1:https rr
+  -> stranger:https               Masq    1      0          0
+TCP  10.96.0.2:80 rr
+  -> quay.internal.example.org:80 Masq    1      0          0`
+	statistics = `Prot LocalAddress:Port               Conns   InPkts  OutPkts  InBytes OutBytes
+  -> RemoteAddress:Port
+TCP  10.0.0.1:80                         3       12        9      12K     4000
+  -> 10.1.0.8:80                         3       12        9      12K     4000
+TCP  10.0.0.1:81                         0        0        0        0        0
+`
+)
+
+var hosts = map[string]netip.Addr{"quay": netip.MustParseAddr("10.0.0.1")}
+
+func TestNamesAndStatistics(t *testing.T) {
+	const setup = "-A -t 10.0.0.1:80 -s wrr\n-a -t 10.0.0.1:80 -r 10.1.0.8:80 -m -w 1\n"
+	for text, want := range map[string]string{
+		withNames:          "10.0.0.1:30300 10.1.0.8:80 10.0.0.1:6443; 10.0.0.1:31910; line 5; line 8; line 10; ",
+		statistics:         "10.0.0.1:81; only statistics",
+		setup + statistics: "10.0.0.1:80 10.1.0.8:80; ",
+	} {
+		result := Parse(text, packet.Source{}, hosts)
+		var got string
+		for _, s := range result.Services {
+			got += s.Addr.String()
+			for _, server := range s.Servers {
+				got += " " + server.Addr.String()
+			}
+			got += "; "
+		}
+		for _, p := range result.Problems {
+			got += fmt.Sprintf("line %d; ", p.Line)
+		}
+		if result.OnlyStatistics {
+			got += "only statistics"
+		}
+		if got != want {
+			t.Errorf("%s\ngot  %s\nwant %s", text, got, want)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
-	f.Add(saved)
-	f.Add(listed)
+	for _, text := range []string{saved, listed, withNames, statistics} {
+		f.Add(text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
-		services, _ := Parse(text, packet.Source{})
+		services := Parse(text, packet.Source{}, hosts).Services
 		for _, s := range services {
 			if s.Protocol != 0 && !s.Addr.IsValid() {
 				t.Errorf("%q has no address", s.Text)

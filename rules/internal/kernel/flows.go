@@ -10,20 +10,26 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var flowLine = regexp.MustCompile(`^(?:(?:ipv[46]\s+\d+\s+)?\w+\s+(\d+)\s+(?:\d+\s+)?(?:[A-Z_\d]+\s+)?src=|conntrack v\S+ \(conntrack-tools\): \d+ flow)`)
+var (
+	flowLine = regexp.MustCompile(`^(?:ipv[46]\s+\d+\s+)?\w+\s+(\d+)\s+(?:\d+\s+)?(?:[A-Z_\d]+\s+)?src=`)
+	// flowCounters matches the closing count of "conntrack -L", and the lines of "conntrack -S".
+	flowCounters = regexp.MustCompile(`^(?:conntrack v\S+ \(conntrack-tools\): \d+ flow|cpu=\d+\s+\w+=\d)`)
+)
 
-// IsFlowLine reports whether a line is one of "conntrack -L" or /proc/net/nf_conntrack.
-func IsFlowLine(line string) bool { return flowLine.MatchString(line) }
+// IsFlowLine reports whether a line is one of conntrack or /proc/net/nf_conntrack.
+func IsFlowLine(line string) bool {
+	return flowLine.MatchString(line) || flowCounters.MatchString(line)
+}
 
-// ParseFlows reads the output of "conntrack -L".
+// ParseFlows reads the output of "conntrack -L". It passes over counters, and
+// over the headings that a log collector puts between the two.
 func ParseFlows(text string, start packet.Source) ([]TrackedFlow, []packet.Problem) {
 	var flows []TrackedFlow
 	problems := ReadLines(text, start, func(line string, at packet.Source) error {
-		m := flowLine.FindStringSubmatch(line)
-		if m != nil && m[1] == "" { // the closing count
+		if flowCounters.MatchString(line) || strings.HasPrefix(line, "***") {
 			return nil
 		}
-		if m != nil {
+		if m := flowLine.FindStringSubmatch(line); m != nil {
 			protocol, known := packet.ParseProtocol(m[1])
 			reply := strings.LastIndex(line, " src=") + 1
 			f := TrackedFlow{parseFlow(protocol, line[:reply]), parseFlow(protocol, line[reply:]), at, line}

@@ -12,13 +12,20 @@ import (
 )
 
 var (
-	ssLine      = regexp.MustCompile(`^(?:(?:Netid\s+)?State\s+Recv-Q\s+Send-Q|(?:(?:tcp|udp|sctp)\s+)?(?:LISTEN|UNCONN)\s+\d+\s+\d+\s+\S+:\S+\s)`)
+	ssLine = regexp.MustCompile(`^(?:(?:Netid\s+)?State\s+Recv-Q\s+Send-Q|` +
+		`(?:(?:tcp|udp|sctp)\s+)?(?:LISTEN|UNCONN)\s+\d+\s+\d+\s+\S+:\S+\s)`)
 	netstatLine = regexp.MustCompile(`^(?:Active Internet connections|Proto\s+Recv-Q\s+Send-Q|(?:tcp|udp|sctp)6?\s+\d+\s+\d+\s+\S+:\S+\s)`)
 	// withoutProtocol matches ss when it lists one protocol, and so omits that column.
 	withoutProtocol = regexp.MustCompile(`(?m)^\s*(?:State|LISTEN|UNCONN)\s`)
 	programName     = regexp.MustCompile(`users:\(\("([^"]*)"|\s\d+/(\S+)`)
-	// otherSocket is a header, or a socket that is not of TCP, UDP or SCTP.
-	otherSocket = regexp.MustCompile("^(?:(?:Netid|State|Active|Proto|u_str|u_dgr|u_seq|nl|p_raw|p_dgr|raw6?|icmp6|unix|v_str|mptcp)\\s|\\?\\?\\?|`-|\\(Not all|\\(No info|will not be shown)")
+	// notASocket is a header or a remark.
+	notASocket = regexp.MustCompile(`^(?:(?:Netid|State|Active|Proto)\s|\(Not all|\(No info|will not be shown)`)
+	// otherSocket is one that is not of TCP, UDP or SCTP, or an association below an SCTP listener.
+	otherSocket = regexp.MustCompile(`^(?:(?:[upv]_[a-z]{3}|ti_[a-z]{2}|nl|raw6?|icmp6|unix|mptcp|xdp|dccp)\s|\?\?\?|` + "`-)")
+	// socketDetails is the further line of a socket that -e, -i and -m add.
+	socketDetails = regexp.MustCompile(`^(?:[a-z][a-z_\d]*\s+)*` +
+		`(?:skmem|wscale|rto|rtt|ato|mss|cwnd|users|timer|uid|ino|sk|cgroup|ver|locals):|` +
+		`^(?:bpf filter|ring_[rt]x|fanout)\W|^(?:cubic|reno|bbr|dctcp)$`)
 )
 
 // IsSSLine reports whether only ss prints such a line.
@@ -31,7 +38,7 @@ func IsNetstatLine(line string) bool { return netstatLine.MatchString(line) }
 func ParseSockets(text string, start packet.Source) ([]Socket, []packet.Problem) {
 	var sockets []Socket
 	problems := ReadLines(text, start, func(line string, at packet.Source) error {
-		if otherSocket.MatchString(line) {
+		if notASocket.MatchString(line) || otherSocket.MatchString(line) || socketDetails.MatchString(line) {
 			return nil
 		}
 		s := Socket{Source: at, Text: line}
