@@ -18,6 +18,7 @@ require (
 
 require (
 	github.com/google/nftables v0.3.0
+	github.com/klauspost/compress v1.21.0
 	github.com/mdlayher/netlink v1.11.2
 	github.com/ulikunitz/xz v0.5.18
 	github.com/vishvananda/netlink v1.3.1

@@ -1,5 +1,5 @@
-// Package archive reads compressed files and tar and zip archives, told by
-// their content. It writes nothing and follows no link.
+// Package archive reads compressed files and tar and zip archives. It tells them
+// by their first bytes, not by their names. It writes nothing and follows no link.
 package archive
 
 import (
@@ -15,6 +15,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )
 
@@ -24,8 +25,10 @@ const (
 	maxEntry   = 4 << 30
 	maxTotal   = 256 << 30
 	maxEntries = 500_000
-	// maxPipedZip bounds a zip that is held in memory, as it cannot be read in order.
+	// maxPipedZip bounds a zip from a pipe. A zip has its index at the end, so it must be held in memory.
 	maxPipedZip = 256 << 20
+	// maxZstdWindow bounds the memory that a zstd file may ask for. The zstd program has the same limit.
+	maxZstdWindow = 128 << 20
 )
 
 // ErrLimit is wrapped by the errors for an archive that is too large.
@@ -47,7 +50,7 @@ type Stream struct {
 	file       io.Reader
 }
 
-// Open reads the start of a file, to see through gzip, xz and bzip2.
+// Open returns a file's bytes, and decompresses gzip, xz, bzip2 and zstd.
 func Open(file io.Reader) (*Stream, error) {
 	s := &Stream{Reader: bufio.NewReader(file), file: file}
 	var plain io.Reader
@@ -59,8 +62,9 @@ func Open(file io.Reader) (*Stream, error) {
 		plain, err = xz.NewReader(s.Reader)
 	case s.has(0, "BZh") && s.has(4, "1AY&SY"):
 		plain = bzip2.NewReader(s.Reader)
-	case s.has(0, "\x28\xb5\x2f\xfd"):
-		return nil, errors.New("is compressed with zstd, which is not supported; unpack it first")
+	case s.has(0, "\x28\xb5\x2f\xfd"), s.has(0, "\x50\x2a\x4d\x18"): // pzstd starts with the second, a skippable frame
+		// With a concurrency of 1 the decoder starts no goroutine, so it need not be closed.
+		plain, err = zstd.NewReader(s.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	default:
 		return s, nil
 	}
@@ -80,7 +84,7 @@ func (s *Stream) isTar() bool { return s.has(257, "ustar\x00") || s.has(257, "us
 // IsArchive reports whether the stream, still unread, is a tar or zip archive.
 func (s *Stream) IsArchive() bool { return s.isTar() || s.has(0, "PK\x03\x04") }
 
-// Walk visits an archive's files in order. Size is that of the file on disk,
+// Walk visits an archive's files in order. The size is that of the file on disk,
 // or 0 for a pipe.
 func (s *Stream) Walk(size int64, visit func(Entry) error) error {
 	if s.isTar() {
@@ -95,20 +99,22 @@ func (s *Stream) Walk(size int64, visit func(Entry) error) error {
 		if len(data) > maxPipedZip {
 			return fmt.Errorf("%w: a zip of more than %d MiB must be given as a file", ErrLimit, maxPipedZip>>20)
 		}
-		file, size = bytes.NewReader(data), int64(len(data))
+		return walkZip(bytes.NewReader(data), int64(len(data)), visit)
 	}
 	return walkZip(file, size, visit)
 }
 
 func (s *Stream) walkTar(visit func(Entry) error) error {
 	var total budget
-	for archive := tar.NewReader(s); ; {
+	archive := tar.NewReader(s)
+	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			// A compressor's checksum comes last.
+			// Read on, so that the decompressor reaches its checksum and verifies it.
 			_, err = io.Copy(io.Discard, io.LimitReader(s, 1<<20))
 			return err
-		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // cleanName makes such a path safe
 			return err
 		}
 		entry := Entry{Name: cleanName(header.Name), Size: header.Size}
@@ -154,10 +160,12 @@ func walkZip(file io.ReaderAt, size int64, visit func(Entry) error) error {
 	return nil
 }
 
+// cleanName returns a relative path with forward slashes and no "..".
 func cleanName(name string) string {
 	return strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(name, `\`, "/")), "/")
 }
 
+// budget counts what an archive has unpacked to so far.
 type budget struct{ entries, bytes int64 }
 
 func (b *budget) spend(e Entry) error {

@@ -8,9 +8,11 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )
 
@@ -59,6 +61,8 @@ func compress(newWriter func(io.Writer) io.WriteCloser, data []byte) []byte {
 
 func gzipWriter(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }
 
+func zstdWriter(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) }
+
 func list(data []byte) (map[string]string, error) {
 	s, err := Open(bytes.NewReader(data))
 	if err != nil || !s.IsArchive() {
@@ -66,7 +70,8 @@ func list(data []byte) (map[string]string, error) {
 	}
 	files := map[string]string{}
 	return files, s.Walk(int64(len(data)), func(e Entry) error {
-		if files[e.Name] = "not followed"; e.Open == nil {
+		if e.Open == nil {
+			files[e.Name] = "not followed"
 			return nil
 		}
 		r, err := e.Open()
@@ -81,11 +86,13 @@ func list(data []byte) (map[string]string, error) {
 
 func TestWalk(t *testing.T) {
 	for name, data := range map[string][]byte{
-		"tar":    sampleTar(),
-		"tar.gz": compress(gzipWriter, sampleTar()),
-		"tar.xz": compress(func(w io.Writer) io.WriteCloser { return must(xz.NewWriter(w)) }, sampleTar()),
-		"zip":    sampleZip(),
-		"zip.gz": compress(gzipWriter, sampleZip()),
+		"tar":     sampleTar(),
+		"tar.gz":  compress(gzipWriter, sampleTar()),
+		"tar.xz":  compress(func(w io.Writer) io.WriteCloser { return must(xz.NewWriter(w)) }, sampleTar()),
+		"tar.zst": compress(zstdWriter, sampleTar()),
+		"pzstd":   append([]byte("\x50\x2a\x4d\x18\x04\x00\x00\x00size"), compress(zstdWriter, sampleTar())...),
+		"zip":     sampleZip(),
+		"zip.gz":  compress(gzipWriter, sampleZip()),
 	} {
 		got, err := list(data)
 		if diff := cmp.Diff(map[string]string{"a/b": "data", "link": "not followed"}, got); diff != "" || err != nil {
@@ -103,9 +110,18 @@ func TestWalkRefuses(t *testing.T) {
 	}
 }
 
+func TestZstdThatAsksForTooMuchMemory(t *testing.T) {
+	const frameWithWindowOf1GiB = "\x28\xb5\x2f\xfd\x00\xa0\x01\x00\x00"
+	s := must(Open(strings.NewReader(frameWithWindowOf1GiB)))
+	if _, err := io.ReadAll(s); !errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
 func FuzzWalk(f *testing.F) {
 	f.Add(sampleTar())
 	f.Add(sampleZip())
+	f.Add(compress(zstdWriter, sampleTar()))
 	f.Add(compress(gzipWriter, sampleTar()))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		files, _ := list(data)
