@@ -15,21 +15,14 @@ func (c *Cluster) indexAddresses() {
 	c.blockOwners = map[netip.Prefix]*Node{}
 	for _, n := range c.Nodes {
 		for _, block := range n.Blocks {
-			if c.blockOwners[block] = n; !slices.Contains(c.blockLengths, block.Bits()) {
+			c.blockOwners[block] = n
+			if !slices.Contains(c.blockLengths, block.Bits()) {
 				c.blockLengths = append(c.blockLengths, block.Bits())
 			}
 		}
 		for _, l := range c.Host(n).Links() {
-			for _, a := range l.Addresses {
-				if other, taken := c.addrOwners[a.Addr()]; taken && other.Node != n {
-					c.addrOwners[a.Addr()] = AddrOwner{}
-				} else if a.Global && !taken && l.Name != platform.IPVSLink {
-					c.addrOwners[a.Addr()] = AddrOwner{n, l.Name}
-				}
-			}
+			c.indexLink(n, l)
 		}
-	}
-	for _, n := range c.Nodes {
 		for _, p := range n.Pods {
 			if !p.HostNetwork {
 				p.Link = c.podLink(n, p.Addrs[0])
@@ -38,19 +31,35 @@ func (c *Cluster) indexAddresses() {
 	}
 }
 
+func (c *Cluster) indexLink(n *Node, l *rules.Link) {
+	for _, a := range l.Addresses {
+		other, taken := c.addrOwners[a.Addr()]
+		if taken && other.Node != n {
+			c.addrOwners[a.Addr()] = AddrOwner{} // it tells no node from another
+		} else if a.Global && !taken && l.Name != platform.IPVSLink {
+			c.addrOwners[a.Addr()] = AddrOwner{n, l.Name}
+		}
+	}
+}
+
 // podLink returns the link behind which the node has a pod address, or "".
 func (c *Cluster) podLink(n *Node, addr netip.Addr) string {
 	h := c.Host(n)
-	if r := h.RouteTo(addr, netip.Addr{}); r != nil && !r.Hops[0].Gateway.IsValid() && c.FacesPods(n, h.Link(r.Hops[0].Link)) {
+	leadsToPods := func(r *rules.Route) bool {
+		return len(r.Hops) > 0 && !r.Hops[0].Gateway.IsValid() && c.FacesPods(n, h.Link(r.Hops[0].Link))
+	}
+	if r := h.RouteTo(addr, netip.Addr{}); r != nil && leadsToPods(r) {
 		return r.Hops[0].Link
 	}
-	for _, r := range h.Routes() { // a policy rule may keep the node's own packets off it
-		if r.Dst.IsSingleIP() && r.Dst.Addr() == addr && len(r.Hops) > 0 && !r.Hops[0].Gateway.IsValid() && c.FacesPods(n, h.Link(r.Hops[0].Link)) {
+	// A routing rule may keep the node's own packets from using the pod's route.
+	for _, r := range h.Routes() {
+		if r.Dst.IsSingleIP() && r.Dst.Addr() == addr && leadsToPods(&r) {
 			return r.Hops[0].Link
 		}
 	}
-	for _, l := range h.Links() { // the route may be what is broken
-		if l.Kind == "bridge" && c.FacesPods(n, l) && slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) }) {
+	// The route itself may be what is broken.
+	for _, l := range h.Links() {
+		if l.Kind == "bridge" && c.FacesPods(n, l) && OnLinksNetwork(l, addr) {
 			return l.Name
 		}
 	}
@@ -100,10 +109,19 @@ func (c *Cluster) ExternalClientIP(n *Node, like netip.Addr) netip.Addr {
 			addr = next
 		}
 	}
-	for tries := 0; network.Contains(addr.Prev()) && tries < 1<<16; addr, tries = addr.Prev(), tries+1 {
-		if _, held := c.addrOwners[addr]; !held && c.podAt[addr] == nil && !c.isServiceAddress(addr) && !c.Host(n).HasNeighbour(addr) && addr != network.Addr().Next() {
+	usualGateway := network.Addr().Next()
+	for tries := 0; network.Contains(addr.Prev()) && tries < 1<<16; tries++ {
+		_, onNode := c.addrOwners[addr]
+		inUse := onNode || c.podAt[addr] != nil || c.isServiceAddress(addr) || c.Host(n).HasNeighbour(addr)
+		if !inUse && addr != usualGateway {
 			return addr
 		}
+		addr = addr.Prev()
 	}
 	return ExternalAddrs[Family(like)]
+}
+
+// OnLinksNetwork reports whether an address is in one of a link's networks.
+func OnLinksNetwork(l *rules.Link, addr netip.Addr) bool {
+	return slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) })
 }

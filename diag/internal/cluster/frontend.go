@@ -12,7 +12,7 @@ import (
 // FrontendKind is a kind of address at which Kubernetes promises an answer.
 type FrontendKind string
 
-// The kinds of offer. Nothing is a pair of address and port that is none.
+// The kinds of frontend. NoFrontend is an address and port at which nothing is meant to answer.
 const (
 	NoFrontend   FrontendKind = ""
 	NodePort     FrontendKind = "node port"
@@ -50,8 +50,9 @@ func (o Frontend) Name() string {
 // Proxied reports whether kube-proxy is meant to translate the connection.
 func (o Frontend) Proxied() bool { return o.Port != nil && o.Kind != HealthCheck }
 
-// frontendKey has an address, a node for a hostPort, or neither for a node port.
-// With no port, it marks the address as a Service's.
+// frontendKey finds a frontend. A Service's own addresses have an address and a port, a
+// hostPort has a node and a port, and a node port has only the port. A key with
+// only an address stands for any port of that address's Service.
 type frontendKey struct {
 	portKey
 	node *Node
@@ -59,7 +60,10 @@ type frontendKey struct {
 
 // HostPorts returns the pod's ports that are published on its node.
 func (p *Pod) HostPorts() (ports []corev1.ContainerPort) {
-	for i := 0; p.Object != nil && i < len(p.Object.Spec.Containers); i++ {
+	if p.Object == nil {
+		return nil
+	}
+	for i := range p.Object.Spec.Containers {
 		for _, port := range p.Object.Spec.Containers[i].Ports {
 			if p.HostNetwork {
 				port.HostPort = port.ContainerPort
@@ -70,6 +74,11 @@ func (p *Pod) HostPorts() (ports []corev1.ContainerPort) {
 		}
 	}
 	return ports
+}
+
+// HasHostPort reports whether the pod publishes a port of that number on its node.
+func (p *Pod) HasHostPort(number uint16) bool {
+	return slices.ContainsFunc(p.HostPorts(), func(port corev1.ContainerPort) bool { return uint16(port.HostPort) == number })
 }
 
 func (c *Cluster) indexFrontends() {
@@ -111,12 +120,12 @@ func (m *Model) indexEndpoint(e *Endpoint) {
 
 func (m *Model) isServiceAddress(addr netip.Addr) bool { return m.ServiceAt(addr).Port != nil }
 
-// ServiceAt returns an offer of the Service that has an address, on any port.
+// ServiceAt returns a frontend of the Service that has an address, on any port.
 func (m *Model) ServiceAt(addr netip.Addr) Frontend {
 	return m.frontends[frontendKey{portKey: portKey{addr: addr}}]
 }
 
-// OnNodes returns the node port or health check that all nodes offer on a port.
+// OnNodes returns the node port or health check that all nodes serve on a port.
 func (m *Model) OnNodes(port uint16, protocol packet.Protocol) Frontend {
 	if port == 0 {
 		return Frontend{}
@@ -134,7 +143,8 @@ func (c *Cluster) FrontendAt(from *Node, to netip.AddrPort, protocol packet.Prot
 	}
 	frontend, found := c.frontends[frontendKey{portKey: portKey{addr, to.Port(), protocol}}]
 	if !found && node != nil {
-		if frontend = c.OnNodes(to.Port(), protocol); frontend.Kind == NoFrontend {
+		frontend = c.OnNodes(to.Port(), protocol)
+		if frontend.Kind == NoFrontend {
 			frontend = c.frontends[frontendKey{portKey{port: to.Port(), protocol: protocol}, node}]
 		}
 		if frontend.Kind == NoFrontend && c.endpoints[to] {
@@ -148,8 +158,7 @@ func (c *Cluster) FrontendAt(from *Node, to netip.AddrPort, protocol packet.Prot
 	return frontend
 }
 
-// Backend names what answers at an address of a node: a pod on the host's
-// network, if one is known to, or else the address.
+// Backend returns the hostNetwork pod that answers at an address of a node, or nil if none is known to.
 func (m *Model) Backend(n *Node, to netip.AddrPort, frontend Frontend) *Pod {
 	if frontend.Port != nil {
 		if e := frontend.Port.Endpoint(to); e != nil && e.Pod != nil {
@@ -157,7 +166,7 @@ func (m *Model) Backend(n *Node, to netip.AddrPort, frontend Frontend) *Pod {
 		}
 	}
 	for _, pod := range n.Pods {
-		if pod.HostNetwork && slices.ContainsFunc(pod.HostPorts(), func(p corev1.ContainerPort) bool { return uint16(p.HostPort) == to.Port() }) {
+		if pod.HostNetwork && pod.HasHostPort(to.Port()) {
 			return pod
 		}
 	}

@@ -12,11 +12,42 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
+// Node is a machine of the cluster.
+type Node struct {
+	Name string
+	// Object and Saved are nil if the input lacks them.
+	Object *corev1.Node
+	Saved  *snapshot.Node
+	// Addrs are where node ports are expected, the primary of each family first.
+	Addrs []netip.Addr
+	// Public are addresses in its status that no link has: something NATs them.
+	Public []netip.Addr
+	// Blocks are the networks that its pods are in.
+	Blocks []netip.Prefix
+	Pods   []*Pod
+	// ExcludedReason says why connections are not expected to enter here. It is empty if they are.
+	ExcludedReason string
+	// Placeholder says that the node is made up, because the input does not tell where some pods run.
+	Placeholder bool
+	// AddrsArePlaceholders says that Addrs are made up.
+	AddrsArePlaceholders bool
+	// NetworkInferred says that some of its links or routes are the usual ones.
+	NetworkInferred bool
+
+	index int
+	// endpoints counts the endpoints on it.
+	endpoints int
+}
+
+// Addr returns the node's primary address in the family of like, or zero.
+func (n *Node) Addr(like netip.Addr) netip.Addr { return sameFamily(n.Addrs, like) }
+
 func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 	var names []string
 	objects, saved := map[string]*corev1.Node{}, map[string]*snapshot.Node{}
 	for _, o := range s.Objects.Nodes {
-		names, objects[o.Name] = append(names, o.Name), o
+		names = append(names, o.Name)
+		objects[o.Name] = o
 	}
 	for _, p := range s.Objects.Pods {
 		if p.Spec.NodeName != "" && !s.Objects.Listed["Node"] {
@@ -32,7 +63,7 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 			c.assume("The dumps are from " + name + ", the only node named.")
 		}
 		if n.Unnamed && name == n.Name {
-			c.assume("The input does not say which node " + name + " is: that name is made from a file's. -f NODE=PATH names it.")
+			c.assume("The node " + name + " is named after its file, as the input does not say which node it is. -f NODE=PATH names it.")
 		}
 		saved[name] = n
 	}
@@ -68,6 +99,7 @@ func (c *Cluster) addNode(name string) *Node {
 	return n
 }
 
+// readStatus finds a node's addresses, and whether it takes traffic.
 func (c *Cluster) readStatus(n *Node) {
 	host := c.Host(n)
 	if n.Object == nil {
@@ -78,17 +110,13 @@ func (c *Cluster) readStatus(n *Node) {
 		return
 	}
 	n.ExcludedReason = excludedReason(n.Object)
-	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
-		for _, a := range n.Object.Status.Addresses {
-			for _, addr := range parseAddrs(a.Address) {
-				switch onLink := host.Holds(addr); {
-				case a.Type != kind || addr.IsLoopback() || slices.Contains(n.Addrs, addr):
-				case onLink || !n.Addr(addr).IsValid() && !host.Shows(false).Addresses:
-					n.Addrs = append(n.Addrs, addr)
-				default:
-					n.Public = append(n.Public, addr)
-				}
-			}
+	for _, addr := range statusAddresses(n.Object) {
+		// Where links are not shown, the first address of each family is taken to be on one.
+		takenToBeOnLink := !host.Shows(false).Addresses && !n.Addr(addr).IsValid()
+		if host.Holds(addr) || takenToBeOnLink {
+			n.Addrs = append(n.Addrs, addr)
+		} else {
+			n.Public = append(n.Public, addr)
 		}
 	}
 	if len(n.Addrs) == 0 {
@@ -99,10 +127,23 @@ func (c *Cluster) readStatus(n *Node) {
 	}
 }
 
+// statusAddresses returns a Node's IP addresses, the internal ones first.
+func statusAddresses(o *corev1.Node) []netip.Addr {
+	var texts []string
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
+		for _, a := range o.Status.Addresses {
+			if a.Type == kind {
+				texts = append(texts, a.Address)
+			}
+		}
+	}
+	return slices.DeleteFunc(parseAddrs(texts...), netip.Addr.IsLoopback)
+}
+
 // primaryAddresses returns, for each family, the address on the default route's
 // link, or else the first that is not the pod network's.
 func primaryAddresses(h *rules.Host) (addrs []netip.Addr) {
-	for _, anywhere := range []netip.Addr{ExternalAddrs[0], ExternalAddrs[1]} {
+	for _, anywhere := range ExternalAddrs {
 		links := slices.DeleteFunc(h.Links(), func(l *rules.Link) bool { return platform.IsVirtualLink(l.Name) })
 		if r := h.RouteTo(anywhere, netip.Addr{}); r != nil {
 			links = append([]*rules.Link{h.Link(r.Hops[0].Link)}, links...)
@@ -117,9 +158,6 @@ func primaryAddresses(h *rules.Host) (addrs []netip.Addr) {
 	}
 	return addrs
 }
-
-// ExternalAddrs is an address of each family that no real network has.
-var ExternalAddrs = [2]netip.Addr{netip.MustParseAddr("198.51.100.10"), netip.MustParseAddr("2001:db8:ffff::10")}
 
 func excludedReason(n *corev1.Node) string {
 	switch {

@@ -17,25 +17,26 @@ func (c *Cluster) placeEndpoints() {
 			nodeAt[a] = n
 		}
 	}
-	var homeless []*Endpoint
+	var unplaced []*Endpoint
 	for _, s := range c.Services {
 		for _, port := range s.Ports {
 			for i := range port.Endpoints {
 				e := &port.Endpoints[i]
 				if !c.place(s, e, nodeAt[e.Addr.Addr()]) {
-					homeless = append(homeless, e)
+					unplaced = append(unplaced, e)
 				}
 			}
 		}
 	}
-	c.guessNodes(homeless)
+	c.guessNodes(unplaced)
 	if len(c.Nodes) == 0 {
 		c.addPlaceholderNode()
 	}
 }
 
-// place reports false for an endpoint that is a pod on an unknown node.
-func (c *Cluster) place(s *Service, e *Endpoint, holder *Node) bool {
+// place gives an endpoint its pod and node. owner is the node that has its address,
+// if any. It reports false if the endpoint is a pod on an unknown node.
+func (c *Cluster) place(s *Service, e *Endpoint, owner *Node) bool {
 	addr := e.Addr.Addr()
 	if pod := c.podNamed[s.Namespace+"/"+e.podName]; pod != nil && slices.Contains(pod.Addrs, addr) {
 		e.Pod = pod
@@ -45,12 +46,12 @@ func (c *Cluster) place(s *Service, e *Endpoint, holder *Node) bool {
 	switch {
 	case e.Pod != nil:
 		e.Node = e.Pod.Node
-	case holder != nil:
-		e.Node = holder
-	case e.fromRules && c.Lists("Pod", s.Namespace) && s.String() != "default/kubernetes" && c.amongPods(addr):
+	case owner != nil:
+		e.Node = owner
+	case e.fromRules && c.Lists("Pod", s.Namespace) && !s.IsAPIServer() && c.amongPods(addr):
 		e.Gone = true
-	case e.podName == "" && (s.String() == "default/kubernetes" || s.Object != nil && len(s.Object.Spec.Selector) == 0 && !c.Objects.Partial[s.Object]):
-		// Written by hand or by the API server: a machine outside the pod network.
+	case e.podName == "" && (s.IsAPIServer() || c.hasNoSelector(s)):
+		// Such an endpoint is written by hand or by the API server, for a machine outside the pod network.
 	default:
 		if e.Node == nil {
 			e.Node = c.nodeOfAddress(addr)
@@ -64,10 +65,16 @@ func (c *Cluster) place(s *Service, e *Endpoint, holder *Node) bool {
 	return true
 }
 
+func (m *Model) hasNoSelector(s *Service) bool {
+	return s.Object != nil && len(s.Object.Spec.Selector) == 0 && !m.Objects.Partial[s.Object]
+}
+
 // amongPods reports whether an address is near those of pods, and so is no
 // machine outside the cluster.
 func (c *Cluster) amongPods(addr netip.Addr) bool {
-	return slices.ContainsFunc(c.Pods, func(p *Pod) bool { return !p.HostNetwork && usualBlock(p.Addr(addr), false) == usualBlock(addr, false) })
+	return slices.ContainsFunc(c.Pods, func(p *Pod) bool {
+		return !p.HostNetwork && usualBlock(p.Addr(addr), false) == usualBlock(addr, false)
+	})
 }
 
 // nodeOfAddress finds a pod's node from routes, or else from the API's blocks.
@@ -85,26 +92,51 @@ func (c *Cluster) nodeOfAddress(addr netip.Addr) *Node {
 	return nil
 }
 
-// guessNodes spreads pods of unknown nodes by their block: each block belongs
-// to one node, in the order of their names, as a new cluster hands them out.
+// guessNodes gives a pod and a node to endpoints whose node the input does not tell.
 func (c *Cluster) guessNodes(endpoints []*Endpoint) {
-	nodeOf, waiting := map[netip.Prefix]*Node{}, map[netip.Prefix]bool{}
-	free := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool {
-		return c.Host(n).Shows(false).Routes || slices.ContainsFunc(n.Pods, func(p *Pod) bool { return !p.HostNetwork })
-	})
+	nodeOf := c.guessBlockOwners(endpoints)
+	onlyOneNode := c.Objects.Listed["Node"] && len(c.Nodes) == 1
+	for _, e := range endpoints {
+		addr := e.Addr.Addr()
+		e.Pod = c.podAt[addr]
+		if e.Pod == nil {
+			e.Pod = &Pod{
+				Namespace: e.Port.Service.Namespace, Name: e.podName, Addrs: []netip.Addr{addr},
+				Node: nodeOf[usualBlock(addr, false)], NodeGuessed: !onlyOneNode,
+			}
+			c.addPod(e.Pod)
+		}
+		e.Node = e.Pod.Node
+	}
+	if len(endpoints) > 0 && !onlyOneNode {
+		c.assume("The input does not say which node runs which pod. Each block of pod addresses is put on a node of its own, in order of name.")
+		c.NodesAlike = !slices.ContainsFunc(c.states, func(s *NodeState) bool { return !s.Host.SameRules(c.states[0].Host) })
+	}
+}
+
+// guessBlockOwners gives each block of pod addresses a node of its own, in the
+// order of their names, as a new cluster hands them out.
+func (c *Cluster) guessBlockOwners(endpoints []*Endpoint) map[netip.Prefix]*Node {
+	nodeOf := map[netip.Prefix]*Node{}
 	for _, p := range c.Pods {
 		if !p.HostNetwork {
 			nodeOf[usualBlock(p.Addrs[0], false)] = p.Node
 		}
 	}
+	// exposed has the blocks without a node, and whether an exposed Service has a pod in each.
+	exposed := map[netip.Prefix]bool{}
 	for _, e := range endpoints {
 		if block := usualBlock(e.Addr.Addr(), false); nodeOf[block] == nil {
-			waiting[block] = waiting[block] || e.Port.Service.Exposed()
+			exposed[block] = exposed[block] || e.Port.Service.Exposed()
 		}
 	}
-	blocks := sortedPrefixes(waiting)
+	// A node whose routes or pods are shown has no other block.
+	free := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool {
+		return c.Host(n).Shows(false).Routes || slices.ContainsFunc(n.Pods, func(p *Pod) bool { return !p.HostNetwork })
+	})
+	blocks := sortedPrefixes(exposed)
 	if len(blocks) > len(free) { // the nodes shown are likeliest to run the pods in question
-		blocks = moveToFront(blocks, func(block netip.Prefix) bool { return waiting[block] })
+		blocks = moveToFront(blocks, func(block netip.Prefix) bool { return exposed[block] })
 	}
 	for i, block := range blocks {
 		switch {
@@ -118,20 +150,7 @@ func (c *Cluster) guessNodes(endpoints []*Endpoint) {
 			nodeOf[block] = c.Nodes[len(c.Nodes)-1]
 		}
 	}
-	sole := c.Objects.Listed["Node"] && len(c.Nodes) == 1
-	for _, e := range endpoints {
-		addr := e.Addr.Addr()
-		if e.Pod = c.podAt[addr]; e.Pod == nil {
-			e.Pod = &Pod{Namespace: e.Port.Service.Namespace, Name: e.podName, Node: nodeOf[usualBlock(addr, false)],
-				Addrs: []netip.Addr{addr}, NodeGuessed: !sole}
-			c.addPod(e.Pod)
-		}
-		e.Node = e.Pod.Node
-	}
-	if len(endpoints) > 0 && !sole {
-		c.assume("The input does not say which node runs which pod. Each block of pod addresses is put on a node of its own, in order of name.")
-		c.NodesAlike = !slices.ContainsFunc(c.states, func(s *NodeState) bool { return !s.Host.SameRules(c.states[0].Host) })
-	}
+	return nodeOf
 }
 
 // maxPlaceholderNodes bounds the nodes made up for pods; they all behave alike.
@@ -148,4 +167,17 @@ func (c *Cluster) addPlaceholderNode() *Node {
 	n := c.addNode(name)
 	n.Placeholder = true
 	return n
+}
+
+// moveToFront returns the items with those that fit first, otherwise in order.
+func moveToFront[T any](items []T, fits func(T) bool) []T {
+	var front, back []T
+	for _, item := range items {
+		if fits(item) {
+			front = append(front, item)
+		} else {
+			back = append(back, item)
+		}
+	}
+	return append(front, back...)
 }

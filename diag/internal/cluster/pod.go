@@ -10,6 +10,39 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
+// Pod is a running pod, or an endpoint that must be one.
+type Pod struct {
+	// Name is empty if only the address is known.
+	Namespace, Name string
+	// Object is nil if the input lacks it.
+	Object      *corev1.Pod
+	Node        *Node
+	Addrs       []netip.Addr
+	HostNetwork bool
+	// Link is the node's link, perhaps a bridge, that leads to the pod.
+	Link string
+	// Sockets is nil if they are not known.
+	Sockets []rules.Socket
+	// NodeGuessed says that the input does not tell which node runs the pod.
+	NodeGuessed bool
+	// SharesAddress says that another pod, going or coming, has the same address.
+	SharesAddress bool
+	// Relays is the Service to which the pod passes connections on without
+	// listening, as k3s's svclb pods do.
+	Relays *Service
+}
+
+func (p *Pod) String() string {
+	if p.Name == "" {
+		return p.Addrs[0].String()
+	}
+	return p.Namespace + "/" + p.Name
+}
+
+// Addr returns the pod's address in the family of like, or zero.
+func (p *Pod) Addr(like netip.Addr) netip.Addr { return sameFamily(p.Addrs, like) }
+
+// addPods adds the pods that are running, or starting, with an address.
 func (c *Cluster) addPods(s *snapshot.Snapshot) {
 	for _, o := range c.Objects.Pods {
 		texts := []string{o.Status.PodIP}
@@ -39,7 +72,8 @@ func (c *Cluster) addPods(s *snapshot.Snapshot) {
 }
 
 func (c *Cluster) addPod(p *Pod) {
-	c.Pods, p.Node.Pods = append(c.Pods, p), append(p.Node.Pods, p)
+	c.Pods = append(c.Pods, p)
+	p.Node.Pods = append(p.Node.Pods, p)
 	if p.Name != "" {
 		c.podNamed[p.String()] = p
 	}

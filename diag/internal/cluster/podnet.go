@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
@@ -146,93 +145,4 @@ func (m *Model) Agent(on *Node, components ...*platform.Component) *Pod {
 		}
 	}
 	return nil
-}
-
-// assignBlocks works out each node's pod networks: the API's where its pods are
-// in them, else the usual blocks around its pods, else their single addresses.
-func (c *Cluster) assignBlocks(routed bool) {
-	claimants := map[netip.Prefix]*Node{}
-	shared := map[netip.Prefix]bool{}
-	for addr, pod := range c.podAt {
-		block := usualBlock(addr, routed)
-		shared[block] = shared[block] || claimants[block] != nil && claimants[block] != pod.Node
-		claimants[block] = pod.Node
-	}
-	for _, n := range c.Nodes {
-		for _, a := range n.Addrs {
-			shared[usualBlock(a, routed)] = true
-		}
-	}
-	for _, n := range c.Nodes {
-		blocks, assigned := map[netip.Prefix]bool{}, n.PodCIDRs()
-		for _, pod := range n.Pods {
-			for _, addr := range pod.Addrs {
-				switch block := usualBlock(addr, routed); {
-				case pod.HostNetwork:
-				case containing(assigned, addr).IsValid():
-					blocks[containing(assigned, addr)] = true
-				case shared[block]:
-					blocks[netip.PrefixFrom(addr, addr.BitLen())] = true
-				default:
-					blocks[block] = true
-				}
-			}
-		}
-		if n.Blocks = sortedPrefixes(blocks); len(n.Blocks) == 0 && !routed {
-			n.Blocks = assigned
-		}
-	}
-}
-
-// findPodRanges returns, for each family, the network that all pods are in: the
-// narrowest one that a rule names, as kube-proxy's and the plugin's do, or else
-// the narrowest there is.
-func (c *Cluster) findPodRanges() (ranges []netip.Prefix) {
-	var named []netip.Prefix
-	for _, n := range c.Nodes {
-		if n.Saved != nil && len(named) == 0 {
-			named = c.Host(n).NetworksInRules()
-		}
-	}
-	for _, like := range ExternalAddrs {
-		var all netip.Prefix
-		for _, n := range c.Nodes {
-			for _, pod := range n.Pods {
-				if addr := pod.Addr(like); addr.IsValid() && !pod.HostNetwork {
-					all = Covering(all, usualBlock(addr, true))
-				}
-			}
-			for _, block := range n.Blocks {
-				if block.Addr().Is4() == like.Is4() {
-					all = Covering(all, block)
-				}
-			}
-		}
-		best := netip.Prefix{}
-		for _, p := range named {
-			// A node's own block is named too; the whole range is wider.
-			if all.IsValid() && p.Contains(all.Addr()) && p.Bits() <= min(all.Bits(), usualBlock(like, false).Bits()-1) && p.Bits() >= 8 && p.Bits() > best.Bits() {
-				best = p
-			}
-		}
-		if best.IsValid() {
-			all = best
-		}
-		if all.IsValid() {
-			ranges = append(ranges, all)
-		}
-	}
-	return ranges
-}
-
-// Covering returns the narrowest network that contains both. a may be zero.
-func Covering(a, b netip.Prefix) netip.Prefix {
-	if !a.IsValid() {
-		return b.Masked()
-	}
-	for bits := min(a.Bits(), b.Bits()); ; bits-- {
-		if p := netip.PrefixFrom(a.Addr(), bits).Masked(); p.Contains(b.Addr()) || bits <= 0 {
-			return p
-		}
-	}
 }

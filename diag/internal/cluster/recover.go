@@ -43,7 +43,7 @@ func (c *Cluster) recoverServices(onlyPort uint16) {
 		}
 	}
 	if len(c.Services) > known {
-		c.assume("Services that the input has no API object for are recovered from kube-proxy's rules, whose endpoints are taken to be current.")
+		c.assume("Services that have no API object in the input are read from kube-proxy's rules, which are taken to be current.")
 		slices.SortStableFunc(c.Services, func(a, b *Service) int {
 			return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 		})
@@ -51,11 +51,12 @@ func (c *Cluster) recoverServices(onlyPort uint16) {
 }
 
 func (c *Cluster) isNodePort(n *Node, m *rules.Mapping) bool {
-	if m.Rule.Place.Table != "" {
+	if inIPVS := m.Rule.Place.Table == ""; !inIPVS {
 		return !m.Addr.IsValid() || slices.Contains(m.Labels, platform.NodePortsChain)
 	}
 	// IPVS lists a node port once for each of the node's addresses.
-	return slices.Contains(n.Addrs, m.Addr) || m.Port >= 30000 && m.Port <= 32767
+	inUsualRange := m.Port >= 30000 && m.Port <= 32767
+	return inUsualRange || slices.Contains(n.Addrs, m.Addr)
 }
 
 // portKey identifies a port by one of its addresses; a node port has none.
@@ -65,6 +66,7 @@ type portKey struct {
 	protocol packet.Protocol
 }
 
+// recovery is the cluster with the indexes that recovering Services needs.
 type recovery struct {
 	*Cluster
 	services map[[2]string]*Service
@@ -80,19 +82,21 @@ func (r *recovery) add(m *rules.Mapping, isNodePort, mayCreate bool) {
 	if port == nil && mayCreate {
 		port = r.portFor(m, isNodePort)
 		r.ports[key] = port
-		port.describe(m, isNodePort)
+		port.addAddress(m, isNodePort)
 	}
 	if port == nil || port.Service.EndpointsKnown {
 		return
 	}
 	if m.To.IsValid() && port.Endpoint(m.To) == nil {
-		port.Endpoints = append(port.Endpoints, Endpoint{Port: port, Addr: m.To, Ready: true, Serving: true, Source: m.Rule.Source, fromRules: true})
+		e := Endpoint{Port: port, Addr: m.To, Ready: true, Serving: true, Source: m.Rule.Source, fromRules: true}
+		port.Endpoints = append(port.Endpoints, e)
 	}
 	if s := port.Service; isNodePort && !s.ExternalPolicyLocal && (s.FromRules || r.Objects.Partial[s.Object]) {
 		s.ExternalPolicyLocal = platform.HasLocalPolicy(m)
 	}
 }
 
+// portFor returns the Service port that a mapping belongs to, and adds it if it is new.
 func (r *recovery) portFor(m *rules.Mapping, isNodePort bool) *Port {
 	name, named := platform.ServiceOf(m)
 	if !named {
@@ -111,10 +115,12 @@ func (r *recovery) portFor(m *rules.Mapping, isNodePort bool) *Port {
 	s := r.services[[2]string{name.Namespace, name.Name}]
 	if s == nil {
 		s = &Service{Namespace: name.Namespace, Name: name.Name, Type: corev1.ServiceTypeClusterIP, FromRules: true}
-		r.services[[2]string{s.Namespace, s.Name}], r.Services = s, append(r.Services, s)
+		r.services[[2]string{s.Namespace, s.Name}] = s
+		r.Services = append(r.Services, s)
 	}
+	hasOnePort := len(s.Ports) == 1 && !s.FromRules
 	for _, p := range s.Ports {
-		if p.Protocol == m.Protocol && (p.Name == name.Port || len(s.Ports) == 1 && !s.FromRules) {
+		if p.Protocol == m.Protocol && (p.Name == name.Port || hasOnePort) {
 			return p
 		}
 	}
@@ -122,8 +128,8 @@ func (r *recovery) portFor(m *rules.Mapping, isNodePort bool) *Port {
 	return s.Ports[len(s.Ports)-1]
 }
 
-// describe adds the address that a mapping shows, unless the API has the say.
-func (p *Port) describe(m *rules.Mapping, isNodePort bool) {
+// addAddress adds the address that a mapping shows, unless the API object lists the Service's addresses.
+func (p *Port) addAddress(m *rules.Mapping, isNodePort bool) {
 	s := p.Service
 	labelled := func(suffix string) bool {
 		return slices.ContainsFunc(m.Labels, func(label string) bool { return strings.HasSuffix(label, suffix) })
@@ -139,7 +145,8 @@ func (p *Port) describe(m *rules.Mapping, isNodePort bool) {
 	case !s.FromRules && len(s.ClusterIPs) > 0:
 		return
 	case labelled(platform.LoadBalancerComment):
-		s.Type, s.LoadBalancerIPs = corev1.ServiceTypeLoadBalancer, append(s.LoadBalancerIPs, m.Addr)
+		s.Type = corev1.ServiceTypeLoadBalancer
+		s.LoadBalancerIPs = append(s.LoadBalancerIPs, m.Addr)
 	case labelled(platform.ExternalIPComment) || sameFamily(s.ClusterIPs, m.Addr).IsValid() ||
 		slices.ContainsFunc(m.Labels, func(label string) bool { return strings.HasPrefix(label, platform.ExternalChainNFT) }):
 		s.ExternalIPs = append(s.ExternalIPs, m.Addr)

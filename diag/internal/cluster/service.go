@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
@@ -37,6 +36,9 @@ type Service struct {
 
 func (s *Service) String() string { return s.Namespace + "/" + s.Name }
 
+// IsAPIServer reports whether this is the Service through which pods reach the API server.
+func (s *Service) IsAPIServer() bool { return s.Namespace == "default" && s.Name == "kubernetes" }
+
 // Exposed reports whether the Service is meant to be reached from outside.
 func (s *Service) Exposed() bool {
 	return s.Type == corev1.ServiceTypeNodePort || s.Type == corev1.ServiceTypeLoadBalancer || len(s.ExternalIPs) > 0
@@ -44,7 +46,10 @@ func (s *Service) Exposed() bool {
 
 // Serves reports whether the Service has the IP family of an address.
 func (s *Service) Serves(like netip.Addr) bool {
-	return sameFamily(s.ClusterIPs, like).IsValid() || len(s.ClusterIPs) == 0 && like.Is4()
+	if len(s.ClusterIPs) == 0 {
+		return like.Is4()
+	}
+	return sameFamily(s.ClusterIPs, like).IsValid()
 }
 
 // Port is one port of a Service.
@@ -65,7 +70,7 @@ type Endpoint struct {
 	Node           *Node
 	Pod            *Pod
 	Ready, Serving bool
-	// Gone marks an address that only the rules have, and that a whole pod list lacks.
+	// Gone marks an address that rules send to, though the list of all pods has none with it.
 	Gone   bool
 	Source packet.Source
 
@@ -91,8 +96,10 @@ func (p *Port) Endpoint(addr netip.AddrPort) *Endpoint {
 func (p *Port) Usable(like netip.Addr, on *Node) []*Endpoint {
 	var ready, serving []*Endpoint
 	for i := range p.Endpoints {
-		switch e := &p.Endpoints[i]; {
-		case e.Addr.Addr().Is4() != like.Is4() || on != nil && e.Node != on:
+		e := &p.Endpoints[i]
+		elsewhere := on != nil && e.Node != on
+		switch {
+		case elsewhere || e.Addr.Addr().Is4() != like.Is4():
 		case e.Ready:
 			ready = append(ready, e)
 		case e.Serving:
@@ -185,98 +192,12 @@ func newService(o *corev1.Service) *Service {
 	return s
 }
 
-func (c *Cluster) addEndpoints(s *Service, slice *discoveryv1.EndpointSlice) {
-	for i, listed := range slice.Ports {
-		port := c.portOfSlice(s, slice, i)
-		if port == nil || listed.Port == nil {
-			continue
-		}
-		for _, e := range slice.Endpoints {
-			for _, addr := range parseAddrs(e.Addresses[:min(1, len(e.Addresses))]...) {
-				ready := e.Conditions.Ready == nil || *e.Conditions.Ready
-				terminating := e.Conditions.Terminating != nil && *e.Conditions.Terminating
-				endpoint := Endpoint{Port: port, Addr: netip.AddrPortFrom(addr, uint16(*listed.Port)), Ready: ready,
-					Serving: ready || terminating && (e.Conditions.Serving == nil || *e.Conditions.Serving), Source: c.Objects.Sources[slice]}
-				if e.NodeName != nil {
-					endpoint.Node = c.nodeNamed[*e.NodeName]
-				}
-				if e.TargetRef != nil && e.TargetRef.Kind == "Pod" {
-					endpoint.podName = e.TargetRef.Name
-				}
-				port.Endpoints = append(port.Endpoints, endpoint)
-			}
+// HasBackend reports whether the pod is one of the port's endpoints, ready or not.
+func (p *Port) HasBackend(pod *Pod) bool {
+	for i := range p.Endpoints {
+		if p.Endpoints[i].Pod == pod {
+			return true
 		}
 	}
-}
-
-// portOfSlice pairs a slice's port with the Service's, by name. kubectl's
-// tables show no names; then only the number or a single port can tell.
-func (c *Cluster) portOfSlice(s *Service, slice *discoveryv1.EndpointSlice, i int) *Port {
-	listed, name := slice.Ports[i], ""
-	if listed.Name != nil {
-		name = *listed.Name
-	}
-	named := slices.DeleteFunc(slices.Clone(s.Ports), func(p *Port) bool { return p.Name != name })
-	if len(named) == 1 {
-		return named[0]
-	}
-	if name != "" && len(named) == 0 && !c.Objects.Partial[s.Object] {
-		return nil
-	}
-	if len(s.Ports) == 1 && len(slice.Ports) == 1 {
-		return s.Ports[0]
-	}
-	for _, p := range s.Ports {
-		if listed.Port != nil && len(p.Endpoints) == 0 && cmp.Or(p.Target.IntVal, int32(p.Port)) == *listed.Port {
-			return p
-		}
-	}
-	s.EndpointsKnown = false
-	return nil
-}
-
-// selectEndpoints does the endpoint controller's work, for input that has the
-// pods but no endpoints.
-func (c *Cluster) selectEndpoints(s *Service) {
-	if len(s.Object.Spec.Selector) == 0 {
-		return
-	}
-	selector := labels.SelectorFromSet(s.Object.Spec.Selector)
-	s.EndpointsKnown = c.Lists("Pod", s.Namespace)
-	for _, pod := range c.Pods {
-		o := pod.Object
-		if o.Namespace == s.Namespace && o.Labels == nil && c.Objects.Partial[o] {
-			s.EndpointsKnown = false
-		}
-		if o.Namespace != s.Namespace || !selector.Matches(labels.Set(o.Labels)) {
-			continue
-		}
-		for _, port := range s.Ports {
-			target := port.TargetOn(o)
-			if target == 0 && c.Objects.Partial[o] {
-				s.EndpointsKnown = false
-			}
-			for _, addr := range pod.Addrs {
-				if ready := s.Object.Spec.PublishNotReadyAddresses || IsReady(o) && !pod.Terminating(); target != 0 && s.Serves(addr) {
-					port.Endpoints = append(port.Endpoints, Endpoint{Port: port, Addr: netip.AddrPortFrom(addr, target),
-						Ready: ready, Serving: ready || IsReady(o), Source: c.Objects.Sources[o], podName: o.Name})
-				}
-			}
-		}
-	}
-}
-
-// TargetOn returns the port's target on a pod, or 0 if the pod lacks the named port.
-func (p *Port) TargetOn(pod *corev1.Pod) uint16 {
-	if p.Target.Type == intstr.Int {
-		return cmp.Or(uint16(p.Target.IntVal), p.Port)
-	}
-	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-		for _, cp := range container.Ports {
-			if cp.Name == p.Target.StrVal && ProtocolOf(cp.Protocol) == p.Protocol {
-				return uint16(cp.ContainerPort)
-			}
-		}
-	}
-	return 0
+	return false
 }
