@@ -9,7 +9,9 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/matrix"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/probe"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -52,51 +54,74 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	if err != nil {
 		return nil, err
 	}
-	p, err := newPlan(c, opts)
+	p, err := plan.New(c, plan.Options{Services: opts.Services, Namespace: opts.Namespace, From: opts.From, Nodes: opts.Nodes})
 	if err != nil {
 		return nil, err
 	}
-	surveys := p.walkAll(ctx, opts.Progress)
-	result := &report.Check{SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes, WhatIf: opts.WhatIf}
-	scope := &analysis.Scope{Cluster: c, Namespace: opts.Namespace, Dangling: p.dangling, ExpectNodes: opts.ExpectNodes}
-	var suspects []sim.Connection
-	var walked []string
-	for i, survey := range surveys {
-		result.Connections += survey.connections
-		scope.Entries = append(scope.Entries, p.entries[i].Node)
-		surveys[i].firstToExplain = len(suspects)
-		suspects, walked = append(suspects, survey.toExplain...), append(walked, survey.assumptions...)
+	m := matrix.Walk(ctx, p, opts.Progress)
+	scope := scopeOf(p, opts)
+	scope.Empty = m.Connections == 0
+	result := &report.Check{
+		SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes, WhatIf: opts.WhatIf,
+		Connections: m.Connections, NodesApart: excludedNodes(scope),
 	}
-	for _, t := range p.targets {
-		if t.port != nil {
-			scope.Ports = append(scope.Ports, t.port)
-		}
-	}
-	if scope.Empty = result.Connections == 0; !scope.Empty && (len(opts.From) == 0 || slices.Contains(opts.From, "external")) {
-		walked = append(walked, externalClientAssumption)
-	}
+	toExplain := m.ToExplain
 	if opts.Probe != nil {
-		probed, err := p.probe(ctx, opts.Probe, scope, result)
+		probed, err := probe.Run(ctx, p, opts.Probe)
 		if err != nil {
 			return nil, err
 		}
-		suspects = append(suspects, probed...)
+		scope.Probes = probed.Probes
+		toExplain = append(toExplain, probed.ToExplain...)
+		addProbes(result, probed)
 	}
-	diagnosis, err := analysis.Diagnose(ctx, analyzers.Suite, scope, suspects, ignore)
+	diagnosis, err := analysis.Diagnose(ctx, analyzers.Suite, scope, toExplain, ignore)
 	if err != nil {
 		return nil, err
 	}
-	result.Findings, result.Reachability = diagnosis.Findings, p.reachability(ctx, surveys, diagnosis)
+	result.Findings = diagnosis.Findings
+	result.Reachability = m.Reachability(ctx, diagnosis)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
+	walked := m.Assumptions
+	if fromOutside := len(opts.From) == 0 || slices.Contains(opts.From, "external"); fromOutside && !scope.Empty {
+		walked = append(walked, plan.ExternalClientAssumption)
+	}
 	result.Assumptions = withAssumptions(assumptions, walked...)
-	for _, n := range c.Nodes {
-		if n.ExcludedReason != "" && !slices.Contains(scope.Entries, n) {
-			result.NodesApart = append(result.NodesApart, report.NodeApart{Node: n.Name, Reason: n.ExcludedReason})
+	return result, nil
+}
+
+// scopeOf tells the analyzers what a plan is about.
+func scopeOf(p *plan.Plan, opts CheckOptions) *analysis.Scope {
+	scope := &analysis.Scope{Cluster: p.Cluster, Namespace: opts.Namespace, Dangling: p.Dangling, ExpectNodes: opts.ExpectNodes}
+	for _, e := range p.Entries {
+		scope.Entries = append(scope.Entries, e.Node)
+	}
+	for _, t := range p.Targets {
+		if t.Port != nil {
+			scope.Ports = append(scope.Ports, t.Port)
 		}
 	}
-	return result, nil
+	return scope
+}
+
+func excludedNodes(scope *analysis.Scope) (excluded []report.NodeApart) {
+	for _, n := range scope.Cluster.Nodes {
+		if n.ExcludedReason != "" && !slices.Contains(scope.Entries, n) {
+			excluded = append(excluded, report.NodeApart{Node: n.Name, Reason: n.ExcludedReason})
+		}
+	}
+	return excluded
+}
+
+func addProbes(result *report.Check, probed *probe.Result) {
+	for _, p := range probed.Probes {
+		result.Probes = append(result.Probes, p.Probe)
+	}
+	if probed.Skipped {
+		result.Notes = append(slices.Clip(result.Notes), "UDP and SCTP ports were simulated, but not probed.")
+	}
 }
 
 func parseIgnore(specs []string) (analysis.Ignorer, error) {

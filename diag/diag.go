@@ -11,9 +11,14 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
+
+// ErrNotInInput is wrapped by the error for a Service, node or pod that an option
+// names and the snapshot lacks. A later snapshot may have it.
+var ErrNotInInput = plan.ErrNotInInput
 
 // Input is a file, folder, archive or stream to read.
 type Input = snapshot.Input
@@ -47,7 +52,7 @@ func (s *Snapshot) narrowedTo(opts TraceOptions) *Snapshot {
 	for _, input := range s.inputs {
 		rules += input.Rules
 	}
-	_, port, _, err := splitTarget(opts.To)
+	_, port, _, err := plan.SplitTarget(opts.To)
 	if err != nil || rules < manyRules || s.saved.Objects.Listed["Service"] {
 		return s
 	}
@@ -55,7 +60,8 @@ func (s *Snapshot) narrowedTo(opts TraceOptions) *Snapshot {
 	if err != nil {
 		return s
 	}
-	if d, err := resolve(c, opts); err != nil || !d.connections[0].Frontend.Proxied() {
+	target, err := plan.Resolve(c, opts.forPlan())
+	if err != nil || !target.Connections[0].Frontend.Proxied() {
 		return s
 	}
 	return &Snapshot{s.saved, func() (*cluster.Cluster, error) { return c, nil }, s.inputs}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/probe"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -27,7 +28,7 @@ func (c fakeConn) LocalAddr() net.Addr {
 
 // network stands in for a dialer at the address own, and opens no socket.
 // Connections to each address in ends meet its errors in turn; others succeed.
-func network(own string, ends map[string][]error) dialFunc {
+func network(own string, ends map[string][]error) probe.DialFunc {
 	var mu sync.Mutex
 	tries := map[string]int{}
 	return func(_ context.Context, protocol, address string) (net.Conn, error) {

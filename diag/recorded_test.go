@@ -21,7 +21,7 @@ type recording struct {
 	AlsoTrue []string `json:"also_true"`
 	Beyond   []string `json:"beyond_snapshot"`
 	Sticky   bool
-	Probes   []probe
+	Probes   []recordedProbe
 }
 
 type expectedCause struct {
@@ -31,7 +31,7 @@ type expectedCause struct {
 	Fixable    bool
 }
 
-type probe struct {
+type recordedProbe struct {
 	From, To, Via, Protocol string
 	Outcomes                map[report.Outcome]int
 	Backends                map[string]int
@@ -139,7 +139,7 @@ func TestTracesMatchWhatTheKernelDid(t *testing.T) {
 }
 
 // disagreement names the first thing in which a trace differs from a probe.
-func (r *recording) disagreement(p probe, got *report.Trace, beyond bool) string {
+func (r *recording) disagreement(p recordedProbe, got *report.Trace, beyond bool) string {
 	o := got.Outcomes
 	for outcome, share := range map[report.Outcome]float64{report.OK: o.OK, report.Timeout: o.Timeout, report.Refused: o.Refused, report.Unreachable: o.Unreachable} {
 		if (outcome == report.OK || !beyond) && !plausible(p.Outcomes[outcome], share, o.Unknown) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/synth"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -84,15 +85,15 @@ func wholeCluster(t *testing.T, in Input) *cluster.Cluster {
 // requireSameWithShortcuts walks all of a check's connections both ways, and
 // returns how many paths failed.
 func requireSameWithShortcuts(t *testing.T, c *cluster.Cluster, context string) (failing int) {
-	p, err := newPlan(c, CheckOptions{})
+	p, err := plan.New(c, plan.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	plain, quick := sim.Walker{Cluster: c}, sim.Walker{Cluster: c, TakeShortcuts: true}
 	var conn sim.Connection
-	for e := range p.entries {
-		for target := range p.targets {
-			p.connections(&p.targets[target], &p.entries[e], &conn, func(column) {
+	for e := range p.Entries {
+		for target := range p.Targets {
+			p.Connections(&p.Targets[target], &p.Entries[e], &conn, func(plan.Column) {
 				want, got := plain.Walk(&conn), quick.Walk(&conn)
 				if !slices.EqualFunc(want, got, func(a, b sim.Path) bool {
 					failing += len(a.Bypassed) + map[bool]int{true: 1}[a.Outcome.Fails()]
@@ -282,14 +283,14 @@ func TestAnUnknownEntrysPathSaysWhy(t *testing.T) {
 
 func TestAnInterruptedWalkStopsAtItsNextBranch(t *testing.T) {
 	c := wholeCluster(t, Input{FS: synth.Cluster{Nodes: 2, Services: 1, Endpoints: 50}.Snapshot()})
-	d, err := resolve(c, TraceOptions{To: "node-0000:30000"})
+	d, err := plan.Resolve(c, plan.TraceOptions{To: "node-0000:30000"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	done := make(chan struct{})
 	close(done)
-	paths := (&sim.Walker{Cluster: c, Done: done}).Walk(&d.connections[0])
-	if got := rounded(sim.Tally(paths)); len(paths) != 2 || got != (report.Outcomes{OK: 0.02, Unknown: 0.98}) {
+	paths := (&sim.Walker{Cluster: c, Done: done}).Walk(&d.Connections[0])
+	if got := sim.Rounded(sim.Tally(paths)); len(paths) != 2 || got != (report.Outcomes{OK: 0.02, Unknown: 0.98}) {
 		t.Errorf("%d paths, %+v; want the first endpoint's, and the rest unknown", len(paths), got)
 	}
 }

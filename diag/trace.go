@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
+	"net/netip"
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -29,6 +30,10 @@ type TraceOptions struct {
 	WhatIf []string
 }
 
+func (o TraceOptions) forPlan() plan.TraceOptions {
+	return plan.TraceOptions{To: o.To, From: o.From, Protocol: o.Protocol, Entry: o.Entry}
+}
+
 // maxPathsShown bounds a trace's paths. Its shares still count all of them.
 const maxPathsShown = 200
 
@@ -38,29 +43,31 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 	if err != nil {
 		return nil, err
 	}
-	d, err := resolve(c, opts)
+	target, err := plan.Resolve(c, opts.forPlan())
 	if err != nil {
 		return nil, err
 	}
-	t := tracer{Walker: sim.Walker{Cluster: c, KeepHops: true, Done: ctx.Done()}, scope: analysis.Scope{Cluster: c, AsIfNATed: d.asIfNATed}, backends: map[string]float64{}}
-	for _, conn := range d.connections {
-		t.follow(conn, d.route, 1/float64(len(d.connections)), nil)
-	}
+	t := followTarget(ctx, c, target)
 	diagnosis, err := analysis.Diagnose(ctx, analyzers.Suite, &t.scope, t.connections, nil)
 	if err != nil {
 		return nil, err
 	}
-	first := &d.connections[0]
+	first, last := &t.connections[0], &t.connections[len(t.connections)-1]
 	result := &report.Trace{
-		SchemaVersion: report.SchemaVersion, From: first.From.String(), To: cmp.Or(d.name, first.To.String()), Protocol: first.Protocol.String(),
-		Service: t.connections[len(t.connections)-1].Frontend.Name(), Outcomes: rounded(sim.Tally(t.ends)), Backends: t.backends, Paths: t.paths,
-		Findings: diagnosis.Findings, Inputs: s.inputs, Notes: c.Notes,
-		Assumptions: withAssumptions(assumptions, append(t.Assumptions, d.assumptions...)...),
+		SchemaVersion: report.SchemaVersion,
+		From:          first.From.String(),
+		To:            cmp.Or(target.Name, first.To.String()),
+		Protocol:      first.Protocol.String(),
+		Service:       last.Frontend.Name(),
+		Outcomes:      t.outcomes(),
+		Backends:      t.backends,
+		Paths:         t.paths,
+		Findings:      diagnosis.Findings,
+		Inputs:        s.inputs,
+		Notes:         c.Notes,
+		Assumptions:   withAssumptions(assumptions, slices.Concat(t.walker.Assumptions, target.Assumptions)...),
 	}
-	for name, share := range t.backends {
-		t.backends[name] = round(share)
-	}
-	slices.SortStableFunc(result.Paths, func(a, b report.Path) int { return gravity(b.Outcome) - gravity(a.Outcome) })
+	slices.SortStableFunc(result.Paths, func(a, b report.Path) int { return sim.Gravity(b.Outcome) - sim.Gravity(a.Outcome) })
 	if len(result.Paths) > maxPathsShown {
 		result.Notes = append(slices.Clip(result.Notes), fmt.Sprintf("Only %d of %d paths are listed.", maxPathsShown, len(result.Paths)))
 		result.Paths = result.Paths[:maxPathsShown]
@@ -70,44 +77,70 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 
 // tracer adds up the paths of the connections that one dialled address stands for.
 type tracer struct {
-	sim.Walker
+	walker      sim.Walker
 	scope       analysis.Scope
 	connections []sim.Connection
-	ends        []sim.Path
-	paths       []report.Path
-	backends    map[string]float64
+	// ends has the share and outcome of each of the paths.
+	ends     []sim.Path
+	paths    []report.Path
+	backends map[string]float64
 }
 
-// follow walks a connection that has this share of all. With a route, the pod
-// that answers is an Ingress controller, and its own connection comes next.
-func (t *tracer) follow(conn sim.Connection, route *cluster.IngressRoute, share float64, before *report.Path) {
-	t.connections = append(t.connections, conn)
-	if conn.Frontend.Port != nil && !slices.Contains(t.scope.Ports, conn.Frontend.Port) {
-		t.scope.Ports = append(t.scope.Ports, conn.Frontend.Port)
+func followTarget(ctx context.Context, c *cluster.Cluster, target *plan.TraceTarget) *tracer {
+	t := &tracer{
+		walker:   sim.Walker{Cluster: c, KeepHops: true, Done: ctx.Done()},
+		scope:    analysis.Scope{Cluster: c, AsIfNATed: target.AsIfNATed},
+		backends: map[string]float64{},
 	}
-	for _, p := range slices.Clone(t.Walk(&conn)) {
-		for _, hop := range p.Hops {
-			if !slices.Contains(t.scope.Entries, hop.Node) {
-				t.scope.Entries = append(t.scope.Entries, hop.Node)
-			}
-		}
+	for _, conn := range target.Connections {
+		t.follow(conn, target.Route, 1/float64(len(target.Connections)), nil)
+	}
+	for name, share := range t.backends {
+		t.backends[name] = sim.Round(share)
+	}
+	return t
+}
+
+func (t *tracer) outcomes() report.Outcomes { return sim.Rounded(sim.Tally(t.ends)) }
+
+// follow walks a connection that has this share of all. With a route, the pod that
+// answers is an Ingress controller, and its own connection comes next; for that
+// one, firstLeg is the path to the controller.
+func (t *tracer) follow(conn sim.Connection, route *cluster.IngressRoute, share float64, firstLeg *report.Path) {
+	t.connections = append(t.connections, conn)
+	if port := conn.Frontend.Port; port != nil && !slices.Contains(t.scope.Ports, port) {
+		t.scope.Ports = append(t.scope.Ports, port)
+	}
+	for _, p := range slices.Clone(t.walker.Walk(&conn)) {
+		t.addNodesOf(&p)
 		p.Share *= share
-		if before != nil && before.Outcome == report.Unknown && p.Outcome == report.OK {
+		if firstLeg != nil && firstLeg.Outcome == report.Unknown && p.Outcome == report.OK {
 			p.Outcome = report.Unknown
 		}
 		shown := p.Report(&conn)
-		if shown.Share = round(p.Share); before != nil {
-			shown.Summary, shown.Hops = before.Summary+" ⇒ "+shown.Summary, slices.Concat(before.Hops, shown.Hops)
-			shown.Reason = cmp.Or(shown.Reason, before.Reason)
+		shown.Share = sim.Round(p.Share)
+		if firstLeg != nil {
+			shown.Summary = firstLeg.Summary + " ⇒ " + shown.Summary
+			shown.Hops = slices.Concat(firstLeg.Hops, shown.Hops)
+			shown.Reason = cmp.Or(shown.Reason, firstLeg.Reason)
 		}
-		if next, ok := toBackend(t.Cluster, p.Backend, route); ok && p.TentativeOutcome == report.OK {
+		if next, ok := toBackend(t.walker.Cluster, p.Backend, route); ok && p.TentativeOutcome == report.OK {
 			t.follow(next, nil, p.Share, &shown)
 			continue
 		}
 		if p.Outcome == report.OK {
 			t.backends[p.BackendName()] += p.Share
 		}
-		t.ends, t.paths = append(t.ends, sim.Path{Share: p.Share, Outcome: p.Outcome}), append(t.paths, shown)
+		t.ends = append(t.ends, sim.Path{Share: p.Share, Outcome: p.Outcome})
+		t.paths = append(t.paths, shown)
+	}
+}
+
+func (t *tracer) addNodesOf(p *sim.Path) {
+	for _, hop := range p.Hops {
+		if !slices.Contains(t.scope.Entries, hop.Node) {
+			t.scope.Entries = append(t.scope.Entries, hop.Node)
+		}
 	}
 }
 
@@ -116,26 +149,8 @@ func toBackend(c *cluster.Cluster, controller *cluster.Pod, route *cluster.Ingre
 	if route == nil || controller == nil || route.Port == nil || len(route.Port.Service.ClusterIPs) == 0 {
 		return sim.Connection{}, false
 	}
-	conn := connection(c, sim.PodClient(controller), route.Port.Service.ClusterIPs[0], route.Port.Port, route.Port.Protocol)
+	to := netip.AddrPortFrom(route.Port.Service.ClusterIPs[0], route.Port.Port)
+	conn := sim.NewConnection(c, sim.PodClient(controller), to, route.Port.Protocol)
 	conn.ForOutside = true
-	return conn, speaks(conn.From, conn.To.Addr())
-}
-
-func gravity(o report.Outcome) int {
-	if o.Fails() {
-		return 2
-	}
-	return slices.Index([]report.Outcome{report.OK, report.Unknown}, o)
-}
-
-// round hides the error of kube-proxy's probabilities, but never a real share.
-func round(share float64) float64 {
-	if share < 1e-6 {
-		return share
-	}
-	return math.Round(share*1e6) / 1e6
-}
-
-func rounded(o report.Outcomes) report.Outcomes {
-	return report.Outcomes{OK: round(o.OK), Timeout: round(o.Timeout), Refused: round(o.Refused), Unreachable: round(o.Unreachable), Unknown: round(o.Unknown)}
+	return conn, conn.From.HasFamilyOf(to.Addr())
 }

@@ -11,8 +11,8 @@ import (
 // Probe is the real connections to one address, beside the simulated ones.
 type Probe struct {
 	report.Probe
-	Offer   cluster.Frontend
-	Address netip.AddrPort
+	Frontend cluster.Frontend
+	Address  netip.AddrPort
 	// Source is this machine's address, if it has a route there. Client is who was simulated.
 	Source netip.Addr
 	Client sim.Client

@@ -65,7 +65,7 @@ var outsideTheNodesHeadlines = map[string]string{
 }
 
 func probeDiagnostic(p *analysis.Probe, severity report.Severity) *analysis.Diagnostic {
-	diagnostic := analysis.New(severity, p.Offer.Node, report.Evidence{
+	diagnostic := analysis.New(severity, p.Frontend.Node, report.Evidence{
 		Text: fmt.Sprintf("%.0f of %d real connections to %s succeeded", p.Observed.OK*float64(p.Tries), p.Tries, p.To)})
 	diagnostic.Service = p.Service
 	return diagnostic
@@ -77,7 +77,7 @@ func whatToOpen(p *analysis.Probe) string {
 	switch {
 	case !p.Client.IsOutside():
 		source = "the other nodes, and the pod network's traffic between them"
-	case p.Client.Addr.IsPrivate() && (!p.Address.Addr().IsPrivate() || p.Offer.Node != nil && slices.Contains(p.Offer.Node.Public, p.Address.Addr())):
+	case p.Client.Addr.IsPrivate() && (!p.Address.Addr().IsPrivate() || p.Frontend.Node != nil && slices.Contains(p.Frontend.Node.Public, p.Address.Addr())):
 		source += ", or the public address that it is NATed to"
 	default:
 		source = p.Client.Addr.String()

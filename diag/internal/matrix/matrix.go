@@ -1,4 +1,7 @@
-package diag
+// Package matrix simulates all of a plan: every target at every entry node. It
+// collects the connections that need explaining, and groups the results so that
+// a report grows with what is wrong and not with the cluster.
+package matrix
 
 import (
 	"context"
@@ -8,135 +11,178 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
+// Matrix is the results of a plan.
+type Matrix struct {
+	// Connections counts those that were simulated.
+	Connections int
+	// ToExplain are those that do not plainly work.
+	ToExplain   []sim.Connection
+	Assumptions []string
+
+	plan *plan.Plan
+	// nodes has the results at each of the plan's entries.
+	nodes []nodeResults
+}
+
 // nodeResults is how the connections fare that enter at one node.
 type nodeResults struct {
 	connections int
-	// rows has one row for each target. Targets that fare alike share theirs.
-	rows []*row
-	// toExplain are the connections that need explaining.
-	toExplain      []sim.Connection
-	firstToExplain int
-	assumptions    []string
+	// rows has one row for each target. Neighbours that fare alike share theirs.
+	rows      []*row
+	toExplain []sim.Connection
+	// offset is where toExplain starts in the matrix's own list.
+	offset      int
+	assumptions []string
 }
 
 // row is a target's results at one node.
 type row []cell
 
 type cell struct {
-	column
+	plan.Column
 	outcomes report.Outcomes
-	// suspects[from:to] of the survey are this cell's.
+	// toExplain[from:to] of the node's results are this cell's.
 	from, to int
 }
 
-// nodesInStep is how many nodes one core surveys in step. They share a Service's
-// rules and endpoints, which are then fetched from memory once for them all.
-const nodesInStep = 10
+// Walk simulates a plan on all cores. progress may be nil.
+func Walk(ctx context.Context, p *plan.Plan, progress func(done, total int)) *Matrix {
+	m := &Matrix{plan: p, nodes: make([]nodeResults, len(p.Entries))}
+	// Compute each node's address classes first, in parallel. Computed lazily,
+	// every worker would block on the same node.
+	parallel.Each(len(p.Entries), func(i int) {
+		if ctx.Err() == nil {
+			p.Cluster.Host(p.Entries[i].Node).Class(netip.AddrPort{})
+		}
+	})
+	starts := batchStarts(len(m.nodes), parallel.Cores())
+	var reporting sync.Mutex
+	done := 0
+	parallel.Each(len(starts)-1, func(batch int) {
+		first, end := starts[batch], starts[batch+1]
+		m.walkBatch(ctx, first, end)
+		if progress != nil {
+			reporting.Lock()
+			defer reporting.Unlock()
+			done += end - first
+			progress(done, len(m.nodes))
+		}
+	})
+	for i := range m.nodes {
+		node := &m.nodes[i]
+		node.offset = len(m.ToExplain)
+		m.Connections += node.connections
+		m.ToExplain = append(m.ToExplain, node.toExplain...)
+		m.Assumptions = append(m.Assumptions, node.assumptions...)
+		node.toExplain = nil
+	}
+	return m
+}
 
-// groupStarts divides nodes into groups, and ends with their number. The last
-// groups are small, so that the cores finish together.
-func groupStarts(nodes, cores int) []int {
+// nodesInBatch is how many nodes one core takes through each target together. They
+// share a Service's rules and endpoints, which are then fetched from memory only once.
+const nodesInBatch = 10
+
+// batchStarts returns the index of each batch's first node, and last the number of
+// nodes. The last batches are small, so that the cores finish together.
+func batchStarts(nodes, cores int) []int {
 	starts := []int{0}
 	for next := 0; next < nodes; {
-		next += min(nodesInStep, max((nodes-next)/cores, 1))
+		next += min(nodesInBatch, max((nodes-next)/cores, 1))
 		starts = append(starts, next)
 	}
 	return starts
 }
 
-func (p *plan) walkAll(ctx context.Context, progress func(done, total int)) []nodeResults {
-	surveys := make([]nodeResults, len(p.entries))
-	// Left to the walks, the cores would all wait for the same host's classes.
-	parallel.Each(len(p.entries), func(i int) {
-		if ctx.Err() == nil {
-			p.Host(p.entries[i].Node).Class(netip.AddrPort{})
-		}
-	})
-	starts := groupStarts(len(surveys), parallel.Cores())
-	var reporting sync.Mutex
-	done := 0
-	parallel.Each(len(starts)-1, func(group int) {
-		var surveyors []*nodeWalker
-		for i := starts[group]; i < starts[group+1]; i++ {
-			surveyors = append(surveyors, &nodeWalker{plan: p, nodeResults: &surveys[i], entry: &p.entries[i], gapsSeen: map[*cluster.Node]bool{},
-				walker: sim.Walker{Cluster: p.Cluster, TakeShortcuts: true, Done: ctx.Done()}})
-		}
-		for t := 0; t < len(p.targets) && ctx.Err() == nil; t++ {
-			for _, s := range surveyors {
-				s.addRow(&p.targets[t])
-			}
-		}
-		if progress != nil {
-			reporting.Lock()
-			defer reporting.Unlock()
-			done += len(surveyors)
-			progress(done, len(surveys))
-		}
-	})
-	return surveys
-}
-
-// nodeWalker makes one node's survey.
-type nodeWalker struct {
-	plan *plan
-	*nodeResults
-	entry    *entry
-	walker   sim.Walker
-	gapsSeen map[*cluster.Node]bool
-	conn     sim.Connection
-	row      row
-}
-
-func (s *nodeWalker) addRow(t *target) {
-	s.row = s.row[:0]
-	s.plan.connections(t, s.entry, &s.conn, s.try)
-	if last := len(s.rows) - 1; last >= 0 && slices.Equal(*s.rows[last], s.row) {
-		s.rows = append(s.rows, s.rows[last])
-	} else {
-		s.rows = append(s.rows, new(slices.Clone(s.row)))
+func (m *Matrix) walkBatch(ctx context.Context, first, end int) {
+	var walkers []*nodeWalker
+	for i := first; i < end; i++ {
+		walkers = append(walkers, &nodeWalker{
+			plan: m.plan, entry: &m.plan.Entries[i], results: &m.nodes[i],
+			walker:          sim.Walker{Cluster: m.plan.Cluster, TakeShortcuts: true, Done: ctx.Done()},
+			explainSurprise: i < maxNodesNamed,
+			gapsSeen:        map[*cluster.Node]bool{},
+		})
 	}
-	s.assumptions = s.walker.Assumptions
+	for t := 0; t < len(m.plan.Targets) && ctx.Err() == nil; t++ {
+		for _, w := range walkers {
+			w.addRow(&m.plan.Targets[t])
+		}
+	}
+}
+
+// nodeWalker simulates the connections that enter at one node.
+type nodeWalker struct {
+	plan    *plan.Plan
+	entry   *plan.Entry
+	results *nodeResults
+	walker  sim.Walker
+	// explainSurprise is set for the first few nodes only. What works as configured,
+	// and surprises alike on all nodes, need not be explained for each.
+	explainSurprise bool
+	// gapsSeen has the nodes with missing rules that a connection to explain already crosses.
+	gapsSeen map[*cluster.Node]bool
+
+	// conn and row are the ones in hand.
+	conn sim.Connection
+	row  row
+}
+
+func (w *nodeWalker) addRow(t *plan.Target) {
+	w.row = w.row[:0]
+	w.plan.Connections(t, w.entry, &w.conn, w.try)
+	rows := w.results.rows
+	if last := len(rows) - 1; last >= 0 && slices.Equal(*rows[last], w.row) {
+		w.results.rows = append(rows, rows[last])
+	} else {
+		w.results.rows = append(rows, new(slices.Clone(w.row)))
+	}
+	w.results.assumptions = w.walker.Assumptions
 }
 
 // try walks the connection in hand. Its cell keeps the client that fares worst.
-func (s *nodeWalker) try(col column) {
-	paths := s.walker.Walk(&s.conn)
-	s.connections++
-	outcomes := rounded(sim.Tally(paths))
-	if len(s.row) == 0 || s.row[len(s.row)-1].column != col {
-		s.row = append(s.row, cell{column: col, outcomes: outcomes})
+func (w *nodeWalker) try(column plan.Column) {
+	paths := w.walker.Walk(&w.conn)
+	w.results.connections++
+	outcomes := sim.Rounded(sim.Tally(paths))
+	if len(w.row) == 0 || w.row[len(w.row)-1].Column != column {
+		w.row = append(w.row, cell{Column: column, outcomes: outcomes})
 	}
-	last := &s.row[len(s.row)-1]
-	if outcomes.OK < last.outcomes.OK || outcomes.Failing() > last.outcomes.Failing() {
-		last.outcomes = outcomes
+	current := &w.row[len(w.row)-1]
+	if outcomes.OK < current.outcomes.OK || outcomes.Failing() > current.outcomes.Failing() {
+		current.outcomes = outcomes
 	}
-	if s.needsExplaining(paths) {
-		if s.toExplain = append(s.toExplain, s.conn); last.to == 0 {
-			last.from = len(s.toExplain) - 1
-		}
-		last.to = len(s.toExplain)
+	if !w.needsExplaining(paths) {
+		return
 	}
+	if current.to == 0 {
+		current.from = len(w.results.toExplain)
+	}
+	w.results.toExplain = append(w.results.toExplain, w.conn)
+	current.to = len(w.results.toExplain)
 }
 
-// needsExplaining reports whether a connection is anything but plainly fine. Of
+// needsExplaining reports whether the connection in hand does not plainly work. Of
 // those that work as far as is known, one for each node with missing rules is enough.
-func (s *nodeWalker) needsExplaining(paths []sim.Path) (needs bool) {
-	conn, c := &s.conn, s.plan.Cluster
+func (w *nodeWalker) needsExplaining(paths []sim.Path) (needs bool) {
+	conn, c := &w.conn, w.plan.Cluster
 	for i := range paths {
-		walked := &paths[i]
-		if walked.TentativeOutcome != report.OK || walked.Outcome != report.OK && len(walked.NodesWithGaps) == 0 || !conn.Intends(c, walked.Target) {
+		path := &paths[i]
+		unknownWithoutGaps := path.Outcome != report.OK && len(path.NodesWithGaps) == 0
+		if path.TentativeOutcome != report.OK || unknownWithoutGaps || !conn.Intends(c, path.Target) {
 			return true
 		}
-		if conn.From.Pod != nil && s.entry.exemplary && conn.Surprises(c, walked) {
+		if conn.From.Pod != nil && w.explainSurprise && conn.Surprises(c, path) {
 			return true
 		}
-		for _, n := range walked.NodesWithGaps {
-			needs = needs || !s.gapsSeen[n]
-			s.gapsSeen[n] = true
+		for _, n := range path.NodesWithGaps {
+			needs = needs || !w.gapsSeen[n]
+			w.gapsSeen[n] = true
 		}
 	}
 	return needs

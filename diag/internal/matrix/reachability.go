@@ -1,4 +1,4 @@
-package diag
+package matrix
 
 import (
 	"cmp"
@@ -8,73 +8,78 @@ import (
 	"strconv"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
-// maxNodesNamed is the size above which the largest group of entry nodes is
-// just "the others", so that a report grows with what is wrong and not with the cluster.
+// maxNodesNamed is the size above which the largest group of entry nodes is just "the others".
 const maxNodesNamed = 10
 
-// reachability groups the nodes that fare alike for each target, and then the
-// targets whose groups are alike.
-func (p *plan) reachability(ctx context.Context, surveys []nodeResults, diagnosis *analysis.Diagnosis) []report.Reachability {
+// Reachability groups the nodes that fare alike for each target, and then the
+// targets whose groups are alike. The diagnosis must be that of ToExplain.
+func (m *Matrix) Reachability(ctx context.Context, diagnosis *analysis.Diagnosis) []report.Reachability {
 	groups := []report.Reachability{}
 	position := map[string]int{}
-	rows := make([]described, len(surveys))
-	for t := range p.targets {
-		for node := range surveys {
-			if s := &surveys[node]; t == 0 || s.rows[t] != s.rows[t-1] {
-				rows[node] = describeRow(*s.rows[t], diagnosis, s.firstToExplain)
+	rows := make([]reportRow, len(m.nodes))
+	for t := range m.plan.Targets {
+		for i := range m.nodes {
+			node := &m.nodes[i]
+			if t == 0 || node.rows[t] != node.rows[t-1] {
+				rows[i] = newReportRow(*node.rows[t], diagnosis, node.offset)
 			}
 		}
-		entries, firsts := p.groupEntries(t, rows)
+		entries, firstNodes := m.groupEntries(t, rows)
 		if len(entries) == 0 || ctx.Err() != nil {
 			continue
 		}
 		key := fmt.Sprint(entries)
 		if _, known := position[key]; !known {
-			for i, node := range firsts {
-				entries[i].Path, entries[i].Stop = p.worstPath(ctx, &p.targets[t], &p.entries[node], *surveys[node].rows[t])
+			for i, node := range firstNodes {
+				entries[i].Path, entries[i].Stop = m.worstPath(ctx, t, node)
 			}
-			position[key], groups = len(groups), append(groups, report.Reachability{Entries: entries})
+			position[key] = len(groups)
+			groups = append(groups, report.Reachability{Entries: entries})
 		}
-		groups[position[key]].Ports = append(groups[position[key]].Ports, p.targets[t].describe())
+		group := &groups[position[key]]
+		group.Ports = append(group.Ports, m.plan.Targets[t].Describe())
 	}
 	slices.SortStableFunc(groups, func(a, b report.Reachability) int { return cmp.Compare(trouble(b), trouble(a)) })
 	return groups
 }
 
-// described is a row as reports have it.
-type described struct {
+// reportRow is a row as reports have it.
+type reportRow struct {
 	results []report.Result
-	key     string
-	fine    bool
+	// key is equal for equal results.
+	key   string
+	allOK bool
 }
 
-func describeRow(r row, diagnosis *analysis.Diagnosis, firstSuspect int) (d described) {
-	d.fine = true
+func newReportRow(r row, diagnosis *analysis.Diagnosis, offset int) reportRow {
+	converted := reportRow{allOK: true}
 	var key []byte
 	for _, c := range r {
-		result := report.Result{Address: string(c.address), Client: c.client, Outcomes: c.outcomes}
-		if c.ipv6 {
+		result := report.Result{Address: string(c.Address), Client: c.Client, Outcomes: c.outcomes}
+		if c.IPv6 {
 			result.Address += " (IPv6)"
 		}
 		if c.outcomes.OK < 1 {
-			d.fine = false
-			result.Findings = slices.Concat(diagnosis.Explains[firstSuspect+c.from : firstSuspect+c.to]...)
+			converted.allOK = false
+			result.Findings = slices.Concat(diagnosis.Explains[offset+c.from : offset+c.to]...)
 		}
-		for i, f := range diagnosis.Findings {
-			if c.outcomes.Unknown > 0 && f.ID == "incomplete-input" {
+		for i := range diagnosis.Findings {
+			if c.outcomes.Unknown > 0 && diagnosis.Findings[i].ID == "incomplete-input" {
 				result.Findings = append(result.Findings, i)
 			}
 		}
 		slices.Sort(result.Findings)
 		result.Findings = slices.Compact(result.Findings)
-		d.results, key = append(d.results, result), appendKey(key, &result)
+		converted.results = append(converted.results, result)
+		key = appendKey(key, &result)
 	}
-	d.key = string(key)
-	return d
+	converted.key = string(key)
+	return converted
 }
 
 // appendKey spells a result so that no other has the same spelling.
@@ -90,54 +95,61 @@ func appendKey(key []byte, r *report.Result) []byte {
 }
 
 // groupEntries groups the nodes' rows for one target. It also returns the index
-// of each entry's first node.
-func (p *plan) groupEntries(t int, rows []described) (entries []report.Entry, firsts []int) {
-	type likeness struct {
+// of each group's first node.
+func (m *Matrix) groupEntries(t int, rows []reportRow) (entries []report.Entry, firstNodes []int) {
+	type entryKey struct {
 		results     string
 		runsBackend bool
 	}
-	fine := !slices.ContainsFunc(rows, func(r described) bool { return !r.fine })
-	position, largest := map[likeness]int{}, 0
+	// Which nodes run a backend helps to read a failure, in a cluster small enough to name its nodes.
+	port := m.plan.Targets[t].Port
+	hasTrouble := slices.ContainsFunc(rows, func(r reportRow) bool { return !r.allOK })
+	markBackends := hasTrouble && port != nil && len(rows) <= maxNodesNamed
+	position, largest := map[entryKey]int{}, 0
 	for node, r := range rows {
 		if len(r.results) == 0 {
 			continue
 		}
-		port := p.targets[t].port
-		like := likeness{r.key, !fine && port != nil && len(rows) <= maxNodesNamed && port.RunsOn(p.entries[node].Node)}
-		i, known := position[like]
+		n := m.plan.Entries[node].Node
+		key := entryKey{r.key, markBackends && port.RunsOn(n)}
+		i, known := position[key]
 		if !known {
-			i, position[like] = len(entries), len(entries)
-			entries, firsts = append(entries, report.Entry{RunsBackend: like.runsBackend, Results: r.results}), append(firsts, node)
+			i = len(entries)
+			position[key] = i
+			entries = append(entries, report.Entry{RunsBackend: key.runsBackend, Results: r.results})
+			firstNodes = append(firstNodes, node)
 		}
-		entries[i].Nodes = append(entries[i].Nodes, p.entries[node].Name)
-		if entries[i].NodeCount++; entries[i].NodeCount > entries[largest].NodeCount {
+		entries[i].Nodes = append(entries[i].Nodes, n.Name)
+		entries[i].NodeCount++
+		if entries[i].NodeCount > entries[largest].NodeCount {
 			largest = i
 		}
 	}
 	if len(entries) > 0 && entries[largest].NodeCount > maxNodesNamed {
 		entries[largest].Nodes = nil
 	}
-	return entries, firsts
+	return entries, firstNodes
 }
 
-// worstPath sketches the gravest path in the worst cell of a row.
-func (p *plan) worstPath(ctx context.Context, t *target, e *entry, r row) (sketch string, stop report.Evidence) {
-	worst := slices.MaxFunc(r, func(a, b cell) int {
+// worstPath sketches the gravest path in the worst cell of a target's row at a node.
+func (m *Matrix) worstPath(ctx context.Context, t, node int) (sketch string, stop report.Evidence) {
+	worst := slices.MaxFunc(*m.nodes[node].rows[t], func(a, b cell) int {
 		return cmp.Or(cmp.Compare(a.outcomes.Failing(), b.outcomes.Failing()), cmp.Compare(a.outcomes.Unknown, b.outcomes.Unknown))
 	})
-	walker, gravest := sim.Walker{Cluster: p.Cluster, KeepHops: true, Done: ctx.Done()}, -1
+	walker := sim.Walker{Cluster: m.plan.Cluster, KeepHops: true, Done: ctx.Done()}
+	gravest := -1
 	var conn sim.Connection
-	p.connections(t, e, &conn, func(col column) {
-		if col != worst.column {
+	m.plan.Connections(&m.plan.Targets[t], &m.plan.Entries[node], &conn, func(column plan.Column) {
+		if column != worst.Column {
 			return
 		}
 		paths := []sim.Path{walker.First(&conn)}
 		if worst.outcomes.Failing()+worst.outcomes.Unknown > 0 {
 			paths = walker.Walk(&conn)
 		}
-		found := slices.MaxFunc(paths, func(a, b sim.Path) int { return gravity(a.Outcome) - gravity(b.Outcome) })
-		if gravity(found.Outcome) > gravest {
-			gravest = gravity(found.Outcome)
+		found := slices.MaxFunc(paths, func(a, b sim.Path) int { return sim.Gravity(a.Outcome) - sim.Gravity(b.Outcome) })
+		if sim.Gravity(found.Outcome) > gravest {
+			gravest = sim.Gravity(found.Outcome)
 			sketch, stop = found.Sketch(&conn)
 		}
 	})

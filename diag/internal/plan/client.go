@@ -1,4 +1,4 @@
-package diag
+package plan
 
 import (
 	"errors"
@@ -11,15 +11,17 @@ import (
 )
 
 // ErrNotInInput is wrapped by the error for a Service, node or pod that an option
-// names and the snapshot lacks. A later snapshot may have it.
+// names and the snapshot lacks.
 var ErrNotInInput = errors.New("the input has no")
 
-const externalClientAssumption = "An outside client has an unused address on the entry node's network."
+// ExternalClientAssumption is listed wherever an outside client's address is made up.
+const ExternalClientAssumption = "An outside client has an unused address on the entry node's network."
 
 // parseClient reads a value of --from. For plain "external" the client has no
 // address yet: that depends on where it enters.
 func parseClient(c *cluster.Cluster, spec string) (sim.Client, error) {
-	switch kind, name, _ := strings.Cut(spec, ":"); {
+	kind, name, _ := strings.Cut(spec, ":")
+	switch {
 	case spec == "" || spec == "external":
 		return sim.Client{}, nil
 	case spec == "me":
@@ -57,15 +59,4 @@ func findNode(c *cluster.Cluster, name string) (*cluster.Node, error) {
 		names = append(names, n.Name)
 	}
 	return nil, fmt.Errorf("%w node %q; it has %s", ErrNotInInput, name, strings.Join(names, ", "))
-}
-
-// speaks reports whether a client has an address in the family of addr.
-func speaks(from sim.Client, addr netip.Addr) bool {
-	switch {
-	case from.Pod != nil:
-		return from.Pod.Addr(addr).IsValid()
-	case from.Node != nil:
-		return from.Node.Addr(addr).IsValid() || addr.IsLoopback()
-	}
-	return from.Addr.Is4() == addr.Is4()
 }

@@ -1,4 +1,4 @@
-package diag
+package plan
 
 import (
 	"cmp"
@@ -15,58 +15,71 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// traceTarget is what a trace's target stands for: one connection, or several that are
-// equally likely.
-type traceTarget struct {
+// TraceOptions say which connection to follow. They are as in diag.TraceOptions.
+type TraceOptions struct {
+	To, From, Protocol, Entry string
+}
+
+// TraceTarget is what a trace's target stands for: one connection, or several
+// that are equally likely.
+type TraceTarget struct {
+	Connections []sim.Connection
+	// Name is the target as given, if that is not the connections' one address.
+	Name string
+	// Route is set if the target is an Ingress's URL.
+	Route *cluster.IngressRoute
+	// AsIfNATed says that the address is not the cluster's, and was replaced by the nodes'.
+	AsIfNATed   bool
+	Assumptions []string
+
 	cluster  *cluster.Cluster
 	from     sim.Client
 	entry    *cluster.Node
 	protocol packet.Protocol
-
-	connections []sim.Connection
-	// name is the target as given, if that is not the connections' one address.
-	name string
-	// route is set if the target is an Ingress's URL.
-	route       *cluster.IngressRoute
-	asIfNATed   bool
-	assumptions []string
 }
 
-func resolve(c *cluster.Cluster, opts TraceOptions) (d *traceTarget, err error) {
-	d = &traceTarget{cluster: c}
-	if d.protocol, _ = packet.ParseProtocol(cmp.Or(opts.Protocol, "tcp")); !d.protocol.HasPorts() {
+// Resolve plans a trace.
+func Resolve(c *cluster.Cluster, opts TraceOptions) (t *TraceTarget, err error) {
+	t = &TraceTarget{cluster: c}
+	t.protocol, _ = packet.ParseProtocol(cmp.Or(opts.Protocol, "tcp"))
+	if !t.protocol.HasPorts() {
 		return nil, fmt.Errorf("--protocol %q: expected tcp, udp or sctp", opts.Protocol)
 	}
-	if d.from, err = parseClient(c, opts.From); err != nil {
+	if t.from, err = parseClient(c, opts.From); err != nil {
 		return nil, err
 	}
 	if opts.Entry != "" {
-		if d.entry, err = findNode(c, opts.Entry); err != nil {
+		if t.entry, err = findNode(c, opts.Entry); err != nil {
 			return nil, fmt.Errorf("--entry: %w", err)
 		}
 	}
-	host, port, urlPath, err := splitTarget(opts.To)
+	host, port, urlPath, err := SplitTarget(opts.To)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.addHost(host, port, urlPath); err != nil {
+	if err := t.addHost(host, port, urlPath); err != nil {
 		return nil, err
 	}
-	if len(d.connections) == 0 {
+	if len(t.Connections) == 0 {
 		return nil, fmt.Errorf("%s cannot dial %s: they have no IP family in common", cmp.Or(opts.From, "the client"), opts.To)
 	}
-	if d.route != nil || d.connections[0].To.Addr().String() != host && (d.asIfNATed || len(d.connections) > 1) {
-		d.name = opts.To
+	replaced := t.Connections[0].To.Addr().String() != host && (t.AsIfNATed || len(t.Connections) > 1)
+	if t.Route != nil || replaced {
+		t.Name = opts.To
 	}
-	return d, nil
+	return t, nil
 }
 
-func splitTarget(target string) (host string, port uint16, urlPath string, err error) {
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+// SplitTarget reads HOST:PORT or a URL.
+func SplitTarget(target string) (host string, port uint16, urlPath string, err error) {
 	host, portText, err := net.SplitHostPort(target)
 	if strings.Contains(target, "://") {
 		var u *url.URL
 		if u, err = url.Parse(target); err == nil {
-			host, portText, urlPath = u.Hostname(), cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]), u.Path
+			host, urlPath = u.Hostname(), u.Path
+			portText = cmp.Or(u.Port(), defaultPorts[u.Scheme])
 		}
 	}
 	number, badPort := strconv.ParseUint(portText, 10, 16)
@@ -76,30 +89,33 @@ func splitTarget(target string) (host string, port uint16, urlPath string, err e
 	return host, uint16(number), urlPath, nil
 }
 
+func (t *TraceTarget) assume(assumption string) { t.Assumptions = append(t.Assumptions, assumption) }
+
 // addHost resolves a name by the input alone, never by DNS.
-func (d *traceTarget) addHost(host string, port uint16, urlPath string) error {
-	c := d.cluster
+func (t *TraceTarget) addHost(host string, port uint16, urlPath string) error {
+	c := t.cluster
 	if host == "localhost" {
 		host = "127.0.0.1"
 	}
 	if addr, err := netip.ParseAddr(host); err == nil {
-		return d.addAddress(addr.Unmap().WithZone(""), port)
+		return t.addAddress(addr.Unmap().WithZone(""), port)
 	}
 	if n := c.Node(host); n != nil {
-		d.add(cmp.Or(n.Addr(cmp.Or(d.from.Addr, n.Addrs[0])), n.Addrs[0]), port, nil)
+		inClientsFamily := n.Addr(cmp.Or(t.from.Addr, n.Addrs[0]))
+		t.add(cmp.Or(inClientsFamily, n.Addrs[0]), port, nil)
 		return nil
 	}
 	if route, found := c.RouteFor(strings.ToLower(host), urlPath); found {
-		return d.addIngress(route, port)
+		return t.addIngress(route, port)
 	}
 	if s := c.BehindHostname(host); s != nil {
-		return d.addRelayed(s, port)
+		return t.addRelayed(s, port)
 	}
 	if s := serviceNamed(c, host); s != nil && len(s.ClusterIPs) > 0 {
-		return d.addAddress(s.ClusterIPs[0], port)
+		return t.addAddress(s.ClusterIPs[0], port)
 	}
-	if c.OnNodes(port, d.protocol).Kind == cluster.NodePort {
-		d.addEveryNode(port, true)
+	if c.OnNodes(port, t.protocol).Kind == cluster.NodePort {
+		t.addAsIfNATed(port)
 		return nil
 	}
 	return fmt.Errorf("%q is no address, node, Service, Ingress host or load balancer of this cluster; names are not looked up in DNS", host)
@@ -107,62 +123,68 @@ func (d *traceTarget) addHost(host string, port uint16, urlPath string) error {
 
 // serviceNamed resolves NAME.NAMESPACE, with or without the cluster's domain.
 func serviceNamed(c *cluster.Cluster, host string) *cluster.Service {
-	labels := strings.Split(host, ".")
-	if len(labels) < 2 || len(labels) > 2 && labels[2] != "svc" {
+	parts := strings.Split(host, ".")
+	inOtherDomain := len(parts) > 2 && parts[2] != "svc"
+	if len(parts) < 2 || inOtherDomain {
 		return nil
 	}
-	return c.Service(labels[1], labels[0])
+	return c.Service(parts[1], parts[0])
 }
 
-func (d *traceTarget) addAddress(addr netip.Addr, port uint16) error {
-	c := d.cluster
+func (t *TraceTarget) addAddress(addr netip.Addr, port uint16) error {
+	c, to := t.cluster, netip.AddrPortFrom(addr, port)
+	frontend := c.FrontendAt(nil, to, t.protocol)
 	for _, n := range c.Nodes {
-		if slices.Contains(n.Public, addr) && c.FrontendAt(nil, netip.AddrPortFrom(addr, port), d.protocol).Kind == cluster.NoFrontend {
-			d.add(n.Addr(addr), port, nil)
+		if slices.Contains(n.Public, addr) && frontend.Kind == cluster.NoFrontend {
+			t.add(n.Addr(addr), port, nil)
 			return nil
 		}
 	}
 	service := c.ServiceAt(addr)
-	isNodePort := c.OnNodes(port, d.protocol).Kind == cluster.NodePort
-	onHost := c.AddrOwner(addr).Node != nil || addr.IsLoopback() || d.from.Node != nil && c.Host(d.from.Node).Holds(addr)
-	unknown := service.Port == nil && !c.PodRange(addr).IsValid() && !c.IsEndpoint(netip.AddrPortFrom(addr, port))
+	isNodePort := c.OnNodes(port, t.protocol).Kind == cluster.NodePort
+	onClientsNode := t.from.Node != nil && c.Host(t.from.Node).Holds(addr)
+	onHost := c.AddrOwner(addr).Node != nil || addr.IsLoopback() || onClientsNode
+	isForeign := service.Port == nil && !c.PodRange(addr).IsValid() && !c.IsEndpoint(to)
+	mayBeANodes := c.Nodes[0].AddrsArePlaceholders && c.KnownPort(port)
 	switch {
-	case addr.IsLoopback() && d.from.IsOutside() && isNodePort && c.Nodes[0].NestedIn() != nil:
-		d.addEveryNode(port, true)
-	case addr.IsLoopback() && d.from.IsOutside():
+	case addr.IsLoopback() && t.from.IsOutside() && isNodePort && c.Nodes[0].NestedIn() != nil:
+		t.addAsIfNATed(port)
+	case addr.IsLoopback() && t.from.IsOutside():
 		return fmt.Errorf("%s is the client's own address: say which node dials it, with --from node:NAME", addr)
 	case onHost || c.PodAt(addr) != nil:
-		d.add(addr, port, nil)
-	case unknown && (isNodePort || c.Nodes[0].AddrsArePlaceholders && c.KnownPort(port)):
-		d.addEveryNode(port, true)
-	case service.Port != nil && slices.Contains(service.Port.Service.ProxiedIPs, addr) && c.FrontendAt(nil, netip.AddrPortFrom(addr, port), d.protocol).Port != nil:
-		return d.addRelayed(service.Port.Service, port)
-	case !d.from.IsOutside() || d.entry != nil || service.Port == nil || service.Kind == cluster.ClusterIP:
-		d.add(addr, port, d.entry)
+		t.add(addr, port, nil)
+	case isForeign && (isNodePort || mayBeANodes):
+		t.addAsIfNATed(port)
+	case service.Port != nil && slices.Contains(service.Port.Service.ProxiedIPs, addr) && frontend.Port != nil:
+		return t.addRelayed(service.Port.Service, port)
+	case !t.from.IsOutside() || t.entry != nil || service.Port == nil || service.Kind == cluster.ClusterIP:
+		t.add(addr, port, t.entry)
 	default:
-		d.assumptions = append(d.assumptions, "Packets for "+addr.String()+" arrive at each node equally often; --entry names one.")
+		t.assume("Packets for " + addr.String() + " arrive at each node equally often; --entry names one.")
 		for _, n := range entryNodes(c) {
-			d.add(addr, port, n)
+			t.add(addr, port, n)
 		}
 	}
 	return nil
 }
 
-func (d *traceTarget) addIngress(route cluster.IngressRoute, port uint16) error {
+func (t *TraceTarget) addIngress(route cluster.IngressRoute, port uint16) error {
 	name := route.Ingress.Namespace + "/" + route.Ingress.Name
 	if route.Port == nil {
-		return fmt.Errorf("Ingress %s sends that URL to a port of Service %s that is not in the input", name, route.Service) //nolint:staticcheck // a kind's name
+		return fmt.Errorf("that URL leads through Ingress %s to a port of Service %s that is not in the input", name, route.Service)
 	}
-	d.route, d.assumptions = &route, append(d.assumptions, "The controller of Ingress "+name+" passes the request to its Service; HTTP and TLS are not judged.")
-	doors := d.cluster.IngressAddresses(route.Ingress, port)
-	if len(doors) == 0 {
+	t.Route = &route
+	t.assume("The controller of Ingress " + name + " passes the request to its Service; HTTP and TLS are not judged.")
+	addresses := t.cluster.IngressAddresses(route.Ingress, port)
+	if len(addresses) == 0 {
 		return fmt.Errorf("the input shows no controller that serves Ingress %s on port %d", name, port)
 	}
-	for _, door := range doors {
-		if d.entry == nil || door.Node == nil || door.Node == d.entry {
-			if err := d.addAddress(door.To.Addr(), door.To.Port()); err != nil {
-				return err
-			}
+	for _, address := range addresses {
+		if t.entry != nil && address.Node != nil && address.Node != t.entry {
+			continue
+		}
+		if err := t.addAddress(address.To.Addr(), address.To.Port()); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -170,63 +192,55 @@ func (d *traceTarget) addIngress(route cluster.IngressRoute, port uint16) error 
 
 // addRelayed follows a load balancer that makes connections of its own, to the
 // node port or, if there is none, straight to the pods.
-func (d *traceTarget) addRelayed(s *cluster.Service, port uint16) error {
-	i := slices.IndexFunc(s.Ports, func(p *cluster.Port) bool { return p.Port == port && p.Protocol == d.protocol })
+func (t *TraceTarget) addRelayed(s *cluster.Service, number uint16) error {
+	i := slices.IndexFunc(s.Ports, func(p *cluster.Port) bool { return p.Port == number && p.Protocol == t.protocol })
 	if i < 0 {
-		return fmt.Errorf("the load balancer of %s has no %s port %d", s, d.protocol, port)
+		return fmt.Errorf("the load balancer of %s has no %s port %d", s, t.protocol, number)
 	}
-	d.from, d.assumptions = sim.Client{}, append(d.assumptions, "The load balancer of "+s.String()+" is up, and connects from the nodes' network.")
-	if p := s.Ports[i]; p.NodePort != 0 {
-		d.addEveryNode(p.NodePort, false)
-		if s.ExternalPolicyLocal && slices.ContainsFunc(d.connections, func(conn sim.Connection) bool { return p.RunsOn(conn.Frontend.Node) }) { // its health check leaves the others out
-			d.connections = slices.DeleteFunc(d.connections, func(conn sim.Connection) bool { return !p.RunsOn(conn.Frontend.Node) })
+	port := s.Ports[i]
+	t.from = sim.Client{}
+	t.assume("The load balancer of " + s.String() + " is up, and connects from the nodes' network.")
+	if port.NodePort == 0 {
+		for _, e := range port.Endpoints {
+			if e.Ready {
+				t.add(e.Addr.Addr(), e.Addr.Port(), e.Node)
+			}
 		}
 		return nil
 	}
-	for _, e := range s.Ports[i].Endpoints {
-		if e.Ready {
-			d.add(e.Addr.Addr(), e.Addr.Port(), e.Node)
-		}
+	t.addEveryNode(port.NodePort)
+	// With a Local policy, its health check leaves out the nodes that run no backend.
+	unhealthy := func(conn sim.Connection) bool { return !port.RunsOn(conn.Frontend.Node) }
+	if healthy := slices.DeleteFunc(slices.Clone(t.Connections), unhealthy); s.ExternalPolicyLocal && len(healthy) > 0 {
+		t.Connections = healthy
 	}
 	return nil
 }
 
-func (d *traceTarget) addEveryNode(port uint16, asIfNATed bool) {
-	d.asIfNATed = asIfNATed
-	for _, n := range entryNodes(d.cluster) {
-		if d.entry == nil || n == d.entry {
-			d.add(n.Addrs[0], port, nil)
+func (t *TraceTarget) addAsIfNATed(port uint16) {
+	t.AsIfNATed = true
+	t.addEveryNode(port)
+}
+
+func (t *TraceTarget) addEveryNode(port uint16) {
+	for _, n := range entryNodes(t.cluster) {
+		if t.entry == nil || n == t.entry {
+			t.add(n.Addrs[0], port, nil)
 		}
 	}
 }
 
-func (d *traceTarget) add(addr netip.Addr, port uint16, entry *cluster.Node) {
-	c := d.cluster
-	conn := connection(c, d.from, addr, port, d.protocol)
+func (t *TraceTarget) add(addr netip.Addr, port uint16, entry *cluster.Node) {
+	c := t.cluster
+	conn := sim.NewConnection(c, t.from, netip.AddrPortFrom(addr, port), t.protocol)
 	if conn.From.IsOutside() {
 		conn.Entry = entry
 	}
 	if conn.From == (sim.Client{}) {
 		conn.From.Addr = c.ExternalClientIP(cmp.Or(entry, conn.Frontend.Node, c.Nodes[0]), addr)
-		d.assumptions = append(d.assumptions, externalClientAssumption)
+		t.assume(ExternalClientAssumption)
 	}
-	if addr.IsValid() && speaks(conn.From, addr) {
-		d.connections = append(d.connections, conn)
+	if addr.IsValid() && conn.From.HasFamilyOf(addr) {
+		t.Connections = append(t.Connections, conn)
 	}
-}
-
-func connection(c *cluster.Cluster, from sim.Client, addr netip.Addr, port uint16, protocol packet.Protocol) sim.Connection {
-	to, host := netip.AddrPortFrom(addr, port), from.Node
-	if from.Pod != nil && addr.IsLoopback() {
-		host = nil
-	}
-	return sim.Connection{From: from, To: to, Protocol: protocol, Frontend: c.FrontendAt(host, to, protocol)}
-}
-
-// entryNodes returns the nodes that take traffic, or all if none does.
-func entryNodes(c *cluster.Cluster) []*cluster.Node {
-	if ready := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n.ExcludedReason != "" }); len(ready) > 0 {
-		return ready
-	}
-	return c.Nodes
 }

@@ -1,4 +1,6 @@
-package diag
+// Package probe makes real TCP connections to the addresses that a check
+// simulates, and sets the model's prediction beside each.
+package probe
 
 import (
 	"context"
@@ -6,8 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -16,145 +16,173 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
 const (
-	// probeTries is how often each address is dialled. Each try may meet another backend.
-	probeTries = 4
-	// probeTimeout lets a lost SYN be sent twice more.
-	probeTimeout = 4 * time.Second
-	probesAtOnce = 32
-	maxProbes    = 1000
+	// tries is how often each address is dialled. Each try may meet another backend.
+	tries = 4
+	// timeout lets a lost SYN be sent twice more.
+	timeout      = 4 * time.Second
+	atOnce       = 32
+	maxAddresses = 1000
 )
 
-type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+// DialFunc is a net.Dialer's DialContext.
+type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// probeTarget is one address, and the simulated connections to it: one for each node
+// Result is what the probes showed.
+type Result struct {
+	Probes []*analysis.Probe
+	// ToExplain are the simulated connections that do not plainly work.
+	ToExplain []sim.Connection
+	// Skipped says that some ports are not TCP's, and were not probed.
+	Skipped bool
+}
+
+// target is one address, and the simulated connections to it: one for each node
 // at which it may arrive.
-type probeTarget struct {
+type target struct {
 	analysis.Probe
 	connections []sim.Connection
 }
 
-// probe makes real connections, and puts them in the scope and the result. It
-// returns the simulated ones that need explaining.
-func (p *plan) probe(ctx context.Context, dial dialFunc, scope *analysis.Scope, result *report.Check) (suspects []sim.Connection, err error) {
-	probes, skipped := p.probeTargets()
-	if len(probes) > maxProbes {
-		return nil, fmt.Errorf("--probe would dial %d addresses, and its limit is %d; name some Services, or use --node", len(probes), maxProbes)
-	}
-	if skipped {
-		result.Notes = append(slices.Clip(result.Notes), "UDP and SCTP ports were simulated, but not probed.")
+// Run probes the TCP addresses that the plan promises to an outside client.
+func Run(ctx context.Context, p *plan.Plan, dial DialFunc) (*Result, error) {
+	targets, skipped := findTargets(p)
+	if len(targets) > maxAddresses {
+		return nil, fmt.Errorf("--probe would dial %d addresses, and its limit is %d; name some Services, or use --node",
+			len(targets), maxAddresses)
 	}
 	var dials errgroup.Group
-	dials.SetLimit(probesAtOnce)
-	for _, pr := range probes {
+	dials.SetLimit(atOnce)
+	for _, t := range targets {
 		dials.Go(func() error {
-			pr.observe(ctx, dial)
+			t.observe(ctx, dial)
 			return ctx.Err()
 		})
 	}
 	if err := dials.Wait(); err != nil {
 		return nil, err
 	}
+	result := &Result{Skipped: skipped}
 	walker := &sim.Walker{Cluster: p.Cluster}
-	for _, pr := range probes {
-		if pr.predict(walker, p.prober(pr.Source, pr.connections[0].From)); pr.Predicted.OK < 1 {
-			suspects = append(suspects, pr.connections...)
+	for _, t := range targets {
+		t.predict(walker, thisMachine(p, t.Source, t.connections[0].From))
+		if t.Predicted.OK < 1 {
+			result.ToExplain = append(result.ToExplain, t.connections...)
 		}
-		scope.Probes, result.Probes = append(scope.Probes, &pr.Probe), append(result.Probes, pr.Probe.Probe)
+		result.Probes = append(result.Probes, &t.Probe)
 	}
-	return suspects, nil
+	return result, nil
 }
 
-// probeTargets returns the TCP addresses that an outside client is promised.
-func (p *plan) probeTargets() (probes []*probeTarget, skipped bool) {
-	outside := *p
-	outside.from = []namedClient{{}}
-	byAddress := map[netip.AddrPort]*probeTarget{}
+func findTargets(p *plan.Plan) (targets []*target, skipped bool) {
+	fromOutside := *p
+	fromOutside.From = []plan.NamedClient{{}}
+	byAddress := map[netip.AddrPort]*target{}
 	var conn sim.Connection
-	add := func(column) {
-		switch {
-		case conn.Frontend.Kind == cluster.HealthCheck: // promised only to the load balancer
+	add := func(plan.Column) {
+		if conn.Frontend.Kind == cluster.HealthCheck { // it is promised only to the load balancer
 			return
-		case conn.Protocol != packet.TCP:
+		}
+		if conn.Protocol != packet.TCP {
 			skipped = true
 			return
-		case byAddress[conn.To] == nil:
-			pr := &probeTarget{Probe: analysis.Probe{Offer: conn.Frontend, Probe: report.Probe{Service: conn.Frontend.Name(), Tries: probeTries}}}
-			if conn.Frontend.Node != nil {
-				pr.Node = conn.Frontend.Node.Name
-			}
-			byAddress[conn.To], probes = pr, append(probes, pr)
 		}
-		byAddress[conn.To].connections = append(byAddress[conn.To].connections, conn)
+		t := byAddress[conn.To]
+		if t == nil {
+			t = newTarget(conn.Frontend)
+			byAddress[conn.To] = t
+			targets = append(targets, t)
+		}
+		t.connections = append(t.connections, conn)
 	}
-	for t := range p.targets {
-		for e := range p.entries {
-			outside.connections(&p.targets[t], &p.entries[e], &conn, add)
+	for t := range p.Targets {
+		for e := range p.Entries {
+			fromOutside.Connections(&p.Targets[t], &p.Entries[e], &conn, add)
 		}
 	}
-	return probes, skipped
+	return targets, skipped
 }
 
-// prober returns this machine as a client. A lone --from external:ADDRESS says
-// how the nodes see it, behind a NAT.
-func (p *plan) prober(own netip.Addr, outsider sim.Client) sim.Client {
-	owner := p.AddrOwner(own)
-	pod := slices.IndexFunc(p.Pods, func(pod *cluster.Pod) bool { return !pod.HostNetwork && pod.Addr(own) == own })
-	switch {
-	case !own.IsValid():
-		return outsider
-	case pod >= 0:
-		return sim.PodClient(p.Pods[pod])
-	case owner.Node != nil:
-		return sim.Client{Node: owner.Node}
-	case len(p.from) == 1 && strings.HasPrefix(p.from[0].name, "external:") && p.from[0].IsOutside() && speaks(p.from[0].Client, own):
-		return p.from[0].Client
+func newTarget(frontend cluster.Frontend) *target {
+	t := &target{Probe: analysis.Probe{Frontend: frontend}}
+	t.Service, t.Tries = frontend.Name(), tries
+	if frontend.Node != nil {
+		t.Node = frontend.Node.Name
 	}
-	return sim.Client{Addr: own}
+	return t
+}
+
+// thisMachine returns the client that has the probes' source address, or the
+// fallback if there is no such address.
+func thisMachine(p *plan.Plan, source netip.Addr, fallback sim.Client) sim.Client {
+	if !source.IsValid() {
+		return fallback
+	}
+	if pod := p.Cluster.PodAt(source); pod != nil {
+		return sim.PodClient(pod)
+	}
+	if n := p.Cluster.AddrOwner(source).Node; n != nil {
+		return sim.Client{Node: n}
+	}
+	// A lone --from external:ADDRESS says how the nodes see this machine, behind a NAT.
+	if len(p.From) == 1 && p.From[0].Addr.IsValid() && p.From[0].HasFamilyOf(source) {
+		return p.From[0].Client
+	}
+	return sim.Client{Addr: source}
 }
 
 // observe dials the address. A cloud node's own address is often private, so if
 // nothing answers there, its public one counts instead.
-func (pr *probeTarget) observe(ctx context.Context, dial dialFunc) {
-	to := pr.connections[0].To
-	pr.dial(ctx, dial, to)
-	if pr.Offer.Node == nil {
+func (t *target) observe(ctx context.Context, dial DialFunc) {
+	to := t.connections[0].To
+	t.dial(ctx, dial, to)
+	isServiceAddr := t.Frontend.Kind == cluster.LoadBalancer || t.Frontend.Kind == cluster.ExternalIP
+	if t.Frontend.Node == nil || isServiceAddr {
 		return
 	}
-	for _, public := range pr.Offer.Node.Public {
-		if pr.Observed.OK == 0 && public.Is4() == to.Addr().Is4() && pr.Offer.Kind != cluster.LoadBalancer && pr.Offer.Kind != cluster.ExternalIP {
-			pr.dial(ctx, dial, netip.AddrPortFrom(public, to.Port()))
+	for _, public := range t.Frontend.Node.Public {
+		if t.Observed.OK == 0 && public.Is4() == to.Addr().Is4() {
+			t.dial(ctx, dial, netip.AddrPortFrom(public, to.Port()))
 		}
 	}
 }
 
-func (pr *probeTarget) dial(ctx context.Context, dial dialFunc, to netip.AddrPort) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+func (t *target) dial(ctx context.Context, dial DialFunc, to netip.AddrPort) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	pr.Address, pr.To, pr.Source = to, to.String(), netip.Addr{}
-	// Connecting a UDP socket only chooses a route; it sends nothing.
-	if route, err := dial(ctx, "udp", pr.To); err == nil {
-		own, _ := netip.ParseAddrPort(route.LocalAddr().String())
-		pr.Source = own.Addr().Unmap().WithZone("")
-		route.Close()
-	}
-	ends := make([]sim.Path, probeTries)
-	var tries sync.WaitGroup
+	t.Address, t.To = to, to.String()
+	t.Source = sourceAddr(ctx, dial, t.To)
+	ends := make([]sim.Path, tries)
+	var dialling sync.WaitGroup
 	for i := range ends {
-		tries.Go(func() {
-			conn, err := dial(ctx, "tcp", pr.To)
-			if ends[i].Share, ends[i].Outcome = 1.0/probeTries, outcomeOf(err); err == nil {
+		dialling.Go(func() {
+			conn, err := dial(ctx, "tcp", t.To)
+			ends[i] = sim.Path{Share: 1.0 / tries, Outcome: outcomeOf(err)}
+			if err == nil {
 				conn.Close()
 			}
 		})
 	}
-	tries.Wait()
-	pr.Observed = sim.Tally(ends)
+	dialling.Wait()
+	t.Observed = sim.Tally(ends)
+}
+
+// sourceAddr returns this machine's address towards another, or zero if it has no route there.
+func sourceAddr(ctx context.Context, dial DialFunc, to string) netip.Addr {
+	// Connecting a UDP socket only chooses a route; it sends nothing.
+	socket, err := dial(ctx, "udp", to)
+	if err != nil {
+		return netip.Addr{}
+	}
+	defer socket.Close()
+	own, _ := netip.ParseAddrPort(socket.LocalAddr().String())
+	return own.Addr().Unmap().WithZone("")
 }
 
 func outcomeOf(err error) report.Outcome {
@@ -172,19 +200,19 @@ func outcomeOf(err error) report.Outcome {
 }
 
 // predict simulates the probe. An address that no node holds arrives at each equally often.
-func (pr *probeTarget) predict(walker *sim.Walker, from sim.Client) {
-	if !from.IsOutside() { // it meets such an address on its own node
-		pr.connections = pr.connections[:1]
-		pr.connections[0].Entry = nil
+func (t *target) predict(walker *sim.Walker, from sim.Client) {
+	if !from.IsOutside() { // a client inside meets such an address on its own node
+		t.connections = t.connections[:1]
+		t.connections[0].Entry = nil
 	}
-	var all []sim.Path
-	for i := range pr.connections {
-		pr.connections[i].From = from
-		for _, walked := range walker.Walk(&pr.connections[i]) {
-			stop := walked.Stop
-			pr.MayConnect = pr.MayConnect || !walked.Outcome.Fails() || stop != nil && (stop.Kind == packet.Data || stop.Action == sim.PortHeld)
-			all = append(all, sim.Path{Share: walked.Share / float64(len(pr.connections)), Outcome: walked.Outcome})
+	var ends []sim.Path
+	for i := range t.connections {
+		t.connections[i].From = from
+		for _, path := range walker.Walk(&t.connections[i]) {
+			t.MayConnect = t.MayConnect || path.MayHandshake()
+			ends = append(ends, sim.Path{Share: path.Share / float64(len(t.connections)), Outcome: path.Outcome})
 		}
 	}
-	pr.Client, pr.From, pr.Predicted = from, from.String(), rounded(sim.Tally(all))
+	t.Client, t.From = from, from.String()
+	t.Predicted = sim.Rounded(sim.Tally(ends))
 }

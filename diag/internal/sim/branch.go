@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -44,8 +45,8 @@ type brancher struct {
 }
 
 func (b *brancher) reset() {
-	b.forks, b.paths, b.forksMade, b.guessesMade = b.forks[:0], b.paths[:0], 0, 0
-	b.work = 0
+	b.forks, b.paths = b.forks[:0], b.paths[:0]
+	b.forksMade, b.guessesMade, b.work = 0, 0, 0
 }
 
 // giveUp opens no more forks, and replays none.
@@ -86,10 +87,13 @@ func (b *brancher) guess(ways int, doubt Doubt) int {
 	return b.forks[b.next-1].taken
 }
 
+// open adds a fork, and reports false if that is past a limit.
 func (b *brancher) open(f fork) bool {
 	b.forksMade++
-	b.exhausted = b.exhausted || b.forksMade > maxForks || b.work > maxWork || f.doubt != nil && b.guessesMade > maxGuesses
-	if f.share = b.share; !b.exhausted {
+	tooManyGuesses := f.doubt != nil && b.guessesMade > maxGuesses
+	b.exhausted = b.exhausted || b.forksMade > maxForks || b.work > maxWork || tooManyGuesses
+	f.share = b.share
+	if !b.exhausted {
 		b.forks = append(b.forks, f)
 	}
 	return !b.exhausted
@@ -97,21 +101,24 @@ func (b *brancher) open(f fork) bool {
 
 // finishRun keeps the run's path, and reports whether a branch is left.
 func (b *brancher) finishRun(p *Path) bool {
-	if p.Share = b.share; b.exhausted {
-		p.Outcome, p.TentativeOutcome, p.Stop, p.Doubt = report.Unknown, report.Unknown, nil, tooManyBranches
+	p.Share = b.share
+	if b.exhausted {
+		p.Outcome, p.TentativeOutcome = report.Unknown, report.Unknown
+		p.Stop, p.Doubt = nil, tooManyBranches
 	}
 	b.paths = append(b.paths, *p)
 	for len(b.forks) > 0 {
 		f := &b.forks[len(b.forks)-1]
-		if f.taken++; f.taken < f.ways {
+		f.taken++
+		if f.taken < f.ways {
 			if f.doubt != nil {
 				f.starts = append(f.starts, len(b.paths))
 			}
 			if b.work <= maxWork {
 				return true
 			}
-			// Even a way that forks no more would first have to be replayed. Each way
-			// of a guess, whose probability is 0, has the whole share until it is reconciled.
+			// The work is used up, so this way is unknown. A guess has probability 0, which
+			// gives each of its ways the fork's whole share until they are reconciled.
 			b.paths = append(b.paths, Path{Share: f.share * (1 - f.probability), Target: p.Target,
 				Outcome: report.Unknown, TentativeOutcome: report.Unknown, Doubt: tooManyBranches})
 			continue
@@ -124,7 +131,7 @@ func (b *brancher) finishRun(p *Path) bool {
 	return false
 }
 
-// ending is what must agree for two readings of the input to end alike.
+// ending is what must agree for two ways of a guess to end alike.
 type ending struct {
 	outcome report.Outcome
 	backend netip.AddrPort
@@ -164,21 +171,26 @@ func (b *brancher) reconcile(f *fork) {
 				agreed = 1
 			}
 			if way == 0 && agreed > 0 {
-				if p.Outcome == report.OK && slices.ContainsFunc(b.paths[bounds[1]:], func(other Path) bool {
-					return endingOf(&other) == end && (other.Source != p.Source || other.SourceUnsure)
-				}) {
+				if p.Outcome == report.OK && sourceDiffers(&p, b.paths[bounds[1]:]) {
 					p.SourceUnsure = true
 				}
 				p.Share = share * agreed
 				joined = append(joined, p)
 			}
 			if agreed < 1 {
-				if p.Share, p.Outcome = share*(1-agreed)/float64(f.ways), report.Unknown; p.Doubt == nil {
-					p.Doubt = f.doubt
-				}
+				p.Share = share * (1 - agreed) / float64(f.ways)
+				p.Outcome = report.Unknown
+				p.Doubt = cmp.Or(p.Doubt, f.doubt)
 				joined = append(joined, p)
 			}
 		}
 	}
 	b.paths = append(b.paths[:bounds[0]], joined...)
+}
+
+// sourceDiffers reports whether another path ends like p, but may show the backend another source.
+func sourceDiffers(p *Path, others []Path) bool {
+	return slices.ContainsFunc(others, func(other Path) bool {
+		return endingOf(&other) == endingOf(p) && (other.Source != p.Source || other.SourceUnsure)
+	})
 }

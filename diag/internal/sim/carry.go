@@ -19,7 +19,8 @@ type place struct {
 // carry takes a packet from its sender to the party that it reaches, and
 // leaves it in p as it arrives. If it reaches none, the path says why.
 func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
-	w.kind, w.tunnel, w.refuser = p.Kind, tunnel{}, nil
+	w.kind = p.Kind
+	w.tunnel, w.refuser = tunnel{}, nil
 	next := place{party{Node: from.Node}, ""}
 	switch {
 	case from.Pod != nil:
@@ -29,13 +30,17 @@ func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
 			}
 			return from, true
 		}
-		w.at, w.path.PodNodeGuessed = from.Node, w.path.PodNodeGuessed || from.Pod.NodeGuessed
-		if next.link = from.Pod.Link; next.link == "" && w.Cluster.State(from.Node).Dataplane == nil {
-			return party{}, w.undecided(packet.Doubt{Kind: packet.LinkName, Why: "no link or route of the node leads to pod " + from.Pod.String()})
+		w.at = from.Node
+		w.path.PodNodeGuessed = w.path.PodNodeGuessed || from.Pod.NodeGuessed
+		next.link = from.Pod.Link
+		if next.link == "" && w.Cluster.State(from.Node).Dataplane == nil {
+			why := "no link or route of the node leads to pod " + from.Pod.String()
+			return party{}, w.undecided(packet.Doubt{Kind: packet.LinkName, Why: why})
 		}
 	case from.IsOutside():
 		var ok bool
-		if next, ok = w.fromOutside(p); !ok || next.link == "" {
+		next, ok = w.fromOutside(p)
+		if !ok || next.link == "" {
 			return next.party, ok
 		}
 	}
@@ -49,13 +54,16 @@ func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
 	return w.relay(s, fate, p)
 }
 
-// leavesClient notes what the client's own node makes of the request.
+// leavesClient notes what the client's own node makes of the request, and reports whether it goes on.
 func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
 	if client.Pod != nil {
 		afterNAT := packet.Flow{Protocol: w.sent.Protocol, Src: w.sent.Src, Dst: fate.Packet.Dst}
-		return w.ruleGaps(client.Node)&cluster.FilterUnknown == 0 || fate.End > rules.Delivered || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
+		filterShown := w.ruleGaps(client.Node)&cluster.FilterUnknown == 0
+		endsHere := fate.End > rules.Delivered
+		return filterShown || endsHere || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
 	}
-	if w.sent.Src = s.Source(); w.recording {
+	w.sent.Src = s.Source()
+	if w.recording {
 		w.path.Hops[0].Packet.Src = w.sent.Src
 	}
 	if fate.End == rules.Stopped && fate.SendFails {
@@ -71,7 +79,8 @@ func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
 // link is "". The fate is nil if the node is not netfilter's to decide.
 func (w *Walker) enter(n *cluster.Node, p *packet.Packet, link string) (*session, *rules.Fate) {
 	s := w.visit(n, p, link)
-	switch dataplane := w.Cluster.State(n).Dataplane; {
+	dataplane := w.Cluster.State(n).Dataplane
+	switch {
 	case dataplane != nil:
 		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Why: dataplane.Name + " handles this node's packets"})
 		return s, nil
@@ -84,7 +93,8 @@ func (w *Walker) enter(n *cluster.Node, p *packet.Packet, link string) (*session
 // relay follows a packet from its fate on one node to its end.
 func (w *Walker) relay(s *session, fate *rules.Fate, p *packet.Packet) (party, bool) {
 	for hops := 0; fate != nil; hops++ {
-		if *p = fate.Packet; w.kind == packet.Request && w.tunnel.name == "" {
+		*p = fate.Packet
+		if w.kind == packet.Request && w.tunnel.name == "" {
 			w.path.Target, w.path.Source = p.Dst, p.Src.Addr()
 		}
 		switch {

@@ -14,7 +14,8 @@ import (
 func (p *Path) Report(conn *Connection) report.Path {
 	r := report.Path{Share: p.Share, Outcome: p.Outcome, Summary: p.Summary(conn), Reason: p.Reason(), Hops: []report.Hop{}}
 	if p.TentativeOutcome == report.OK {
-		if r.Backend = p.BackendName(); !p.SourceUnsure {
+		r.Backend = p.BackendName()
+		if !p.SourceUnsure {
 			r.SeenSource = p.Source.String()
 		}
 	}
@@ -47,7 +48,7 @@ func reportStep(s packet.Step) report.Step {
 
 // Quote returns a step's text and source as evidence.
 func Quote(s packet.Step) report.Evidence {
-	if s.Place.Assumed { // a stand-in is evidence of nothing
+	if s.Place.Assumed { // a generated rule is evidence of nothing
 		return report.Evidence{}
 	}
 	return report.Evidence{File: s.Source.File, Line: s.Source.Line, Text: s.Text}
@@ -83,10 +84,11 @@ func (p *Path) Summary(conn *Connection) string {
 	return way + p.ending(last)
 }
 
-// Sketch is a Summary that needs no Reason beside it, as it marks all that is
-// unknown. The evidence is what stops the path or leaves it open.
+// Sketch is a Summary that also says why the path is unknown, if it is.
+// The evidence is what stops the path or leaves it open.
 func (p *Path) Sketch(conn *Connection) (string, report.Evidence) {
-	switch way, last := p.way(conn); {
+	way, last := p.way(conn)
+	switch {
 	case p.Outcome == report.Unknown && p.Doubt != nil:
 		return way + " ? " + p.whyUnknown(), Quote(p.Doubt.Step)
 	case p.Outcome == report.Unknown:
@@ -111,7 +113,8 @@ func (p *Path) way(conn *Connection) (string, *cluster.Node) {
 		dialled, last = fmt.Sprintf("%s:%d", n.Name, conn.To.Port()), n
 	}
 	words = append(words, dialled)
-	reached := last == nil || last == conn.From.Node // the client's own node comes before the one dialled
+	// Nodes before the one dialled, such as the client's own, are not named.
+	reached := last == nil || last == conn.From.Node
 	for _, h := range p.Hops {
 		if h.Kind != packet.Request {
 			break
@@ -120,7 +123,8 @@ func (p *Path) way(conn *Connection) (string, *cluster.Node) {
 			words = append(words, h.Tunnel)
 		}
 		if reached && h.Node != last {
-			words, last = append(words, h.Node.Name), h.Node
+			words = append(words, h.Node.Name)
+			last = h.Node
 		}
 		reached = reached || h.Node == last
 		for _, s := range h.Steps {
@@ -136,7 +140,8 @@ func (p *Path) way(conn *Connection) (string, *cluster.Node) {
 }
 
 func (p *Path) ending(last *cluster.Node) string {
-	switch s := p.Stop; {
+	s := p.Stop
+	switch {
 	case s != nil:
 		what := cmp.Or(Where(s.Step), strings.ReplaceAll(string(s.Action), "-", " "))
 		if s.Node != nil && (s.Node != last || s.Kind != packet.Request) {

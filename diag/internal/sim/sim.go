@@ -32,6 +32,17 @@ func PodClient(p *cluster.Pod) Client {
 // IsOutside reports whether the client is outside the cluster.
 func (c Client) IsOutside() bool { return c.Node == nil }
 
+// HasFamilyOf reports whether the client has an address in the IP family of another.
+func (c Client) HasFamilyOf(addr netip.Addr) bool {
+	switch {
+	case c.Pod != nil:
+		return c.Pod.Addr(addr).IsValid()
+	case c.Node != nil:
+		return c.Node.Addr(addr).IsValid() || addr.IsLoopback()
+	}
+	return c.Addr.Is4() == addr.Is4()
+}
+
 // String spells the client as --from does.
 func (c Client) String() string {
 	switch {
@@ -57,17 +68,26 @@ type Connection struct {
 	ForOutside bool
 }
 
+// NewConnection returns a connection, with what is meant to answer it.
+func NewConnection(c *cluster.Cluster, from Client, to netip.AddrPort, protocol packet.Protocol) Connection {
+	host := from.Node
+	if from.Pod != nil && to.Addr().IsLoopback() {
+		host = nil // a pod's loopback is its own
+	}
+	return Connection{From: from, To: to, Protocol: protocol, Frontend: c.FrontendAt(host, to, protocol)}
+}
+
 // Path is one way that a connection can go.
 type Path struct {
 	Share   float64
 	Outcome report.Outcome
-	// TentativeOutcome is how the path ends on one reading of an input that leaves the
-	// Outcome unknown. It is the Outcome if that is known.
+	// TentativeOutcome is how the path ends if every guess on it is right, and the
+	// missing rules change nothing. It equals the Outcome if that is known.
 	TentativeOutcome report.Outcome
-	// Stop is where it fails, if Reading is a failure.
+	// Stop is where it fails, if TentativeOutcome is a failure.
 	Stop *Stop
 	// Doubt is the open question that makes the outcome unknown. If there is
-	// none, Blind, Guessed or the policy engine is the reason.
+	// none, the reason is in the next two fields, or that no policy engine is known.
 	Doubt *Doubt
 	// NodesWithGaps are the nodes on the way whose rules are not all known.
 	NodesWithGaps []*cluster.Node
@@ -78,12 +98,12 @@ type Path struct {
 	Target netip.AddrPort
 	// Source is the client's address as the request was last seen to have it.
 	Source netip.Addr
-	// SourceUnsure says that another reading of the input gives another Source.
+	// SourceUnsure says that another guess gives another Source.
 	SourceUnsure bool
 	// Backend is the pod that the request reached, if it is known.
 	Backend *cluster.Pod
 
-	// Bypassed are the lifted obstacles that would have stopped it.
+	// Bypassed are the bypassed obstacles that would have stopped it.
 	Bypassed []Stop
 	// Hops are kept only by a recording walker.
 	Hops []Hop
@@ -95,6 +115,14 @@ func (p *Path) BackendName() string {
 		return p.Backend.String()
 	}
 	return p.Target.Addr().String()
+}
+
+// MayHandshake reports whether a handshake may succeed on the path, even if later packets are lost.
+func (p *Path) MayHandshake() bool {
+	if !p.Outcome.Fails() {
+		return true
+	}
+	return p.Stop != nil && (p.Stop.Kind == packet.Data || p.Stop.Action == PortHeld)
 }
 
 // Stop is where a packet's way ended.
@@ -140,7 +168,7 @@ type Hop struct {
 	Steps   []packet.Step
 }
 
-// Obstacle identifies a thing that stops packets, so that it can be lifted.
+// Obstacle identifies a thing that stops packets, so that it can be bypassed.
 type Obstacle struct {
 	node   *cluster.Node
 	action packet.Action
@@ -149,7 +177,7 @@ type Obstacle struct {
 }
 
 // Obstacle returns what stopped the packet. It reports false if that cannot be
-// lifted, because the packet would have nowhere to go.
+// bypassed, because the packet would have nowhere to go.
 func (s *Stop) Obstacle() (Obstacle, bool) {
 	o := Obstacle{s.Node, s.Action, s.Place, s.Text}
 	switch s.Action {
@@ -179,28 +207,10 @@ func (p *Path) Find(fits func(*Hop, *packet.Step) bool) (*cluster.Node, *packet.
 	return nil, nil
 }
 
-// Tally sums the shares of the paths by outcome.
-func Tally(paths []Path) (o report.Outcomes) {
-	for i := range paths {
-		switch share := paths[i].Share; paths[i].Outcome {
-		case report.OK:
-			o.OK += share
-		case report.Timeout:
-			o.Timeout += share
-		case report.Refused:
-			o.Refused += share
-		case report.Unreachable:
-			o.Unreachable += share
-		default:
-			o.Unknown += share
-		}
-	}
-	return o
-}
-
 // Intends reports whether an address is one at which the connection is meant to end.
 func (conn *Connection) Intends(c *cluster.Cluster, target netip.AddrPort) bool {
-	switch frontend := conn.Frontend; {
+	frontend := conn.Frontend
+	switch {
 	case frontend.Proxied():
 		if e := frontend.Port.Endpoint(target); e != nil {
 			return !e.Gone
@@ -216,10 +226,13 @@ func (conn *Connection) Intends(c *cluster.Cluster, target netip.AddrPort) bool 
 	return target == conn.To
 }
 
-// Surprises reports whether a path that works does so in a way that needs a
-// word: it ends at the wrong address, or leaves a node despite a Local policy.
+// Surprises reports whether a path that works needs explaining all the same:
+// it ends at the wrong address, or leaves a node despite a Local policy.
 func (conn *Connection) Surprises(c *cluster.Cluster, p *Path) bool {
-	return !conn.Intends(c, p.Target) || conn.staysLocal() && p.Backend != nil && p.Backend.Node != cmp.Or(conn.Frontend.Node, conn.From.Node, conn.Entry)
+	if !conn.Intends(c, p.Target) {
+		return true
+	}
+	return conn.staysLocal() && p.Backend != nil && p.Backend.Node != cmp.Or(conn.Frontend.Node, conn.From.Node, conn.Entry)
 }
 
 func (conn *Connection) staysLocal() bool {

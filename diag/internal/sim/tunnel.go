@@ -26,7 +26,8 @@ const tunnelPort = 55000
 // IsTunnel reports whether a link wraps packets, in a way that is modelled or not.
 func IsTunnel(l *rules.Link) bool {
 	switch l.Kind {
-	case "vxlan", "ipip", "wireguard", "geneve", "gre", "gretap", "ip6gre", "ip6gretap", "ip6tnl", "sit", "tun", "vti", "vti6", "xfrm", "openvswitch":
+	case "vxlan", "ipip", "wireguard", "geneve", "gre", "gretap", "ip6gre", "ip6gretap",
+		"ip6tnl", "sit", "tun", "vti", "vti6", "xfrm", "openvswitch":
 		return true
 	}
 	return false
@@ -37,13 +38,15 @@ func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
 	link := fate.Link
 	step := packet.Step{Source: link.Source, Packet: fate.Packet, Out: link.Name}
 	if tunnelNames[link.Kind] == "" || link.Tunnel.External || w.tunnel.name != "" {
-		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step, Why: "the tunnel " + link.Name + " (" + link.Kind + ") is not modelled"})
+		why := "the tunnel " + link.Name + " (" + link.Kind + ") is not modelled"
+		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step, Why: why})
 		return nil
 	}
 	remote, mac := link.Tunnel.Remote, ""
 	outer := packet.Packet{Flow: packet.Flow{Protocol: packet.IPIP}, Mark: fate.Packet.Mark}
 	var srcPort uint16
-	switch peer, listed := w.Cluster.Host(s.node).TunnelPeer(link.Name, fate.NextHop); {
+	peer, listed := w.Cluster.Host(s.node).TunnelPeer(link.Name, fate.NextHop)
+	switch {
 	case link.Kind == "ipip":
 		remote = cmp.Or(remote, fate.NextHop)
 	case listed && peer.MAC != "" && peer.Remote.IsValid():
@@ -54,8 +57,10 @@ func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
 		w.stop(step)
 		return nil
 	default:
-		if remote = w.usualRemote(fate); !remote.IsValid() {
-			w.undecided(packet.Doubt{Kind: packet.LinkName, Step: step, Why: "the input does not tell where " + link.Name + " sends this packet"})
+		remote = w.usualRemote(fate)
+		if !remote.IsValid() {
+			why := "the input does not tell where " + link.Name + " sends this packet"
+			w.undecided(packet.Doubt{Kind: packet.LinkName, Step: step, Why: why})
 			return nil
 		}
 	}
@@ -64,7 +69,8 @@ func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
 		if !slices.Contains(s.wrapped, fate.Packet.Flow) {
 			s.wrapped = append(s.wrapped, fate.Packet.Flow)
 		}
-		outer.Protocol, srcPort = packet.UDP, tunnelPort+uint16(slices.Index(s.wrapped, fate.Packet.Flow))
+		outer.Protocol = packet.UDP
+		srcPort = tunnelPort + uint16(slices.Index(s.wrapped, fate.Packet.Flow))
 	}
 	outer.Src, outer.Dst = netip.AddrPortFrom(link.Tunnel.Local, srcPort), netip.AddrPortFrom(remote, link.Tunnel.Port)
 	w.tunnel = tunnel{tunnelNames[link.Kind], fate.Packet, link.Tunnel.VNI, mac}
@@ -93,7 +99,8 @@ func (w *Walker) usualRemote(fate *rules.Fate) netip.Addr {
 func (w *Walker) decapsulate(s *session, fate *rules.Fate) *rules.Fate {
 	outer, t := &fate.Packet, w.tunnel
 	link := w.Cluster.Host(s.node).TunnelFor(outer.Flow, t.vni)
-	if link == nil || t.mac != "" && link.MAC != "" && link.MAC != t.mac {
+	wrongMAC := link != nil && t.mac != "" && link.MAC != "" && link.MAC != t.mac
+	if link == nil || wrongMAC {
 		step := packet.Step{Action: TunnelUnclaimed, Hook: packet.Input, Packet: *outer}
 		if link != nil {
 			step.Source, step.In = link.Source, link.Name
@@ -101,7 +108,8 @@ func (w *Walker) decapsulate(s *session, fate *rules.Fate) *rules.Fate {
 		w.stop(step)
 		return nil
 	}
-	t.inner.Mark, w.tunnel = outer.Mark, tunnel{}
+	t.inner.Mark = outer.Mark
+	w.tunnel = tunnel{}
 	_, fate = w.enter(s.node, &t.inner, link.Name)
 	return fate
 }

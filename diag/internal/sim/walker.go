@@ -1,11 +1,9 @@
 package sim
 
 import (
-	"net/netip"
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -28,7 +26,7 @@ type Walker struct {
 	Assumptions []string
 
 	brancher
-	shortcuts shortcuts
+	cache     dnatCache
 	recording bool
 	steps     int // recorded in this walk
 	// recorded has the steps of all hops of this run, until its path gets a copy.
@@ -56,7 +54,8 @@ type session struct {
 // Walk returns all the paths of a connection. Their shares sum to 1. The slice
 // is valid until the next call.
 func (w *Walker) Walk(conn *Connection) []Path {
-	w.conn, w.steps, w.shortcuts.spread = conn, 0, w.shortcuts.spread[:0]
+	w.conn, w.steps = conn, 0
+	w.cache.partlyCached = w.cache.partlyCached[:0]
 	w.reset()
 	for more := true; more; more = w.finishRun(&w.path) {
 		w.run(w.KeepHops && !w.TakeShortcuts)
@@ -78,7 +77,7 @@ func (w *Walker) Walk(conn *Connection) []Path {
 }
 
 // First returns a connection's first path alone, with its hops. Its outcome is
-// that of one reading of the input.
+// tentative: gaps in the input are not taken into account.
 func (w *Walker) First(conn *Connection) Path {
 	w.conn, w.steps = conn, 0
 	w.reset()
@@ -89,15 +88,18 @@ func (w *Walker) First(conn *Connection) Path {
 // run plays the connection once, along the brancher's current branch.
 func (w *Walker) run(recording bool) {
 	w.startRun()
-	w.path, w.sessions, w.at, w.recording = Path{Target: w.conn.To}, w.sessions[:0], nil, recording
+	w.path = Path{Target: w.conn.To}
+	w.sessions, w.at = w.sessions[:0], nil
+	w.recording = recording
 	w.connect()
 	for _, s := range w.sessions {
 		w.work += s.Work()
 	}
 	w.keepSteps()
-	w.finishShortcut()
+	w.finishWithCache()
 	w.path.PodNodeGuessed = w.path.PodNodeGuessed || w.Cluster.NodeIsGuessed(w.path.Target.Addr())
-	if w.path.TentativeOutcome = w.path.Outcome; w.path.Stop != nil && w.path.Outcome == report.Unknown {
+	w.path.TentativeOutcome = w.path.Outcome
+	if w.path.Stop != nil && w.path.Outcome == report.Unknown {
 		w.path.TentativeOutcome = report.Timeout // it fails; whether the refusal gets back is open
 	}
 }
@@ -118,40 +120,6 @@ func (w *Walker) plainlyWorks() bool {
 	return w.path.Outcome == report.OK && len(w.path.Bypassed) == 0 && !w.conn.Surprises(w.Cluster, &w.path)
 }
 
-// outcomeIsCertain reports whether a path's outcome holds whatever the missing input is.
-// Rules that are not shown may stop anything, but cannot undo a drop that is.
-func (w *Walker) outcomeIsCertain(p *Path) bool {
-	if p.Stop == nil {
-		return len(p.NodesWithGaps) == 0 && !p.PodNodeGuessed
-	}
-	if p.PodNodeGuessed && !w.Cluster.NodesAlike {
-		return false
-	}
-	standIn := slices.ContainsFunc(p.NodesWithGaps, func(n *cluster.Node) bool { return w.ruleGaps(n)&cluster.NATUnknown != 0 })
-	switch s := p.Stop; s.Action {
-	case packet.Dropped, packet.Rejected:
-		if s.Place.Assumed { // a stand-in's: sure only as far as the API goes
-			return platform.OwnerOfChain(s.Place) == platform.KubeProxy
-		}
-		return !standIn // which may mark or masquerade otherwise than the real rules
-	case PolicyDenied:
-		return w.Cluster.PolicyEngine() != nil
-	case packet.ForwardingOff, packet.HairpinOff:
-		return true
-	case packet.PortClosed:
-		return s.Pod != nil || w.conn.Frontend.Kind == cluster.NoFrontend || !standIn || w.Cluster.Host(s.Node).Shows(false).IPVS
-	case Lost:
-		if w.conn.Frontend.Kind == cluster.NoFrontend || s.Node == nil {
-			return true
-		}
-	}
-	return !standIn && !slices.ContainsFunc(p.NodesWithGaps, func(n *cluster.Node) bool { return w.ruleGaps(n)&cluster.RoutingRulesUnknown != 0 })
-}
-
-func (w *Walker) ruleGaps(n *cluster.Node) cluster.RuleGaps {
-	return w.Cluster.RuleGaps(n, w.conn.To.Addr())
-}
-
 // visit returns a node's session, and starts a hop there.
 func (w *Walker) visit(n *cluster.Node, p *packet.Packet, in string) *session {
 	w.at = n
@@ -167,17 +135,17 @@ func (w *Walker) visit(n *cluster.Node, p *packet.Packet, in string) *session {
 		w.path.NodesWithGaps = append(w.path.NodesWithGaps, n)
 	}
 	w.sessions = slices.Grow(w.sessions, 1)[:len(w.sessions)+1]
-	s := &w.sessions[len(w.sessions)-1]
-	if *s == nil {
-		*s = &session{}
+	slot := &w.sessions[len(w.sessions)-1]
+	if *slot == nil {
+		*slot = &session{}
 	}
-	(*s).node, (*s).wrapped = n, (*s).wrapped[:0]
-	(*s).Start(w.Cluster.Host(n), (*guide)(w))
-	return *s
+	s := *slot
+	s.node, s.wrapped = n, s.wrapped[:0]
+	s.Start(w.Cluster.Host(n), (*guide)(w))
+	return s
 }
 
-// The functions that end a packet's way return false.
-
+// stop ends a packet's way with a failure. Like undecided it returns false, for "did not arrive".
 func (w *Walker) stop(step packet.Step) bool {
 	w.path.Outcome, w.path.Stop = report.Timeout, w.stopAt(step)
 	(*guide)(w).Record(step)
@@ -189,7 +157,8 @@ func (w *Walker) stopAt(step packet.Step) *Stop {
 }
 
 func (w *Walker) undecided(d packet.Doubt) bool {
-	w.path.Outcome, w.path.Stop, w.path.Doubt = report.Unknown, nil, &Doubt{w.at, d}
+	w.path.Outcome = report.Unknown
+	w.path.Stop, w.path.Doubt = nil, &Doubt{w.at, d}
 	d.Step.Action = packet.Undecided
 	(*guide)(w).Record(d.Step)
 	return false
@@ -199,73 +168,4 @@ func (w *Walker) assume(assumption string) {
 	if !slices.Contains(w.Assumptions, assumption) {
 		w.Assumptions = append(w.Assumptions, assumption)
 	}
-}
-
-// guide is the walker as hosts see it.
-type guide Walker
-
-func (g *guide) Guess(n int, d packet.Doubt) int {
-	g.shortcuts.unfit = true
-	return g.guess(n, Doubt{g.at, d})
-}
-
-func (g *guide) Assume(assumption string) { (*Walker)(g).assume(assumption) }
-func (g *guide) Recording() bool          { return g.recording }
-
-// Chains that fan out take more jumps than memory holds. A hop keeps those of
-// its first steps only, and fewer the more steps the walk has in all.
-func (w *Walker) roomInHop() int {
-	switch {
-	case w.steps < 20_000:
-		return 1000
-	case w.steps < 100_000:
-		return 32
-	}
-	return 0
-}
-
-func (g *guide) Record(step packet.Step) {
-	if len(g.path.Hops) == 0 {
-		return
-	}
-	hop := &g.path.Hops[len(g.path.Hops)-1]
-	full := len(hop.Steps) >= (*Walker)(g).roomInHop()
-	if full && (step.Action == packet.Jumped || step.Action == packet.Marked || step.Action == packet.Untracked ||
-		step.Action == packet.Returned && step.Place != step.Entered) {
-		g.Assume("Some paths take too many jumps and marks to list them all.")
-		return
-	}
-	g.recorded = append(g.recorded, step)
-	hop.Steps = g.recorded[len(g.recorded)-len(hop.Steps)-1:]
-	g.steps++
-}
-
-func (g *guide) Lifted(step packet.Step) bool {
-	if len(g.Bypass) == 0 {
-		return false
-	}
-	stop := (*Walker)(g).stopAt(step)
-	obstacle, liftable := stop.Obstacle()
-	if !liftable || !g.Bypass[obstacle] {
-		return false
-	}
-	g.path.Bypassed = append(g.path.Bypassed, *stop)
-	g.shortcuts.unfit = g.shortcuts.unfit || g.shortcuts.learning.endpoint == nil
-	return true
-}
-
-// Queue answers for a policy engine that runs as a program, as kind's does.
-func (g *guide) Queue(rule packet.Step) packet.Action {
-	if platform.OwnerOfChain(rule.Place) != platform.NetworkPolicy || !g.Cluster.Objects.Listed["NetworkPolicy"] {
-		return packet.Undecided
-	}
-	g.shortcuts.unfit = g.shortcuts.unfit || len(g.Cluster.Objects.NetworkPolicies) > 0
-	g.Assume("The policy engine behind a queue rule does what the NetworkPolicy objects say.")
-	for direction, addr := range map[cluster.Direction]netip.Addr{cluster.Ingress: rule.Packet.Dst.Addr(), cluster.Egress: rule.Packet.Src.Addr()} {
-		if pod := g.Cluster.PodAt(addr); rule.Packet.Kind == packet.Request && pod != nil && pod.Node == g.at &&
-			g.Cluster.Denies(rule.Packet.Flow, direction) != nil {
-			return packet.Dropped
-		}
-	}
-	return packet.Accepted
 }

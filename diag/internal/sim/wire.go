@@ -24,8 +24,10 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 	// A local bridge whose network overlaps the nodes' leads to none of them.
 	deadEnd := link.Kind == "bridge" && c.FacesPods(n, link)
 	owner := c.AddrOwner(hop)
+	isOtherNodes := owner.Node != nil && owner.Node != n
+	onSecondNetwork := isOtherNodes && deadEnd && !w.onOwnNetwork(owner) && !c.PodRange(hop).IsValid()
 	switch {
-	case owner.Node != nil && owner.Node != n && (!deadEnd || !w.onOwnNetwork(owner) && !c.PodRange(hop).IsValid()):
+	case isOtherNodes && !deadEnd, onSecondNetwork:
 		return w.atNode(owner, hop), true
 	case hop != fate.Packet.Dst.Addr():
 		return w.throughGateway(s, fate)
@@ -34,7 +36,7 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 	case pod != nil && pod.Node != n && n.OnNetwork(link):
 		return w.atNodeOf(pod, &fate.Packet), true
 	}
-	return w.atStranger(s, fate)
+	return w.atUnknownAddr(s, fate)
 }
 
 // onOwnNetwork reports whether an address is on a card in its node's main
@@ -71,34 +73,47 @@ func (w *Walker) atNodeOf(pod *cluster.Pod, p *packet.Packet) place {
 // onNodesNetwork reports whether the network outside the nodes knows a pod.
 func (w *Walker) onNodesNetwork(pod *cluster.Pod, addr netip.Addr) bool {
 	return w.Cluster.PodsRoutedOutside || slices.ContainsFunc(w.Cluster.Host(pod.Node).Links(), func(l *rules.Link) bool {
-		return l.Name != pod.Link && !IsTunnel(l) && slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) })
+		return l.Name != pod.Link && !IsTunnel(l) && cluster.OnLinksNetwork(l, addr)
 	})
 }
 
 // throughGateway takes a packet that a node has sent to a router.
 func (w *Walker) throughGateway(s *session, fate *rules.Fate) (place, bool) {
 	c, dst := w.Cluster, fate.Packet.Dst.Addr()
-	step := leaving(Lost, fate)
-	if fate.Route.Dst.Bits() > 0 && c.PodRange(dst).IsValid() && c.Objects.Listed["Node"] && !c.PodsRoutedOutside {
-		if usual := c.Host(s.node).RouteTo(cluster.ExternalAddrs[cluster.Family(dst)], netip.Addr{}); !c.Host(s.node).HasNeighbour(fate.NextHop) &&
-			(usual == nil || usual.Hops[0].Gateway != fate.NextHop) { // a route to a node that is gone
-			w.answerFrom(s, true)
-			return place{}, w.stop(leaving(packet.NoNeighbour, fate))
+	if w.routesToFormerNode(s.node, fate) {
+		w.answerFrom(s, true)
+		return place{}, w.stop(leaving(packet.NoNeighbour, fate))
+	}
+	lost := leaving(Lost, fate)
+	if owner := c.AddrOwner(dst); owner.Node != nil && !c.PodRange(dst).IsValid() {
+		// Only within the nodes' main network is the gateway known to reach every node.
+		if !w.onOwnNetwork(owner) || !s.node.OnNetwork(fate.Link) {
+			why := "it is not known whether gateway " + fate.NextHop.String() + " can reach " + dst.String()
+			if (*guide)(w).Guess(2, packet.Doubt{Kind: packet.Outside, Step: lost, Why: why}) == 0 {
+				return place{}, w.stop(lost)
+			}
 		}
 	}
-	owner := c.AddrOwner(dst)
-	if owner.Node != nil && !c.PodRange(dst).IsValid() && (!w.onOwnNetwork(owner) || !s.node.OnNetwork(fate.Link)) &&
-		(*guide)(w).Guess(2, packet.Doubt{Kind: packet.Outside, Step: step,
-			Why: "it is not known whether gateway " + fate.NextHop.String() + " can reach " + dst.String()}) == 0 {
-		return place{}, w.stop(step)
+	return w.route(&fate.Packet, lost)
+}
+
+// routesToFormerNode reports whether a route sends pod traffic to an address that
+// is no node's, no known neighbour's and not the default gateway's.
+func (w *Walker) routesToFormerNode(n *cluster.Node, fate *rules.Fate) bool {
+	c, h, dst := w.Cluster, w.Cluster.Host(n), fate.Packet.Dst.Addr()
+	isPodRoute := fate.Route.Dst.Bits() > 0 && c.PodRange(dst).IsValid()
+	if !isPodRoute || !c.Objects.Listed["Node"] || c.PodsRoutedOutside || h.HasNeighbour(fate.NextHop) {
+		return false
 	}
-	return w.route(&fate.Packet, step)
+	defaultRoute := h.RouteTo(cluster.ExternalAddrs[cluster.Family(dst)], netip.Addr{})
+	return defaultRoute == nil || defaultRoute.Hops[0].Gateway != fate.NextHop
 }
 
 // route is what the gateway does with a packet. lost is the step if it has no route.
 func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
 	c, dst := w.Cluster, p.Dst.Addr()
 	owner, pod, service := c.AddrOwner(dst), c.PodAt(dst), c.ServiceAt(dst)
+	isServiceAddr := service.Port != nil && !slices.Contains(service.Port.Service.ProxiedIPs, dst)
 	switch {
 	case dst == w.conn.From.Addr:
 		return place{party: w.conn.From}, true
@@ -106,7 +121,7 @@ func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
 		return w.atNode(owner, dst), true
 	case pod != nil && w.onNodesNetwork(pod, dst):
 		return w.atNodeOf(pod, p), true
-	case pod != nil || c.PodRange(dst).IsValid() || service.Port != nil && !slices.Contains(service.Port.Service.ProxiedIPs, dst):
+	case pod != nil || c.PodRange(dst).IsValid() || isServiceAddr:
 		w.assume("The default gateway knows no pod or Service address, and drops such packets silently.")
 		return place{}, w.stop(lost)
 	case c.IsEndpoint(p.Dst):
@@ -115,23 +130,29 @@ func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
 	return place{}, w.undecided(packet.Doubt{Kind: packet.Outside, Step: lost, Why: dst.String() + " is outside the cluster"})
 }
 
-// atStranger takes a packet for an address on a link that no known node or pod has.
-func (w *Walker) atStranger(s *session, fate *rules.Fate) (place, bool) {
+const unusedAddrIsSilent = "Nothing answers at an address on the nodes' network that belongs to nothing in the input."
+
+// atUnknownAddr takes a packet for an address on a link at which no known node or pod is.
+func (w *Walker) atUnknownAddr(s *session, fate *rules.Fate) (place, bool) {
 	c, n, addr := w.Cluster, s.node, fate.NextHop
 	step := leaving(packet.NoNeighbour, fate)
-	local, alive, podAddress := c.FacesPods(n, fate.Link), c.Host(n).HasNeighbour(addr), c.PodRange(addr).IsValid()
+	onPodLink, inNeighbourTable := c.FacesPods(n, fate.Link), c.Host(n).HasNeighbour(addr)
+	inPodRange, allPodsListed := c.PodRange(addr).IsValid(), c.Objects.Listed["Pod"]
+	isEndpoint := c.IsEndpoint(fate.Packet.Dst)
+	mayBeUnlistedPod := inPodRange && !allPodsListed
+	isOtherContainer := !inPodRange && inNeighbourTable
 	switch {
-	case c.PodAt(addr) != nil:
-	case local && (podAddress && !c.Objects.Listed["Pod"] || !podAddress && alive || c.IsEndpoint(fate.Packet.Dst)):
-		w.assume("An address behind a node that no whole pod list lacks is taken to answer.")
+	case c.PodAt(addr) != nil: // the pod is somewhere else
+	case onPodLink && (mayBeUnlistedPod || isOtherContainer || isEndpoint):
+		w.assume("A pod or container that the input does not list answers at the address that a node's rules send to.")
 		return place{party: party{Node: n, Pod: &cluster.Pod{Node: n, Addrs: []netip.Addr{addr}, Link: fate.Link.Name}}}, true
-	case c.IsEndpoint(fate.Packet.Dst):
+	case isEndpoint:
 		return place{party: party{Addr: addr}}, true
-	case podAddress && c.Objects.Listed["Pod"]:
-	case local || alive || c.ServiceAt(addr).Port != nil || !c.Objects.Listed["Node"]:
+	case inPodRange && allPodsListed: // the pod is gone
+	case onPodLink || inNeighbourTable || c.ServiceAt(addr).Port != nil || !c.Objects.Listed["Node"]:
 		return place{}, w.undecided(packet.Doubt{Kind: packet.Outside, Step: step, Why: addr.String() + " is outside the cluster"})
 	default:
-		w.assume("An address on the nodes' network that nothing in the input has does not answer.")
+		w.assume(unusedAddrIsSilent)
 	}
 	w.answerFrom(s, true)
 	return place{}, w.stop(step)
@@ -144,20 +165,32 @@ func (w *Walker) fromOutside(p *packet.Packet) (place, bool) {
 	if w.conn.Entry != nil && p.Dst == w.conn.To && c.AddrOwner(dst).Node == nil {
 		return w.atUplink(w.conn.Entry, dst), true
 	}
-	if c.AddrOwner(dst).Node == nil && c.PodAt(dst) == nil && c.ServiceAt(dst).Port == nil && !c.IsEndpoint(p.Dst) && c.Objects.Listed["Node"] {
-		for _, n := range c.Nodes {
-			if _, network := c.Uplink(n, dst); network.Contains(dst) && network.Contains(p.Src.Addr()) && !n.NetworkInferred &&
-				!slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return c.Host(n).HasNeighbour(dst) }) {
-				w.assume("An address on the nodes' network that nothing in the input has does not answer.")
-				w.stop(packet.Step{Action: packet.NoNeighbour, Packet: *p})
-				w.path.Outcome = report.Unreachable
-				return place{}, false
-			}
-		}
+	if w.isUnusedNeighbour(p) {
+		w.assume(unusedAddrIsSilent)
+		w.stop(packet.Step{Action: packet.NoNeighbour, Packet: *p})
+		w.path.Outcome = report.Unreachable
+		return place{}, false
 	}
 	return w.route(p, packet.Step{Action: Lost, Packet: *p})
 }
 
+// isUnusedNeighbour reports whether an outside host on the nodes' network sends to
+// an address there that nothing in the input has.
+func (w *Walker) isUnusedNeighbour(p *packet.Packet) bool {
+	c, dst := w.Cluster, p.Dst.Addr()
+	inUse := c.AddrOwner(dst).Node != nil || c.PodAt(dst) != nil || c.ServiceAt(dst).Port != nil || c.IsEndpoint(p.Dst)
+	if inUse || !c.Objects.Listed["Node"] {
+		return false
+	}
+	hasBothOnLink := func(n *cluster.Node) bool {
+		_, network := c.Uplink(n, dst)
+		return network.Contains(dst) && network.Contains(p.Src.Addr()) && !n.NetworkInferred
+	}
+	hasSeenIt := func(n *cluster.Node) bool { return c.Host(n).HasNeighbour(dst) }
+	return slices.ContainsFunc(c.Nodes, hasBothOnLink) && !slices.ContainsFunc(c.Nodes, hasSeenIt)
+}
+
+// leaving describes a failure of a packet that has left its node.
 func leaving(action packet.Action, fate *rules.Fate) packet.Step {
 	step := packet.Step{Action: action, Hook: packet.Postrouting, Packet: fate.Packet, Out: fate.Link.Name}
 	if fate.Route != nil {

@@ -1,0 +1,134 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+// Target is a Service's port, or else a pod's hostPort.
+type Target struct {
+	Port     *cluster.Port
+	Pod      *cluster.Pod
+	hostPort corev1.ContainerPort
+	// controllers are the pods of the Ingress controllers that call the port.
+	controllers []*cluster.Pod
+}
+
+// Describe names the target as reports do.
+func (t *Target) Describe() report.Port {
+	if t.Port == nil {
+		return report.Port{
+			Service: t.Pod.String(), Type: "hostPort",
+			Protocol: strings.ToUpper(cluster.ProtocolOf(t.hostPort.Protocol).String()),
+			Port:     uint16(t.hostPort.ContainerPort), NodePort: uint16(t.hostPort.HostPort),
+		}
+	}
+	s := t.Port.Service
+	described := report.Port{
+		Service: s.String(), Type: string(s.Type),
+		Protocol: strings.ToUpper(t.Port.Protocol.String()),
+		Port:     t.Port.Port, NodePort: t.Port.NodePort,
+	}
+	if s.ExternalPolicyLocal {
+		described.Policy = string(corev1.ServiceExternalTrafficPolicyLocal)
+	} else if s.Object != nil {
+		described.Policy = string(s.Object.Spec.ExternalTrafficPolicy)
+	}
+	return described
+}
+
+// selection tells which Services and pods a check is about.
+type selection struct {
+	Options
+	// matched has the arguments that have named something so far.
+	matched map[string]bool
+}
+
+func (s *selection) inNamespace(namespace string) bool {
+	return s.Namespace == "" || s.Namespace == namespace
+}
+
+func (s *selection) includes(namespace, name string) bool {
+	for _, spec := range s.Services {
+		bare := strings.TrimPrefix(strings.TrimPrefix(spec, "svc/"), "service/")
+		byBareName := bare == name && s.inNamespace(namespace)
+		if byBareName || spec == namespace+"/"+name {
+			s.matched[spec] = true
+			return true
+		}
+	}
+	return len(s.Services) == 0 && s.inNamespace(namespace)
+}
+
+func (p *Plan) addTargets(opts Options) error {
+	selected := &selection{opts, map[string]bool{}}
+	calledBy, controllers := p.followIngresses(selected)
+	p.addServicePorts(selected, calledBy, controllers)
+	p.addHostPorts(selected, controllers)
+	for _, spec := range opts.Services {
+		if !selected.matched[spec] {
+			return fmt.Errorf("%w Service %q that kube-proxy serves", ErrNotInInput, spec)
+		}
+	}
+	return nil
+}
+
+// followIngresses returns the controllers that call each port behind an Ingress,
+// and those through which a selected Service is reached.
+func (p *Plan) followIngresses(selected *selection) (calledBy map[*cluster.Port][]*cluster.Pod, controllers map[*cluster.Pod]bool) {
+	calledBy, controllers = map[*cluster.Port][]*cluster.Pod{}, map[*cluster.Pod]bool{}
+	for _, route := range p.Cluster.IngressRoutes() {
+		pods := p.Cluster.Controllers(route.Ingress)
+		calledBy[route.Port] = pods
+		backendUnknown := route.Port == nil && !route.Dangling
+		if backendUnknown || !selected.includes(route.Ingress.Namespace, route.Service) {
+			continue
+		}
+		if route.Dangling {
+			p.Dangling = append(p.Dangling, route)
+			continue
+		}
+		for _, pod := range pods {
+			controllers[pod] = true
+		}
+	}
+	return calledBy, controllers
+}
+
+func (p *Plan) addServicePorts(selected *selection, calledBy map[*cluster.Port][]*cluster.Pod, controllers map[*cluster.Pod]bool) {
+	isController := func(e cluster.Endpoint) bool { return controllers[e.Pod] }
+	for _, s := range p.Cluster.Services {
+		included := selected.includes(s.Namespace, s.Name)
+		for _, port := range s.Ports {
+			_, behindIngress := calledBy[port]
+			worthChecking := s.Exposed() || behindIngress || len(selected.Services) > 0
+			wanted := included && worthChecking
+			exposesController := s.Exposed() && slices.ContainsFunc(port.Endpoints, isController)
+			if wanted || exposesController {
+				p.Targets = append(p.Targets, Target{Port: port, controllers: calledBy[port]})
+			}
+		}
+	}
+}
+
+func (p *Plan) addHostPorts(selected *selection, controllers map[*cluster.Pod]bool) {
+	for _, pod := range p.Cluster.Pods {
+		if pod.Terminating() || pod.Relays != nil {
+			continue
+		}
+		for _, port := range pod.HostPorts() {
+			// A hostNetwork pod's ports are not Kubernetes' concern, unless an Ingress is entered there.
+			servesIngress := controllers[pod] && (port.HostPort == 80 || port.HostPort == 443)
+			wanted := !pod.HostNetwork && selected.includes(pod.Namespace, pod.Name)
+			if servesIngress || wanted {
+				p.Targets = append(p.Targets, Target{Pod: pod, hostPort: port})
+			}
+		}
+	}
+}
