@@ -38,7 +38,8 @@ func (c *collection) backendNodes() map[string]bool {
 	}
 	for _, pod := range c.earlier.Pods {
 		mayBeController := routed && hasWebHostPort(pod)
-		if mayBeController || slices.Contains(c.Pods, key(pod)) {
+		isClient := slices.Contains(c.Pods, key(pod)) || slices.Contains(c.Pods, pod.Name)
+		if mayBeController || isClient {
 			nodes[pod.Spec.NodeName] = true
 		}
 	}

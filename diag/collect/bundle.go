@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
@@ -24,6 +25,8 @@ type Bundle struct {
 	interrupted bool
 	// nestedGaps are those of the bundles that this one was made of.
 	nestedGaps []string
+	// listings are those of a cluster's collection, which LookCloser goes on with.
+	listings []listing
 	// target is a node's address, with a port.
 	target string
 }
@@ -71,28 +74,54 @@ func (b *Bundle) Save(path string, overwrite bool) error {
 func (b *Bundle) Pack(w io.Writer) error { return b.folder.Pack(w) }
 
 // Gaps says what the bundle lacks: kinds of objects, and the rules of nodes.
-// Nodes that failed alike share a line.
+// Those that are missing for the same reason share a line.
 func (b *Bundle) Gaps() (gaps []string) {
 	if b.manifest.Partial != "" {
 		gaps = append(gaps, "the collection is partial: "+b.manifest.Partial)
 	}
+	var kinds grouping[bundle.Kind]
 	for _, kind := range b.manifest.Kinds {
 		if kind.Error != "" {
-			gaps = append(gaps, kind.Gap())
+			kinds.add(bundle.Kind{Error: kind.Error, Namespace: kind.Namespace}, kind.Kind)
 		}
 	}
-	var reasons []string
-	nodes := map[string][]string{}
-	for _, node := range b.manifest.Nodes {
-		if node.Error != "" && nodes[node.Error] == nil {
-			reasons = append(reasons, node.Error)
+	for _, g := range kinds {
+		g.reason.Kind = english.List(g.names, len(g.names))
+		gaps = append(gaps, g.reason.Gap())
+	}
+	return slices.Concat(gaps, unread(b.manifest.Nodes), b.nestedGaps)
+}
+
+// unread has a line for each reason why nodes could not be read.
+func unread(nodes []bundle.Node) (lines []string) {
+	var failed grouping[string]
+	for _, node := range nodes {
+		if node.Error != "" {
+			failed.add(node.Error, node.Name)
 		}
-		nodes[node.Error] = append(nodes[node.Error], node.Name)
 	}
-	for _, reason := range reasons {
-		gaps = append(gaps, fmt.Sprintf("%s could not be read: %s", english.List(nodes[reason], 5), reason))
+	for _, g := range failed {
+		lines = append(lines, fmt.Sprintf("%s could not be read: %s", english.List(g.names, 5), g.reason))
 	}
-	return append(gaps, b.nestedGaps...)
+	return lines
+}
+
+// grouping collects names by a reason, in the order in which the reasons come.
+type grouping[R comparable] []group[R]
+
+type group[R comparable] struct {
+	reason R
+	names  []string
+}
+
+func (g *grouping[R]) add(reason R, name string) {
+	for i := range *g {
+		if known := &(*g)[i]; known.reason == reason {
+			known.names = append(known.names, name)
+			return
+		}
+	}
+	*g = append(*g, group[R]{reason, []string{name}})
 }
 
 // OwnAddress returns the address from which this machine would connect to the

@@ -56,10 +56,10 @@ type Options struct {
 	APIOnly bool
 	// Nodes, if any, are the only ones to read, beside those that run backends
 	// of Services (spelled as for diag.Check; by default, all that are exposed)
-	// or one of Pods (NAMESPACE/NAME).
+	// or one of Pods (NAME or NAMESPACE/NAME).
 	Nodes, Services, Pods []string
-	// Namespace narrows those Services, and is what gets listed if the user may
-	// not list the whole cluster.
+	// Namespace narrows those Services. It is what gets listed if the user may not list
+	// the whole cluster; by default, that of the first Service or pod, or else the kubeconfig's.
 	Namespace string
 	// NodeTimeout bounds the work on each node.
 	NodeTimeout time.Duration
@@ -148,8 +148,7 @@ func Cluster(ctx context.Context, o Options) (*Bundle, error) {
 }
 
 func (c *collection) gather(ctx context.Context) error {
-	listed, err := c.listFirst(ctx)
-	if err != nil {
+	if err := c.listFirst(ctx); err != nil {
 		return err
 	}
 	c.target = c.someAddress()
@@ -162,7 +161,7 @@ func (c *collection) gather(ctx context.Context) error {
 		if err := c.readNodes(ctx, nodes); err != nil {
 			return err
 		}
-		if err := c.listAgain(ctx, listed); err != nil {
+		if err := c.listAgain(ctx); err != nil {
 			return err
 		}
 	}

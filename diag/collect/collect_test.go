@@ -48,7 +48,7 @@ func TestGapsAreStated(t *testing.T) {
 	}.collect(t, Options{Via: Exec})
 	want := []string{
 		"the collection is partial: objects of kind Pod could not be listed after the nodes were read: no pods",
-		"objects of kind NetworkPolicy could not be listed: no networkpolicies",
+		"objects of kind NetworkPolicy could not be listed: " + forbidden,
 		"w0 and w1 could not be read: " + errNoAgent.Error(),
 	}
 	if diff := cmp.Diff(want, b.Gaps()); diff != "" {
@@ -59,6 +59,54 @@ func TestGapsAreStated(t *testing.T) {
 	}
 	if n := s.Nodes[1]; n.Whole || n.Failed["iptables-nft-save.txt"] != errNoAgent.Error() {
 		t.Errorf("the unread node is %+v", n)
+	}
+}
+
+func TestRightsInOneNamespace(t *testing.T) {
+	const pod = `{"metadata": {"name": "web-1", "namespace": "acme"}, "spec": {"nodeName": "w1"}}]`
+	for name, o := range map[string]Options{
+		"-n acme":  {Namespace: "acme", Services: []string{"svc/web"}},
+		"acme/web": {Services: []string{"svc/other", "acme/web"}},
+		"a client": {Pods: []string{"acme/web-1"}},
+	} {
+		lists := api{"nodes": {403}, "namespaces": {403}, "endpoints": {403}, "ingressclasses": {403}}
+		for resource := range strings.FieldsSeq("services endpointslices pods ingresses networkpolicies deployments statefulsets") {
+			lists[resource] = []any{403}
+			lists["acme/"+resource] = []any{"]"}
+		}
+		lists["acme/pods"] = []any{pod}
+		o.Via = Exec
+		o.Warn = func(message string) { t.Errorf("%s: %s", name, message) }
+		b, _ := lists.collect(t, o)
+		want := []string{
+			"objects of kind Node and Namespace could not be listed: " + forbidden,
+			"objects of kind Service, EndpointSlice, Pod, Ingress, NetworkPolicy, Deployment and StatefulSet " +
+				"could be listed only in namespace acme: " + forbidden,
+			"w1 could not be read: " + errAgentsHidden.Error(),
+		}
+		if diff := cmp.Diff(want, b.Gaps()); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestOnlyTheKindAndPortOfAReadinessProbeAreKept(t *testing.T) {
+	var containers []string
+	for _, probe := range []string{
+		`"httpGet": {"port": "web", "path": "/SECRET", "httpHeaders": [{"name": "SECRET", "value": "SECRET"}]}, "periodSeconds": 5`,
+		`"tcpSocket": {"port": 81}`,
+		`"grpc": {"port": 82, "service": "SECRET"}`,
+		`"exec": {"command": ["SECRET"]}`,
+		`"httpGet": {"port": 83, "host": "SECRET"}`,
+	} {
+		containers = append(containers, `{"name": "c", "readinessProbe": {`+probe+`}}`)
+	}
+	pod := `{"metadata": {"name": "web", "namespace": "shop"}, "spec": {"containers": [` + strings.Join(containers, ",") + `]}}]`
+	b, _ := api{"pods": {pod}}.collect(t, Options{APIOnly: true})
+	const want = `[{"name":"c","readinessProbe":{"httpGet":{"port":"web"}}},{"name":"c","readinessProbe":{"tcpSocket":{"port":81}}},` +
+		`{"name":"c","readinessProbe":{"grpc":{"port":82}}},{"name":"c"},{"name":"c"}]`
+	if all := contents(t, b); !strings.Contains(all, want) {
+		t.Errorf("the bundle lacks %s:\n%s", want, all)
 	}
 }
 

@@ -41,11 +41,21 @@ func (k *Kubeconfig) Flags() *pflag.FlagSet {
 	return flags
 }
 
-func (k *Kubeconfig) config() (*rest.Config, error) {
+func (k *Kubeconfig) load() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = k.path
 	rules.MigrationRules = nil // they would write to the user's home
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &k.overrides).ClientConfig()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &k.overrides)
+}
+
+// namespace returns the namespace that kubectl would use, or "".
+func (k *Kubeconfig) namespace() string {
+	namespace, _, _ := k.load().Namespace() // config has reported what is wrong
+	return namespace
+}
+
+func (k *Kubeconfig) config() (*rest.Config, error) {
+	config, err := k.load().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, ErrNoCluster
 	}

@@ -2,12 +2,15 @@ package collect
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,35 +23,84 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 )
 
-// listing has the objects of each of kube.Kinds.
-type listing [][]json.RawMessage
+// listing is the objects of one kind, and the record of how listing them went.
+type listing struct {
+	kind   kube.Kind
+	record bundle.Kind
+	items  []json.RawMessage
+}
 
 // listFirst saves all objects, and reads them back to plan by.
-func (c *collection) listFirst(ctx context.Context) (listing, error) {
+func (c *collection) listFirst(ctx context.Context) error {
 	if c.client == nil {
-		return nil, nil
+		return nil
 	}
-	listed := make(listing, len(kube.Kinds))
-	c.manifest.Kinds = make([]bundle.Kind, len(kube.Kinds))
+	c.listings = make([]listing, len(kube.Kinds))
+	fallback := c.fallbackNamespace()
 	var lists sync.WaitGroup
 	for i, kind := range kube.Kinds {
-		lists.Go(func() { listed[i], c.manifest.Kinds[i] = c.list(ctx, kind) })
+		lists.Go(func() { c.listings[i] = c.list(ctx, kind, fallback) })
 	}
 	lists.Wait()
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return err
+	}
+	for _, l := range c.listings {
+		c.manifest.Kinds = append(c.manifest.Kinds, l.record)
 	}
 	if !slices.ContainsFunc(c.manifest.Kinds, wasListed) && !c.needsNoAPI() {
-		return nil, errors.New("nothing can be listed; with -n, one namespace is enough to start with\n" + c.manifest.Kinds[0].Error)
+		return errors.New("nothing can be listed; with -n, one namespace is enough to start with\n" + c.manifest.Kinds[0].Error)
 	}
-	if err := c.writeObjects(bundle.ObjectsFile, slices.Concat(listed...)); err != nil {
-		return nil, err
+	if err := c.writeListings(bundle.ObjectsFile, c.listings); err != nil {
+		return err
 	}
-	return listed, c.readEarlier(ctx)
+	return c.readEarlier(ctx)
 }
 
 // wasListed reports whether a kind was listed, if only in one namespace.
 func wasListed(k bundle.Kind) bool { return k.Error == "" || k.Namespace != "" }
+
+// fallbackNamespace returns the namespace to list for a user who may not list all: the first that the call names.
+func (c *collection) fallbackNamespace() string {
+	if c.Namespace != "" {
+		return c.Namespace
+	}
+	for _, name := range slices.Concat(c.Services, c.Pods) {
+		namespace, _, found := strings.Cut(name, "/")
+		if found && !slices.Contains(slices.Concat(servicePrefixes, ingressPrefixes), namespace+"/") {
+			return namespace
+		}
+	}
+	if c.Config != nil {
+		return ""
+	}
+	return cmp.Or(c.Kubeconfig, &Kubeconfig{}).namespace()
+}
+
+// forbidden stands for the server's refusals, which differ for each kind and so could not be said once.
+const forbidden = "you lack the permission to list them in the whole cluster"
+
+func (c *collection) list(ctx context.Context, kind kube.Kind, fallback string) listing {
+	l := listing{kind: kind, record: bundle.Kind{Kind: kind.Name}}
+	var err error
+	l.items, err = c.client.List(ctx, kind, "")
+	if err == nil {
+		return l
+	}
+	if !apierrors.IsForbidden(err) {
+		l.record.Error = host.OneLine(err.Error())
+		return l
+	}
+	l.record.Error = forbidden
+	if fallback == "" || kind.ClusterScoped {
+		return l
+	}
+	l.items, err = c.client.List(ctx, kind, fallback)
+	if err == nil {
+		l.record.Namespace = fallback
+	}
+	return l
+}
 
 // readEarlier reads the saved objects back. For a large cluster that takes seconds, so Ctrl-C cuts it short.
 func (c *collection) readEarlier(ctx context.Context) error {
@@ -62,38 +114,46 @@ func (c *collection) readEarlier(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (c *collection) list(ctx context.Context, kind kube.Kind) ([]json.RawMessage, bundle.Kind) {
-	record := bundle.Kind{Kind: kind.Name}
-	items, err := c.client.List(ctx, kind, "")
-	if err != nil {
-		record.Error = host.OneLine(err.Error())
+// listAgain lists what a rollout changes once more, after nodes were read. The bundle
+// keeps the first listing of those kinds beside the last. If this one fails, the bundle is partial.
+func (c *collection) listAgain(ctx context.Context) error {
+	if c.client == nil || ctx.Err() != nil {
+		return nil //nolint:nilerr // the bundle is marked as interrupted
 	}
-	if apierrors.IsForbidden(err) && c.Namespace != "" && !kind.ClusterScoped {
-		if items, err = c.client.List(ctx, kind, c.Namespace); err == nil {
-			record.Namespace = c.Namespace
+	latest := slices.Clone(c.listings)
+	var first []listing
+	for i, l := range c.listings {
+		if !l.kind.Changes || !wasListed(l.record) {
+			continue
+		}
+		items, err := c.client.List(ctx, l.kind, l.record.Namespace)
+		if err != nil {
+			c.manifest.Partial = fmt.Sprintf("objects of kind %s could not be listed after the nodes were read: %s",
+				l.kind.Name, host.OneLine(err.Error()))
+			return nil
+		}
+		first = append(first, l)
+		latest[i].items = items
+	}
+	if _, err := fs.Stat(c.folder.FS(), bundle.EarlierFile); err != nil {
+		if err := c.writeListings(bundle.EarlierFile, first); err != nil {
+			return err
 		}
 	}
-	return items, record
+	for i, l := range c.listings {
+		if l.kind.Changes {
+			c.listings[i].items = nil // they are large, and a later call lists them anew
+		}
+	}
+	return c.writeListings(bundle.ObjectsFile, latest)
 }
 
-// listAgain lists what a rollout changes once more, and keeps both listings.
-// If that fails, the first stands alone.
-func (c *collection) listAgain(ctx context.Context, listed listing) error {
-	if c.client == nil || ctx.Err() != nil {
-		return nil //nolint:nilerr // the first listing stands alone
+func (b *Bundle) writeListings(name string, listings []listing) error {
+	var items []json.RawMessage
+	for _, l := range listings {
+		items = append(items, l.items...)
 	}
-	var earlier []json.RawMessage
-	for i, kind := range kube.Kinds {
-		if first := c.manifest.Kinds[i]; kind.Changes && (first.Error == "" || first.Namespace != "") {
-			later, err := c.client.List(ctx, kind, first.Namespace)
-			if err != nil {
-				c.manifest.Partial = fmt.Sprintf("objects of kind %s could not be listed after the nodes were read: %s", kind.Name, host.OneLine(err.Error()))
-				return nil
-			}
-			earlier, listed[i] = append(earlier, listed[i]...), later
-		}
-	}
-	return errors.Join(c.writeObjects(bundle.EarlierFile, earlier), c.writeObjects(bundle.ObjectsFile, slices.Concat(listed...)))
+	return b.writeObjects(name, items)
 }
 
 const listStart = `{"apiVersion": "v1", "kind": "List", "items": [`

@@ -19,7 +19,7 @@ func Plan(ctx context.Context, o Options) (string, error) {
 		return "", err
 	}
 	defer c.Close()
-	if _, err := c.listFirst(ctx); err != nil {
+	if err := c.listFirst(ctx); err != nil {
 		return "", err
 	}
 	nodes, err := c.chooseNodes()
@@ -69,12 +69,14 @@ func (c *collection) describeWay(n *node) string {
 	for _, pod := range n.agents {
 		agents = append(agents, pod.Namespace+"/"+pod.Name)
 	}
-	switch err := n.whyUnreadable(c.Via); {
-	case err != nil:
+	if err := n.whyUnreadable(c.Via); err != nil {
 		return "not at all, as " + err.Error()
+	}
+	onlyByPod := c.Via == Auto && len(agents) == 0
+	switch {
 	case c.Via == SSH:
 		return strings.Join(host.SSHCommand(c.SSH, n.name), " ")
-	case c.Via == Pod || c.Via == Auto && len(agents) == 0:
+	case c.Via == Pod || onlyByPod:
 		return "in a temporary pod"
 	case len(agents) == 0:
 		return "not at all, as " + c.whyNoAgent().Error()

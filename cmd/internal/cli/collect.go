@@ -22,8 +22,8 @@ func (a *app) collectCommand() *cobra.Command {
 		Use:   "collect -o FILE",
 		Short: "Save a cluster's state as a bundle",
 		Long: `Saves the API objects and each node's rules, routes and settings, to be checked
-later or elsewhere with -f. It only reads. A bundle holds no Secret, and no
-pod's environment or arguments.
+later or elsewhere with -f. It only reads. A bundle holds no Secret, no
+pod's environment, and of its arguments only a few that bear on the network.
 
 Exit status: 0 saved; 2 unusable call, or no cluster; 3 saved, but with gaps.`,
 		Example: a.examples(`
@@ -60,7 +60,8 @@ func (c *collector) run(ctx context.Context, a *app) error {
 	if err := c.validate(); err != nil {
 		return err
 	}
-	switch width, _ := a.terminal(a.Out); {
+	terminalWidth, _ := a.terminal(a.Out)
+	switch {
 	case c.printScript:
 		_, err := fmt.Fprint(a.Out, collect.Script())
 		return err
@@ -71,7 +72,7 @@ func (c *collector) run(ctx context.Context, a *app) error {
 		return c.printPlan(ctx, a)
 	case c.save == "":
 		return usagef("say where to save, as in -o bundle.tar.gz")
-	case c.save == "-" && width > 0:
+	case c.save == "-" && terminalWidth > 0:
 		return usagef("-o - would write an archive to the terminal")
 	case c.save != "-":
 		if err := collect.CheckPath(c.save, c.force); err != nil {
@@ -83,7 +84,8 @@ func (c *collector) run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer bundle.Close()
-	if len(bundle.Gaps()) > 0 {
+	if gaps := bundle.Gaps(); len(gaps) > 0 {
+		a.warn(gaps...)
 		a.status = report.Undecided
 	}
 	if err := c.warnIfLost(ctx, a, c.maskAndWrite(ctx, a, bundle)); err != nil {
@@ -108,7 +110,8 @@ func (c *collector) maskAndWrite(ctx context.Context, a *app, bundle *collect.Bu
 }
 
 func (c *collector) validate() error {
-	switch files := len(c.files) > 0; {
+	files := len(c.files) > 0
+	switch {
 	case c.printScript && (files || c.mask || c.save != ""):
 		return usagef("--print-script only prints the script; it takes no -f, -o or --mask")
 	case files && (c.local || len(c.options.Nodes) > 0):
@@ -135,17 +138,8 @@ func (c *collector) gather(ctx context.Context, a *app) (*collect.Bundle, error)
 	if err != nil {
 		return nil, err
 	}
-	var bundle *collect.Bundle
 	if c.local {
-		bundle, err = collect.Local(ctx, options)
-	} else {
-		bundle, err = collect.Saved(ctx, options, inputs...)
+		return collect.Local(ctx, options)
 	}
-	if err != nil {
-		return nil, err
-	}
-	for _, gap := range bundle.Gaps() {
-		a.warn(gap)
-	}
-	return bundle, nil
+	return collect.Saved(ctx, options, inputs...)
 }

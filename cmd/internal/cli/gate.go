@@ -34,7 +34,7 @@ type gate struct {
 	useCanary, probe bool
 	canary           collect.Canary
 	failOn           []report.Severity
-	// bundle and result are those of the last round that had one.
+	// bundle and result are those of the last round that read the cluster.
 	bundle *collect.Bundle
 	result *report.Check
 }
@@ -68,15 +68,14 @@ func (g *gate) run(ctx context.Context, a *app, options diag.CheckOptions) (*rep
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	g.canary.Namespace, g.canary.Lifetime = cmp.Or(g.canary.Namespace, options.Namespace), g.wait+canaryMargin
+	g.canary.Namespace = cmp.Or(g.canary.Namespace, options.Namespace)
+	g.canary.Lifetime = g.wait + canaryMargin
 	if len(g.files) > 0 || g.dryRun {
-		snapshot, err := g.load(ctx, a, options.From)
-		if err != nil {
-			return nil, err
-		} else if snapshot == nil {
-			return nil, g.printExtras(a)
+		err := g.analyse(ctx, a, options.From, g.checker(a, options))
+		if err == nil && g.dryRun {
+			err = g.printExtras(a)
 		}
-		return a.check(ctx, snapshot, options)
+		return g.result, err
 	}
 	if err := g.prepare(options.From); err != nil {
 		return nil, err
@@ -117,10 +116,13 @@ func (g *gate) printExtras(a *app) error {
 // repeat runs rounds until one passes. A round that has begun is finished, even
 // past the deadline, so that the last findings are whole.
 func (g *gate) repeat(ctx context.Context, a *app, options diag.CheckOptions) error {
-	start, said := time.Now(), ""
+	start := time.Now()
+	said := ""
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		mayMend, err := g.round(ctx, a, options)
-		if g.wait == 0 || ctx.Err() != nil || err == nil && g.result.Status(g.failOn...) == report.Passed || err != nil && !mayMend {
+		passed := err == nil && g.passes()
+		inVain := err != nil && !mayMend
+		if g.wait == 0 || ctx.Err() != nil || passed || inVain {
 			return err
 		}
 		left := g.wait - time.Since(start)
@@ -162,13 +164,30 @@ func (g *gate) round(ctx context.Context, a *app, options diag.CheckOptions) (ma
 		}
 		g.bundle.Close()
 	}
-	g.bundle, g.result = bundle, nil
-	snapshot, err := a.read(ctx, bundle, options.From)
-	if err != nil {
-		return true, err
+	g.bundle = bundle
+	g.result = nil
+	err = g.examine(ctx, a, bundle, options.From, g.checker(a, options))
+	return errors.Is(err, diag.ErrNotInInput) || errors.As(err, new(loadError)), err
+}
+
+// checker returns an analyser that keeps its result in the gate.
+func (g *gate) checker(a *app, options diag.CheckOptions) analyser {
+	return func(ctx context.Context, snapshot *diag.Snapshot) (_ doubts, err error) {
+		g.result, err = a.check(ctx, snapshot, options)
+		if err != nil {
+			return doubts{}, err
+		}
+		return doubts{g.result.Findings, g.result.Unseen}, nil
 	}
-	g.result, err = a.check(ctx, snapshot, options)
-	return errors.Is(err, diag.ErrNotInInput), err
+}
+
+// passes reports whether the last result gives exit status 0.
+func (g *gate) passes() bool {
+	status := g.result.Status(g.failOn...)
+	if g.strict {
+		status = render.Strictly(status, g.result.Unseen)
+	}
+	return status == report.Passed
 }
 
 // mayPass reports whether the error of a collection could go away as the cluster comes up.
@@ -200,6 +219,9 @@ func (g *gate) obstacle(err error) string {
 		if (&report.Check{Findings: []report.Finding{f}}).Status(g.failOn...) != report.Passed {
 			reasons = append(reasons, f.Summary)
 		}
+	}
+	if len(reasons) == 0 {
+		return notSeen(g.result.Unseen)
 	}
 	reasons, more := render.Cut(reasons, 3)
 	if more > 0 {

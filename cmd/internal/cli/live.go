@@ -34,8 +34,10 @@ type live struct {
 }
 
 func (l *live) addFlags(cmd *cobra.Command) {
-	l.via = addChoice(cmd, "via", "", "the `way` to reach nodes", []string{string(collect.Auto), string(collect.Exec), string(collect.Pod), string(collect.SSH)})
-	flags, o := pflag.NewFlagSet("live", pflag.ContinueOnError), &l.options
+	ways := []string{string(collect.Auto), string(collect.Exec), string(collect.Pod), string(collect.SSH)}
+	l.via = addChoice(cmd, "via", "", "the `way` to reach nodes", ways)
+	o := &l.options
+	flags := pflag.NewFlagSet("live", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.AddFlag(cmd.Flags().Lookup("via"))
 	flags.BoolVarP(&l.yes, "yes", "y", false, "allow temporary privileged pods without asking")
@@ -55,7 +57,7 @@ func (l *live) addFlags(cmd *cobra.Command) {
 	complete(cmd, "context", completeContexts)
 }
 
-// refuse fails if a flag for clusters was given with another, which reads none.
+// refuse fails if a flag for live clusters was given together with the other flag, with which no cluster is read.
 func (l *live) refuse(other string, except ...string) (err error) {
 	l.flags.VisitAll(func(f *pflag.Flag) {
 		if f.Changed && !slices.Contains(except, f.Name) {
@@ -65,14 +67,17 @@ func (l *live) refuse(other string, except ...string) (err error) {
 	return err
 }
 
+// complete turns the flags into options.
 func (l *live) complete(a *app) (collect.Options, error) {
 	o := l.options
-	o.Via, o.Tool, o.Warn = collect.Way(l.via.String()), "kubectl-nodeport "+version(), a.warn
+	o.Via = collect.Way(l.via.String())
+	o.Tool = "kubectl-nodeport " + version()
+	o.Warn = func(message string) { a.warn(message) }
 	var err error
-	if o.SSH, err = shell.Fields(l.ssh, a.Getenv); err != nil {
-		return o, usagef("--ssh: %v", err)
-	}
+	o.SSH, err = shell.Fields(l.ssh, a.Getenv)
 	switch {
+	case err != nil:
+		return o, usagef("--ssh: %v", err)
 	case o.NodeTimeout <= 0:
 		return o, usagef("--node-timeout must be positive")
 	case o.APIOnly && o.Via != collect.Auto:
@@ -104,10 +109,20 @@ func (a *app) printLines(text string) error {
 }
 
 // collect returns a bundle even after Ctrl-C, if it got far enough.
-func (l *live) collect(ctx context.Context, a *app) (*collect.Bundle, error) {
+func (l *live) collect(ctx context.Context, a *app) (bundle *collect.Bundle, err error) {
+	err = l.attend(ctx, a, "", func(o collect.Options) (err error) {
+		bundle, err = collect.Cluster(ctx, o)
+		return err
+	})
+	return bundle, err
+}
+
+// attend runs work on a cluster, shows its progress and warnings, and asks the user before it
+// creates pods. The question starts with the reason for them, if there is one.
+func (l *live) attend(ctx context.Context, a *app, reason string, work func(collect.Options) error) error {
 	o, err := l.complete(a)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	progress := newProgress(io.Discard, "") // a line that is redrawn would erase a credential plugin's prompt
 	o.Connected = func() {
@@ -117,21 +132,25 @@ func (l *live) collect(ctx context.Context, a *app) (*collect.Bundle, error) {
 	o.Progress = func(done, total int) { progress.set(fmt.Sprintf("Reading nodes… %d of %d", done, total)) }
 	o.AllowPods = func(question string) bool {
 		progress.stop()
-		defer func() { progress = a.startProgress("Starting pods…") }()
-		l.yes, l.asked = l.yes || !l.asked && a.confirm(ctx, question), true
+		if !l.yes && !l.asked {
+			l.asked = true
+			l.yes = a.confirm(ctx, strings.TrimSpace(reason+" "+question))
+		}
+		progress = a.startProgress("Starting pods…")
 		return l.yes
 	}
 	var warnings []string
 	o.Warn = func(message string) { warnings = append(warnings, message) }
-	bundle, err := collect.Cluster(ctx, o)
+	err = work(o)
 	progress.stop()
-	if bundle != nil {
-		warnings = append(warnings, bundle.Gaps()...)
-	}
-	for _, warning := range warnings {
-		a.warn(warning)
-	}
-	return bundle, a.withAdvice(err)
+	a.warn(warnings...)
+	return a.withAdvice(err)
+}
+
+// mayCreatePods reports whether the user has allowed temporary pods, or can still be asked.
+func (l *live) mayCreatePods(a *app) bool {
+	canAsk := !l.asked && a.isInteractive()
+	return l.yes || canAsk
 }
 
 func (a *app) withAdvice(err error) error {
@@ -145,19 +164,29 @@ func (a *app) withAdvice(err error) error {
 }
 
 // warn says each thing once, however often --wait meets it.
-func (a *app) warn(message string) {
-	if !slices.Contains(a.warned, message) {
-		a.warned = append(a.warned, message)
-		fmt.Fprintln(a.Err, "warning:", render.Escape(message))
+func (a *app) warn(messages ...string) {
+	for _, message := range messages {
+		if !slices.Contains(a.warned, message) {
+			a.warned = append(a.warned, message)
+			fmt.Fprintln(a.Err, "warning:", render.Escape(message))
+		}
 	}
 }
 
-// confirm asks at the terminal. Without one, the answer is no.
-func (a *app) confirm(ctx context.Context, question string) bool {
+// isInteractive reports whether there is a terminal at which to ask.
+func (a *app) isInteractive() bool {
 	for _, stream := range []any{a.In, a.Err} {
 		if f, ok := stream.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
 			return false
 		}
+	}
+	return true
+}
+
+// confirm asks at the terminal. Without one, the answer is no.
+func (a *app) confirm(ctx context.Context, question string) bool {
+	if !a.isInteractive() {
+		return false
 	}
 	fmt.Fprint(a.Err, render.Escape(question), " [y/N] ")
 	answer, _ := bufio.NewReader(interruptible(ctx, a.In)).ReadString('\n') // no answer is a no

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -37,13 +36,37 @@ func (s *source) addClusterFlags(cmd *cobra.Command) {
 	s.flags.AddFlag(cmd.Flags().Lookup("save"))
 }
 
-// load returns no snapshot after a dry run. Among the clients, it replaces "me".
-func (s *source) load(ctx context.Context, a *app, clients []string) (*diag.Snapshot, error) {
-	if len(s.files) == 0 && s.dryRun {
-		return nil, s.printPlan(ctx, a)
-	} else if len(s.files) == 0 {
-		return s.loadCluster(ctx, a, clients)
+// analyser is a command's work on a snapshot. It keeps its result to itself, and
+// returns the parts that may be a reason to look closer.
+type analyser func(context.Context, *diag.Snapshot) (doubts, error)
+
+// analyse runs the analyser on the files or the cluster, or else prints the plan of a dry run.
+// Among the clients, it replaces "me".
+func (s *source) analyse(ctx context.Context, a *app, clients []string, analyser analyser) error {
+	if len(s.files) > 0 {
+		snapshot, err := s.loadFiles(ctx, a)
+		if err != nil {
+			return err
+		}
+		_, err = analyser(ctx, snapshot)
+		return err
 	}
+	if s.dryRun {
+		return s.printPlan(ctx, a)
+	}
+	if err := s.prepare(clients); err != nil {
+		return err
+	}
+	bundle, err := s.collect(ctx, a)
+	if err != nil {
+		return err
+	}
+	defer bundle.Close()
+	err = s.examine(ctx, a, bundle, clients, analyser)
+	return errors.Join(err, s.keep(ctx, a, bundle))
+}
+
+func (s *source) loadFiles(ctx context.Context, a *app) (*diag.Snapshot, error) {
 	inputs, err := s.inputs(ctx, a)
 	if err := cmp.Or(s.refuse("-f"), err); err != nil {
 		return nil, err
@@ -55,28 +78,15 @@ func (s *source) load(ctx context.Context, a *app, clients []string) (*diag.Snap
 	return untilInterrupted(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, inputs...) })
 }
 
-func (s *source) loadCluster(ctx context.Context, a *app, clients []string) (*diag.Snapshot, error) {
-	if err := s.prepare(clients); err != nil {
-		return nil, err
-	}
-	bundle, err := s.collect(ctx, a)
-	if err != nil {
-		return nil, err
-	}
-	defer bundle.Close()
-	if err := s.keep(ctx, a, bundle); err != nil {
-		return nil, err
-	}
-	return a.read(ctx, bundle, clients)
-}
-
 // prepare sees to it that the clients' nodes are collected, and that the result can be saved.
 func (s *source) prepare(clients []string) error {
 	for _, client := range clients {
-		if node, ok := strings.CutPrefix(client, "node:"); ok && len(s.options.Nodes) > 0 {
-			s.options.Nodes = append(slices.Clip(s.options.Nodes), node)
-		} else if pod, ok := strings.CutPrefix(client, "pod:"); ok {
-			s.options.Pods = append(s.options.Pods, pod, "default/"+pod)
+		kind, name, _ := strings.Cut(client, ":")
+		switch {
+		case kind == "node" && len(s.options.Nodes) > 0:
+			s.options.Nodes = append(slices.Clip(s.options.Nodes), name)
+		case kind == "pod":
+			s.options.Pods = append(s.options.Pods, name)
 		}
 	}
 	switch s.save {
@@ -125,23 +135,6 @@ func (s *source) warnIfLost(ctx context.Context, a *app, err error) error {
 	return err
 }
 
-// read loads a bundle. Among the clients, it replaces "me".
-func (a *app) read(ctx context.Context, bundle *collect.Bundle, clients []string) (*diag.Snapshot, error) {
-	for i, client := range clients {
-		if client == "me" {
-			own, err := bundle.OwnAddress()
-			if err != nil {
-				return nil, fmt.Errorf("--from me: %w", err)
-			}
-			clients[i] = "external:" + own.String()
-			fmt.Fprintf(a.Err, "This machine is %s. If a NAT lies between it and the nodes, say --from external:ADDRESS.\n", own)
-		}
-	}
-	defer a.startProgress("Reading…").stop()
-	input := bundle.Input()
-	return untilInterrupted(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, input) })
-}
-
 func (s *source) inputs(ctx context.Context, a *app) (inputs []diag.Input, err error) {
 	var stdinTaken bool
 	for _, file := range s.files {
@@ -152,7 +145,9 @@ func (s *source) inputs(ctx context.Context, a *app) (inputs []diag.Input, err e
 		case input.Path == "-" && stdinTaken:
 			return nil, usagef("-f - can be given only once")
 		case input.Path == "-":
-			input.Path, input.Reader, stdinTaken = "stdin", interruptible(ctx, a.In), true
+			input.Path = "stdin"
+			input.Reader = interruptible(ctx, a.In)
+			stdinTaken = true
 		}
 		inputs = append(inputs, input)
 	}
@@ -162,7 +157,8 @@ func (s *source) inputs(ctx context.Context, a *app) (inputs []diag.Input, err e
 // parseInput reads NODE=PATH, unless a file has that very name.
 func parseInput(value string) diag.Input {
 	node, path, found := strings.Cut(value, "=")
-	if _, err := os.Lstat(value); err == nil || !found || node == "" || strings.ContainsAny(node, `/\`) {
+	_, err := os.Lstat(value)
+	if err == nil || !found || node == "" || strings.ContainsAny(node, `/\`) {
 		return diag.Input{Path: value}
 	}
 	return diag.Input{Path: path, Node: node}

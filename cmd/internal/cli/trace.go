@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/cmd/internal/render"
@@ -55,15 +57,17 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 		options.To = args[0]
 		options.Protocol = protocol.String()
 		clients := []string{options.From}
-		snapshot, err := from.load(cmd.Context(), a, clients)
-		if snapshot == nil {
-			return err
-		}
-		options.From = clients[0]
-		progress := a.startProgress("Simulating…")
-		result, err := diag.Trace(cmd.Context(), snapshot, options)
-		progress.stop()
-		if err != nil {
+		var result *report.Trace
+		err := from.analyse(cmd.Context(), a, clients, func(ctx context.Context, s *diag.Snapshot) (_ doubts, err error) {
+			defer a.startProgress("Simulating…").stop()
+			options.From = clients[0]
+			result, err = diag.Trace(ctx, s, options)
+			if err != nil {
+				return doubts{}, err
+			}
+			return doubts{result.Findings, result.Unseen}, nil
+		})
+		if err != nil || result == nil {
 			return err
 		}
 		a.status = result.Status()

@@ -25,6 +25,8 @@ var allowed = map[string]string{
 	"EndpointSlice": `addressType endpoints ports`,
 	"Endpoints":     `subsets`,
 	"Pod": `spec/{nodeName,hostNetwork,runtimeClassName} spec/containers/` + container + ` spec/initContainers/` + container + `
+		spec/containers/readinessProbe/httpGet/{port,host} spec/containers/readinessProbe/tcpSocket/{port,host}
+		spec/containers/readinessProbe/grpc/port
 		status/{phase,podIP,podIPs,hostIP,hostIPs,startTime} status/conditions/{type,status} status/containerStatuses/{name,ready}
 		status/containerStatuses/state/waiting/reason`,
 	"Ingress":       `spec/{ingressClassName,defaultBackend,backend,rules} spec/tls/hosts status/loadBalancer`,
@@ -79,10 +81,29 @@ func (f fields) add(path ...string) fields {
 // has none, such as Secret.
 func Trim(object map[string]any) any {
 	kind, _ := object["kind"].(string)
-	if tree := trees()[kind]; tree != nil {
-		return tree.keep(object)
+	tree := trees()[kind]
+	if tree == nil {
+		return nil
 	}
-	return nil
+	kept := tree.keep(object).(map[string]any)
+	if kind == "Pod" {
+		for _, container := range objectsAt(kept, "spec", "containers") {
+			trimProbe(container)
+		}
+	}
+	return kept
+}
+
+// trimProbe removes a readiness probe that proves no port of the pod open: one that runs a command, or dials another host.
+func trimProbe(container map[string]any) {
+	probe, _ := container["readinessProbe"].(map[string]any)
+	for _, field := range probe {
+		action, _ := field.(map[string]any)
+		if action["host"] == nil {
+			return
+		}
+	}
+	delete(container, "readinessProbe")
 }
 
 func (f fields) keep(value any) any {
