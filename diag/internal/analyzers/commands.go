@@ -15,75 +15,37 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// This file builds the commands of fixes.
+// This file builds the commands that several analyzers suggest.
 
-// line quotes a command. It is "" if that cannot be done safely, which makes
-// the whole remedy unusable.
-func line(args ...string) string {
+// How to make a change last, for the fixes that share a way.
+const (
+	persistManifest = "Change the manifest too."
+	persistDeletion = "Remove the rule where it comes from too."
+	persistSysctl   = "Put the setting in a file that sorts last in /etc/sysctl.d, such as zz-kubernetes.conf, " +
+		"and look there for the file that sets it otherwise."
+)
+
+// shellLine quotes a command for the shell. It returns "" if that cannot be done
+// safely, and a fix with such a command is not printed.
+func shellLine(args ...string) string {
 	text, _ := change.Line(args...)
 	return text
 }
 
-// kubectl returns a kubectl command on one object, or "" if its names are none
-// that the API would accept, and so might be read as flags.
+// validNames reports whether the API would accept an object's names. Others might be read as flags.
+func validNames(namespace, name string) bool {
+	return len(validation.IsDNS1123Label(namespace)) == 0 && len(validation.IsDNS1123Subdomain(name)) == 0
+}
+
+// kubectl returns a kubectl command on one object, or "" if its names are not valid. kind may be "".
 func kubectl(namespace, verb, kind, name string, more ...string) string {
-	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+	if !validNames(namespace, name) {
 		return ""
 	}
-	return line(slices.Concat([]string{"kubectl", "-n", namespace, verb}, strings.Fields(kind), []string{name}, more)...)
+	return shellLine(slices.Concat([]string{"kubectl", "-n", namespace, verb}, strings.Fields(kind), []string{name}, more)...)
 }
 
-// patchService returns the command that changes a Service's spec, and its undo.
-func patchService(s *cluster.Service, spec, undoSpec string) analysis.Command {
-	patch := func(spec string) string {
-		return kubectl(s.Namespace, "patch", "service", s.Name, "--type=merge", "-p", `{"spec":{`+spec+`}}`)
-	}
-	return analysis.Command{Run: patch(spec), Undo: patch(undoSpec)}
-}
-
-// fixForEach returns one remedy with the commands for all of the case's claims.
-func fixForEach(group *analysis.Group, persist string, commands func(*analysis.Diagnostic) []analysis.Command) []analysis.SuggestedFix {
-	fix := analysis.SuggestedFix{Persist: persist}
-	for _, diagnostic := range group.Diagnostics {
-		fix.Commands = append(fix.Commands, commands(diagnostic)...)
-	}
-	return []analysis.SuggestedFix{fix}
-}
-
-// suggestOwnCommands is the Mend of an inspection whose claims bring their commands.
-func suggestOwnCommands(persist string) func(*analysis.Group) []analysis.SuggestedFix {
-	return func(group *analysis.Group) []analysis.SuggestedFix {
-		return fixForEach(group, persist, func(diagnostic *analysis.Diagnostic) []analysis.Command { return diagnostic.Commands })
-	}
-}
-
-// sysctl returns the command that changes a setting, and its undo.
-func sysctl(n *cluster.Node, name string, from, to int64) analysis.Command {
-	set := func(value int64) string { return line("sysctl", "-w", fmt.Sprintf("%s=%d", name, value)) }
-	return analysis.Command{Node: n, Run: set(to), Undo: set(from)}
-}
-
-const persistSysctl = "Put the setting in a file that sorts last in /etc/sysctl.d, such as zz-kubernetes.conf, and look there for the file that sets it otherwise."
-
-// restartProxy is the Mend of the causes for which kube-proxy must write its rules anew.
-func restartProxy(group *analysis.Group) []analysis.SuggestedFix {
-	var fix analysis.SuggestedFix
-	for _, n := range group.Nodes {
-		if pod := group.Cluster.Agent(n, platform.KubeProxy); pod != nil {
-			fix.Commands = append(fix.Commands, analysis.Command{Run: kubectl(pod.Namespace, "delete", "pod", pod.Name)})
-		}
-	}
-	return []analysis.SuggestedFix{fix}
-}
-
-// proxyLogs is the Next of the same causes.
-func proxyLogs(group *analysis.Group) []report.Command {
-	if pod := group.Cluster.Agent(group.Nodes[0], platform.KubeProxy); pod != nil {
-		return onKubectl(kubectl(pod.Namespace, "logs", "", pod.Name, "--tail=50"))
-	}
-	return onKubectl("kubectl -n kube-system get pods -o wide")
-}
-
+// onKubectl wraps a kubectl command as a finding's next step. It returns nil for "".
 func onKubectl(command string) []report.Command {
 	if command == "" {
 		return nil
@@ -91,24 +53,77 @@ func onKubectl(command string) []report.Command {
 	return []report.Command{{Run: command}}
 }
 
-// restartPlugin deletes the network plugin's pod on the case's nodes, so that a
-// new one sets them up afresh.
-func restartPlugin(group *analysis.Group) (fix analysis.SuggestedFix) {
-	plugins := platform.Select(func(plugin *platform.Component) bool { return plugin.SetsUpRoutes })
-	for _, n := range group.Nodes {
-		if agent := group.Cluster.Agent(n, plugins...); agent != nil {
-			fix.Commands = append(fix.Commands, analysis.Command{Run: kubectl(agent.Namespace, "delete", "pod", agent.Name)})
-		}
+// patchService returns the command that changes a Service's spec, and its undo.
+func patchService(service *cluster.Service, spec, undoSpec string) analysis.Command {
+	patch := func(spec string) string {
+		return kubectl(service.Namespace, "patch", "service", service.Name, "--type=merge", "-p", `{"spec":{`+spec+`}}`)
 	}
-	return fix
+	return analysis.Command{Run: patch(spec), Undo: patch(undoSpec)}
 }
 
-// disarm deletes a rule or, where nft would need its handle for that, accepts
+// deletePod returns the command that deletes a pod, so that its controller makes a new one.
+func deletePod(pod *cluster.Pod) analysis.Command {
+	return analysis.Command{Run: kubectl(pod.Namespace, "delete", "pod", pod.Name)}
+}
+
+// setSysctl returns the command that changes a setting, and its undo.
+func setSysctl(n *cluster.Node, name string, from, to int64) analysis.Command {
+	set := func(value int64) string { return shellLine("sysctl", "-w", fmt.Sprintf("%s=%d", name, value)) }
+	return analysis.Command{Node: n, Run: set(to), Undo: set(from)}
+}
+
+// disableRule deletes a rule or, where nft would need its handle for that, accepts
 // the traffic just before it.
-func disarm(n *cluster.Node, rule packet.Step, traffic change.Traffic) analysis.Command {
+func disableRule(n *cluster.Node, rule packet.Step, traffic change.Traffic) analysis.Command {
 	run, undo, err := change.Delete(rule)
 	if err != nil {
 		run, undo, _ = change.Accept(rule.Place, traffic)
 	}
 	return analysis.Command{Node: n, Run: run, Undo: undo}
+}
+
+// fixForEach returns a single fix, with the commands for all of the group's diagnostics.
+func fixForEach(group *analysis.Group, persist string, commands func(*analysis.Diagnostic) []analysis.Command) []analysis.SuggestedFix {
+	fix := analysis.SuggestedFix{Persist: persist}
+	for _, d := range group.Diagnostics {
+		fix.Commands = append(fix.Commands, commands(d)...)
+	}
+	return []analysis.SuggestedFix{fix}
+}
+
+// suggestOwnCommands returns the SuggestFixes of an analyzer that puts the commands in its diagnostics.
+func suggestOwnCommands(persist string) func(*analysis.Group) []analysis.SuggestedFix {
+	return func(group *analysis.Group) []analysis.SuggestedFix {
+		return fixForEach(group, persist, func(d *analysis.Diagnostic) []analysis.Command { return d.Commands })
+	}
+}
+
+// fixByRestarting deletes the pod of one of the components on each of the group's nodes.
+func fixByRestarting(group *analysis.Group, components ...*platform.Component) (fix analysis.SuggestedFix) {
+	for _, n := range group.Nodes {
+		if pod := group.Cluster.Agent(n, components...); pod != nil {
+			fix.Commands = append(fix.Commands, deletePod(pod))
+		}
+	}
+	return fix
+}
+
+// fixByRestartingPlugin makes the network plugin set up its links and routes again.
+func fixByRestartingPlugin(group *analysis.Group) analysis.SuggestedFix {
+	plugins := platform.Select(func(plugin *platform.Component) bool { return plugin.SetsUpRoutes })
+	return fixByRestarting(group, plugins...)
+}
+
+// suggestProxyRestart makes kube-proxy write its rules again.
+func suggestProxyRestart(group *analysis.Group) []analysis.SuggestedFix {
+	return []analysis.SuggestedFix{fixByRestarting(group, platform.KubeProxy)}
+}
+
+// showProxyLogs proposes a look at kube-proxy's log on the first node, or a search for its pod.
+func showProxyLogs(group *analysis.Group) []report.Command {
+	pod := group.Cluster.Agent(group.Nodes[0], platform.KubeProxy)
+	if pod == nil {
+		return onKubectl("kubectl -n kube-system get pods -o wide")
+	}
+	return onKubectl(kubectl(pod.Namespace, "logs", "", pod.Name, "--tail=50"))
 }

@@ -16,95 +16,120 @@ import (
 )
 
 var firewalldBlocks = analysis.Analyzer{
-	ID: "firewalld-blocks",
+	ID:           "firewalld-blocks",
+	CheckPath:    checkFirewalldBlocks,
+	Describe:     describeFirewalldBlocks,
+	SuggestFixes: suggestFirewalldFixes,
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if pass.StopOwner() != platform.Firewalld {
-			return nil
-		}
-		diagnostic := pass.BlameStop()
-		if saved := pass.Path.Stop.Node.Saved; pass.Path.Stop.Place.Assumed && saved != nil && saved.Firewalld != nil {
-			for _, z := range saved.Firewalld.Zones {
-				if z.Name == firewalldZone(pass) {
-					diagnostic.Evidence = []report.Evidence{quoteSource(z.Source, z.Text)}
-				}
+// checkFirewalldBlocks reports a packet that one of firewalld's rules stopped.
+func checkFirewalldBlocks(pass *analysis.Pass) *analysis.Diagnostic {
+	if pass.StopOwner() != platform.Firewalld {
+		return nil
+	}
+	d := pass.BlameStop()
+	stop := pass.Path.Stop
+	saved := stop.Node.Saved
+	// A rule that was generated from firewalld's own listing is in no file, so quote its zone.
+	if stop.Place.Assumed && saved != nil && saved.Firewalld != nil {
+		for _, zone := range saved.Firewalld.Zones {
+			if zone.Name == firewalldZone(pass) {
+				d.Evidence = []report.Evidence{quoteSource(zone.Source, zone.Text)}
 			}
 		}
-		return diagnostic
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		why := ""
-		switch s := group.First().Pass.Path.Stop; {
-		case s.Tunnel != "":
-			why = "Zone " + firewalldZone(group.First().Pass) + " does not open the tunnel, so pods on other nodes cannot be reached, whichever node ports are open."
-		case s.Hook == packet.Forward:
-			why = "The pod network is in no trusted zone. Opening the node port does not help: the connection is forwarded, and does not meet the list of ports."
-		}
-		return fmt.Sprintf("firewalld on %s blocks %s", group.NodeList(), stoppedWhat(group)), ruleDetails(group, why)
-	},
-	SuggestFixes: suggestFirewalldFixes,
+	}
+	return d
+}
+
+func describeFirewalldBlocks(group *analysis.Group) (string, []string) {
+	pass := group.First().Pass
+	stop := pass.Path.Stop
+	var why string
+	switch {
+	case stop.Tunnel != "":
+		why = "Zone " + firewalldZone(pass) + " does not open the tunnel, " +
+			"so pods on other nodes cannot be reached, whichever node ports are open."
+	case stop.Hook == packet.Forward:
+		why = "The pod network is in no trusted zone. " +
+			"Opening the node port does not help: the connection is forwarded, and does not meet the list of ports."
+	}
+	return fmt.Sprintf("firewalld on %s blocks %s", group.NodeList(), stoppedWhat(group)), ruleDetails(group, why)
 }
 
 // firewalldZone returns the zone that the stopped packet was put in.
 func firewalldZone(pass *analysis.Pass) string {
-	zone := change.ZoneIn(pass.Path.Stop.Place.Chain)
-	for _, h := range pass.Path.Hops {
-		for _, s := range h.Steps {
-			if h.Node == pass.Path.Stop.Node && s.Packet == pass.Path.Stop.Packet && s.Hook == packet.Input {
-				zone = cmp.Or(zone, change.ZoneIn(s.Text))
+	stop := pass.Path.Stop
+	zone := change.ZoneIn(stop.Place.Chain)
+	for _, hop := range pass.Path.Hops {
+		for _, step := range hop.Steps {
+			if hop.Node == stop.Node && step.Packet == stop.Packet && step.Hook == packet.Input {
+				zone = cmp.Or(zone, change.ZoneIn(step.Text))
 			}
 		}
 	}
-	return cmp.Or(zone, change.DefaultZone(pass.Cluster.Host(pass.Path.Stop.Node)))
+	return cmp.Or(zone, change.DefaultZone(pass.Cluster.Host(stop.Node)))
 }
 
-// suggestFirewalldFixes first trusts only the pod network. Where nodes masquerade to
-// their own addresses, the nftables backend can allow that without a reload only
-// by trusting those too.
-func suggestFirewalldFixes(group *analysis.Group) (remedies []analysis.SuggestedFix) {
-	for _, trustNodes := range []bool{false, true} {
-		fix := analysis.SuggestedFix{Persist: "The --permanent twin keeps it. Do not reload."}
-		var opens []string
-		add := func(n *cluster.Node, what string, args ...string) {
-			run := append([]string{"firewall-cmd"}, args...)
-			undo := slices.Clone(run)
-			undo[2] = strings.Replace(undo[2], "--add-", "--remove-", 1)
-			fix.Commands = append(fix.Commands, analysis.Command{n, line(run...), line(undo...), line(slices.Insert(run, 1, "--permanent")...)})
-			if !slices.Contains(opens, what) {
-				opens = append(opens, what)
-			}
-		}
-		trust := func(n *cluster.Node, network netip.Prefix) {
-			add(n, "all traffic from "+network.String()+", also to the node itself", "--zone=trusted", "--add-source="+network.String())
-		}
-		for _, o := range openingsOf(group) {
-			n, src := o.Pass.Path.Stop.Node, o.Pass.Path.Stop.Packet.Src.Addr()
-			family := [2]string{"ipv4", "ipv6"}[cluster.Family(src)]
-			switch {
-			case o.Pass.Path.Stop.Hook == packet.Input:
-				add(n, o.String(), "--zone="+firewalldZone(o.Pass), firewalldEntry(o.Traffic, family))
-			case group.Cluster.PodRange(src).IsValid():
-				trust(n, group.Cluster.PodRange(src))
-			case o.Pass.Path.Stop.Place.Backend != packet.NFTables:
-				add(n, o.String(), slices.Concat([]string{"--direct", "--add-rule", family, "filter", o.Pass.Path.Stop.Entered.Chain, "0"},
-					o.IPTables(), []string{"-j", "ACCEPT"})...)
-			case trustNodes:
-				trust(n, o.Pass.NetworkOf(src))
-			}
-		}
-		fix.Opens = strings.Join(opens, "; ")
-		remedies = append(remedies, fix)
+// suggestFirewalldFixes first trusts only the pod network, and then the nodes' network too. Where
+// nodes masquerade to their own addresses, the nftables backend has no other way without a reload.
+func suggestFirewalldFixes(group *analysis.Group) []analysis.SuggestedFix {
+	return []analysis.SuggestedFix{firewalldFix(group, false), firewalldFix(group, true)}
+}
+
+// firewalldFix lets the group's traffic through with firewall-cmd.
+func firewalldFix(group *analysis.Group, trustNodes bool) analysis.SuggestedFix {
+	fix := analysis.SuggestedFix{Persist: "The --permanent twin keeps it. Do not reload."}
+	var opens []string
+	add := func(command analysis.Command, traffic string) {
+		fix.Commands = append(fix.Commands, command)
+		opens = appendNew(opens, traffic)
 	}
-	return remedies
+	trust := func(n *cluster.Node, network netip.Prefix) {
+		command := firewallCmd(n, "--zone=trusted", "--add-source="+network.String())
+		add(command, "all traffic from "+network.String()+", also to the node itself")
+	}
+	for _, o := range openingsOf(group) {
+		stop := o.stop()
+		src := stop.Packet.Src.Addr()
+		pods := group.Cluster.PodRange(src)
+		family := [2]string{"ipv4", "ipv6"}[cluster.Family(src)]
+		switch {
+		case stop.Hook == packet.Input:
+			add(firewallCmd(stop.Node, "--zone="+firewalldZone(o.pass), zoneOption(o.traffic, family)), o.traffic.String())
+		case pods.IsValid():
+			trust(stop.Node, pods)
+		case stop.Place.Backend != packet.NFTables:
+			rule := slices.Concat([]string{family, "filter", stop.Entered.Chain, "0"}, o.traffic.IPTables(), []string{"-j", "ACCEPT"})
+			add(firewallCmd(stop.Node, "--direct", "--add-rule", rule...), o.traffic.String())
+		case trustNodes:
+			trust(stop.Node, o.pass.NetworkOf(src))
+		}
+	}
+	fix.Opens = strings.Join(opens, "; ")
+	return fix
 }
 
-func firewalldEntry(t change.Traffic, family string) string {
+// firewallCmd returns a command with an --add-… option, its undo, and its permanent form.
+func firewallCmd(n *cluster.Node, where, addOption string, args ...string) analysis.Command {
+	command := func(options ...string) string {
+		return shellLine(slices.Concat([]string{"firewall-cmd"}, options, args)...)
+	}
+	return analysis.Command{
+		Node:      n,
+		Run:       command(where, addOption),
+		Undo:      command(where, strings.Replace(addOption, "--add-", "--remove-", 1)),
+		Permanent: command("--permanent", where, addOption),
+	}
+}
+
+// zoneOption returns the firewall-cmd option that opens a zone to the traffic.
+func zoneOption(t change.Traffic, family string) string {
+	if !t.Src.IsValid() {
+		return fmt.Sprintf("--add-port=%s/%s", t.Ports, t.Protocol)
+	}
 	what := fmt.Sprintf("port port=%s protocol=%s", t.Ports, t.Protocol)
 	if t.Ports == "" {
 		what = "protocol value=" + t.Protocol.String()
 	}
-	if t.Src.IsValid() {
-		return fmt.Sprintf("--add-rich-rule=rule family=%s source address=%s %s accept", family, t.Src, what)
-	}
-	return fmt.Sprintf("--add-port=%s/%s", t.Ports, t.Protocol)
+	return fmt.Sprintf("--add-rich-rule=rule family=%s source address=%s %s accept", family, t.Src, what)
 }

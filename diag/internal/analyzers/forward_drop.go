@@ -11,37 +11,57 @@ import (
 )
 
 var forwardDrop = analysis.Analyzer{
-	ID: "forward-drop",
+	ID:           "forward-drop",
+	CheckPath:    checkForwardDrop,
+	Describe:     describeForwardDrop,
+	SuggestFixes: suggestForwardAccepts,
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if !pass.EndedByRule() || pass.Path.Stop.Hook != packet.Forward || !pass.Path.Stop.CatchAll || pass.StopOwner() == platform.Calico {
-			return nil
-		}
-		return pass.BlameStop()
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		a := group.First()
-		var why, who string
-		switch at, _ := a.Pass.Path.Translation(); {
-		case a.Pass.Path.Stop.Kind != packet.Request:
-			why = "The request gets through, but nothing accepts the " + a.Pass.Path.Stop.Kind.String() + "."
-		case at != nil && at != a.Pass.Path.Stop.Node:
-			why = "kube-proxy lets a connection through FORWARD by a mark, which does not travel from " + at.Name + " to the pod's node."
-		}
-		if at := a.Pass.Path.Stop.Place; at.Position == 0 && platform.Docker.InTable(group.Cluster.Host(a.Pass.Path.Stop.Node), at) {
-			who = "Docker sets this policy when it starts."
-		}
-		verb := group.NodesDo("drops", "drop")
-		if a.Pass.Path.Stop.Action == packet.Rejected {
-			verb = group.NodesDo("rejects", "reject")
-		}
-		return fmt.Sprintf("%s %s in %s", verb, stoppedWhat(group), sim.Where(a.Pass.Path.Stop.Step)), ruleDetails(group, strings.TrimSpace(why+" "+who))
-	},
-	SuggestFixes: func(group *analysis.Group) []analysis.SuggestedFix {
-		fix := exceptions(group, bothWays(openingsOf(group)))
-		if a := group.First(); platform.Docker.InTable(group.Cluster.Host(a.Pass.Path.Stop.Node), a.Pass.Path.Stop.Place) {
-			fix.Persist = `Run the same commands at boot, after Docker; or, from Docker 28, set "ip-forward-no-drop": true in /etc/docker/daemon.json.`
-		}
-		return []analysis.SuggestedFix{fix}
-	},
+// checkForwardDrop reports a forwarded packet that a chain's policy or a catch-all rule stopped.
+func checkForwardDrop(pass *analysis.Pass) *analysis.Diagnostic {
+	stop := pass.Path.Stop
+	if !pass.EndedByRule() || stop.Hook != packet.Forward || !stop.CatchAll || pass.StopOwner() == platform.Calico {
+		return nil
+	}
+	return pass.BlameStop()
+}
+
+func describeForwardDrop(group *analysis.Group) (string, []string) {
+	path := group.First().Pass.Path
+	stop := path.Stop
+	natNode, _ := path.Translation()
+	var why []string
+	switch {
+	case stop.Kind != packet.Request:
+		why = append(why, "The request gets through, but nothing accepts the "+stop.Kind.String()+".")
+	case natNode != nil && natNode != stop.Node:
+		why = append(why, "kube-proxy lets a connection through FORWARD by a mark, "+
+			"which does not travel from "+natNode.Name+" to the pod's node.")
+	}
+	isPolicy := stop.Place.Position == 0
+	if isPolicy && stoppedInDockersTable(group) {
+		why = append(why, "Docker sets this policy when it starts.")
+	}
+	nodesStop := group.NodesDo("drops", "drop")
+	if stop.Action == packet.Rejected {
+		nodesStop = group.NodesDo("rejects", "reject")
+	}
+	summary := fmt.Sprintf("%s %s in %s", nodesStop, stoppedWhat(group), sim.Where(stop.Step))
+	return summary, ruleDetails(group, strings.Join(why, " "))
+}
+
+// suggestForwardAccepts accepts the pods' traffic in both directions.
+func suggestForwardAccepts(group *analysis.Group) []analysis.SuggestedFix {
+	fix := fixByAccepting(group, withTrafficFromPods(openingsOf(group)))
+	if stoppedInDockersTable(group) {
+		fix.Persist = "Run the same commands at boot, after Docker; " +
+			`or, from Docker 28, set "ip-forward-no-drop": true in /etc/docker/daemon.json.`
+	}
+	return []analysis.SuggestedFix{fix}
+}
+
+// stoppedInDockersTable reports whether Docker has chains in the table that stopped the packet.
+func stoppedInDockersTable(group *analysis.Group) bool {
+	stop := group.First().Pass.Path.Stop
+	return platform.Docker.InTable(group.Cluster.Host(stop.Node), stop.Place)
 }

@@ -8,22 +8,29 @@ import (
 )
 
 var forwardingOff = analysis.Analyzer{
-	ID: "forwarding-off",
+	ID:           "forwarding-off",
+	CheckPath:    checkForwardingOff,
+	Describe:     describeForwardingOff,
+	SuggestFixes: suggestForwardingOn,
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if !pass.EndedBy(packet.ForwardingOff) {
-			return nil
-		}
-		return pass.BlameStop()
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return "IP forwarding is off on " + group.NodeList(), []string{"Nothing that arrives from outside the node, or from its pods, is passed on."}
-	},
-	SuggestFixes: func(group *analysis.Group) []analysis.SuggestedFix {
-		return fixForEach(group, persistSysctl, func(diagnostic *analysis.Diagnostic) []analysis.Command {
-			return []analysis.Command{sysctl(diagnostic.Node, settingName(diagnostic.Pass.Path.Stop.Text), 0, 1)}
-		})
-	},
+// checkForwardingOff reports a packet that a node would not route because of its sysctls.
+func checkForwardingOff(pass *analysis.Pass) *analysis.Diagnostic {
+	if !pass.EndedBy(packet.ForwardingOff) {
+		return nil
+	}
+	return pass.BlameStop()
+}
+
+func describeForwardingOff(group *analysis.Group) (string, []string) {
+	summary := "IP forwarding is off on " + group.NodeList()
+	return summary, []string{"Nothing that arrives from outside the node, or from its pods, is passed on."}
+}
+
+func suggestForwardingOn(group *analysis.Group) []analysis.SuggestedFix {
+	return fixForEach(group, persistSysctl, func(d *analysis.Diagnostic) []analysis.Command {
+		return []analysis.Command{setSysctl(d.Node, settingName(d.Pass.Path.Stop.Text), 0, 1)}
+	})
 }
 
 // settingName returns the name in a line of sysctl's output, or of grep's in /proc/sys.

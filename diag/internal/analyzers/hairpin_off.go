@@ -9,23 +9,32 @@ import (
 )
 
 var hairpinOff = analysis.Analyzer{
-	ID: "hairpin-off",
+	ID:           "hairpin-off",
+	CheckPath:    checkHairpinOff,
+	Describe:     describeHairpinOff,
+	SuggestFixes: suggestHairpinOn,
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if !pass.EndedBy(packet.HairpinOff) {
-			return nil
+// checkHairpinOff reports a packet that a bridge would not send back out of the port it came from.
+func checkHairpinOff(pass *analysis.Pass) *analysis.Diagnostic {
+	if !pass.EndedBy(packet.HairpinOff) {
+		return nil
+	}
+	stop := pass.Path.Stop
+	return analysis.New(report.Error, stop.Node, paraphrase(stop.Source, stop.Out+": hairpin off"))
+}
+
+func describeHairpinOff(group *analysis.Group) (string, []string) {
+	return fmt.Sprintf("hairpin mode is off on %s, so a backend of %s cannot reach itself through the Service",
+		group.NodeList(), group.ServiceList()), nil
+}
+
+func suggestHairpinOn(group *analysis.Group) []analysis.SuggestedFix {
+	const persist = `Set "hairpinMode": true in the bridge plugin's file in /etc/cni/net.d; it applies to new pods.`
+	return fixForEach(group, persist, func(d *analysis.Diagnostic) []analysis.Command {
+		set := func(mode string) string {
+			return shellLine("bridge", "link", "set", "dev", d.Pass.Path.Stop.Out, "hairpin", mode)
 		}
-		return analysis.New(report.Error, pass.Path.Stop.Node, describeAt(pass.Path.Stop.Source, pass.Path.Stop.Out+": hairpin off"))
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("hairpin mode is off on %s, so a backend of %s cannot reach itself through the Service", group.NodeList(), group.ServiceList()), nil
-	},
-	SuggestFixes: func(group *analysis.Group) []analysis.SuggestedFix {
-		return fixForEach(group, `Set "hairpinMode": true in the bridge plugin's file in /etc/cni/net.d; it applies to new pods.`, func(diagnostic *analysis.Diagnostic) []analysis.Command {
-			set := func(mode string) string {
-				return line("bridge", "link", "set", "dev", diagnostic.Pass.Path.Stop.Out, "hairpin", mode)
-			}
-			return []analysis.Command{{Node: diagnostic.Node, Run: set("on"), Undo: set("off")}}
-		})
-	},
+		return []analysis.Command{{Node: d.Node, Run: set("on"), Undo: set("off")}}
+	})
 }

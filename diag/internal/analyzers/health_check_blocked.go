@@ -9,29 +9,39 @@ import (
 )
 
 var healthCheckBlocked = analysis.Analyzer{
-	ID: "health-check-blocked",
+	ID:           "health-check-blocked",
+	CheckPath:    checkHealthCheckBlocked,
+	Describe:     describeHealthCheckBlocked,
+	SuggestFixes: suggestHealthCheckFixes,
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if pass.Conn.Frontend.Kind != cluster.HealthCheck || !pass.EndedByRule() && !pass.EndedBy(packet.PortClosed) {
-			return nil
-		}
-		return pass.BlameStop().As(pass.StopOwner().String())
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		a := group.First()
-		details := []string{analysis.Sentence(a.Pass.Path.Stop.String())}
-		if a.Pass.EndedBy(packet.PortClosed) {
-			details = append(details, "kube-proxy should listen there. "+proxyState(group))
-		}
-		if len(group.Services) > 1 {
-			return fmt.Sprintf("the load balancers of %s cannot reach their health-check ports on %s", group.ServiceList(), group.NodeList()), details
-		}
-		return fmt.Sprintf("the load balancer of %s cannot reach health-check port %d on %s", group.ServiceList(), a.Pass.Conn.To.Port(), group.NodeList()), details
-	},
-	SuggestFixes: func(group *analysis.Group) []analysis.SuggestedFix {
-		if !group.First().Pass.EndedByRule() {
-			return restartProxy(group)
-		}
+// checkHealthCheckBlocked reports a health-check node port that is filtered or closed.
+// The variant is the rule's owner, because each owner needs other commands.
+func checkHealthCheckBlocked(pass *analysis.Pass) *analysis.Diagnostic {
+	blocked := pass.EndedByRule() || pass.EndedBy(packet.PortClosed)
+	if pass.Conn.Frontend.Kind != cluster.HealthCheck || !blocked {
+		return nil
+	}
+	return pass.BlameStop().As(pass.StopOwner().String())
+}
+
+func describeHealthCheckBlocked(group *analysis.Group) (string, []string) {
+	pass := group.First().Pass
+	details := []string{analysis.Sentence(pass.Path.Stop.String())}
+	if pass.EndedBy(packet.PortClosed) {
+		details = append(details, "kube-proxy should listen there. "+describeProxyPod(group))
+	}
+	services, nodes := group.ServiceList(), group.NodeList()
+	if len(group.Services) > 1 {
+		return fmt.Sprintf("the load balancers of %s cannot reach their health-check ports on %s", services, nodes), details
+	}
+	return fmt.Sprintf("the load balancer of %s cannot reach health-check port %d on %s", services, pass.Conn.To.Port(), nodes), details
+}
+
+// suggestHealthCheckFixes opens a filtered port, or restarts kube-proxy if it does not listen.
+func suggestHealthCheckFixes(group *analysis.Group) []analysis.SuggestedFix {
+	if group.First().Pass.EndedByRule() {
 		return suggestRuleFixes(group)
-	},
+	}
+	return suggestProxyRestart(group)
 }

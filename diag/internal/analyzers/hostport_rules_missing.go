@@ -13,40 +13,54 @@ import (
 )
 
 var hostPortRulesMissing = analysis.Analyzer{
-	ID: "hostport-rules-missing",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		frontend := pass.Conn.Frontend
-		if frontend.Kind != cluster.HostPort || frontend.Pod.HostNetwork || !pass.MissedNAT() || !pass.NATIsShown(frontend.Node) {
-			return nil
-		}
-		diagnostic := analysis.New(report.Error, frontend.Node, quoteObject(pass.Cluster, frontend.Pod.Object, fmt.Sprintf("Pod %s: hostPort %d", frontend.Pod, pass.Conn.To.Port())))
-		diagnostic.Commands = []analysis.Command{{Run: kubectl(frontend.Pod.Namespace, "delete", "pod", frontend.Pod.Name)}}
-		return diagnostic
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		a := group.First()
-		details := []string{"The portmap plugin writes these rules (CNI-HOSTPORT-DNAT) only when a pod is created. They return when the pod is recreated, and not before."}
-		details = append(details, flushedByFirewalld(group.Cluster.Host(a.Node))...)
-		var hosts []string
-		for _, r := range group.Cluster.IngressRoutes() {
-			if slices.Contains(group.Cluster.Controllers(r.Ingress), a.Pass.Conn.Frontend.Pod) && !slices.Contains(hosts, r.Host) && r.Host != "" {
-				hosts = append(hosts, r.Host)
-			}
-		}
-		if len(hosts) > 0 {
-			details = append(details, "This cuts off the Ingress controller that serves "+analysis.List(hosts)+".")
-		}
-		return fmt.Sprintf("the hostPort rules of %s are gone on %s", group.ServiceList(), group.NodeList()), details
-	},
-	SuggestFixes: suggestOwnCommands("Keep whatever flushed the nat table from doing so again; for firewalld, set FirewallBackend=nftables."),
+	ID:        "hostport-rules-missing",
+	CheckPath: checkHostPortRulesMissing,
+	Describe:  describeHostPortRulesMissing,
+	SuggestFixes: suggestOwnCommands("Keep whatever flushed the nat table from doing so again; " +
+		"for firewalld, set FirewallBackend=nftables."),
 }
 
-// flushedByFirewalld names the likeliest reason for lost rules, where it applies.
-func flushedByFirewalld(h *rules.Host) []string {
-	if len(h.Chains(func(p packet.Place) bool {
+// checkHostPortRulesMissing reports a connection to a hostPort that no rule DNATed.
+func checkHostPortRulesMissing(pass *analysis.Pass) *analysis.Diagnostic {
+	frontend := pass.Conn.Frontend
+	pod := frontend.Pod
+	if frontend.Kind != cluster.HostPort || pod.HostNetwork || !pass.MissedNAT() || !pass.NATIsShown(frontend.Node) {
+		return nil
+	}
+	declared := quoteObject(pass.Cluster, pod.Object, fmt.Sprintf("Pod %s: hostPort %d", pod, pass.Conn.To.Port()))
+	d := analysis.New(report.Error, frontend.Node, declared)
+	d.Commands = []analysis.Command{deletePod(pod)}
+	return d
+}
+
+func describeHostPortRulesMissing(group *analysis.Group) (string, []string) {
+	first := group.First()
+	details := []string{"The portmap plugin writes these rules (CNI-HOSTPORT-DNAT) only when a pod is created. " +
+		"They return when the pod is recreated, and not before."}
+	details = append(details, flushedByFirewalld(group.Cluster.Host(first.Node))...)
+	hosts := ingressHostsOf(group.Cluster, first.Pass.Conn.Frontend.Pod)
+	if len(hosts) > 0 {
+		details = append(details, "This cuts off the Ingress controller that serves "+analysis.List(hosts)+".")
+	}
+	return fmt.Sprintf("the hostPort rules of %s are gone on %s", group.ServiceList(), group.NodeList()), details
+}
+
+// ingressHostsOf returns the host names that a pod serves as an Ingress controller.
+func ingressHostsOf(c *cluster.Cluster, pod *cluster.Pod) (hosts []string) {
+	for _, route := range c.IngressRoutes() {
+		if route.Host != "" && slices.Contains(c.Controllers(route.Ingress), pod) {
+			hosts = appendNew(hosts, route.Host)
+		}
+	}
+	return hosts
+}
+
+// flushedByFirewalld names the likeliest reason for lost rules, if firewalld uses iptables on the host.
+func flushedByFirewalld(host *rules.Host) []string {
+	chains := host.Chains(func(p packet.Place) bool {
 		return p.Backend != packet.NFTables && platform.OwnerOfChain(p) == platform.Firewalld
-	})) == 0 {
+	})
+	if len(chains) == 0 {
 		return nil
 	}
 	return []string{"firewalld runs there with its iptables backend, which flushes every table when it restarts or reloads."}

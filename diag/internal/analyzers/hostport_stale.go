@@ -16,50 +16,66 @@ import (
 )
 
 var hostPortStale = analysis.Analyzer{
-	ID: "hostport-stale",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		frontend := pass.Conn.Frontend
-		n, dnat := pass.Path.Translation()
-		if frontend.Kind != cluster.HostPort || n == nil || platform.OwnerOfChain(dnat.Place) != platform.Portmap || pass.Conn.Intends(pass.Cluster, dnat.Packet.Dst) {
-			return nil
-		}
-		return staleHostPort(pass.Cluster, frontend.Pod, *dnat, dnat.Packet.Dst).AsCertain()
-	},
-	// A fragment cannot be walked, but it can be compared.
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, n := range scope.Entries {
-			decided := map[uint16]bool{}
-			for _, m := range fragmentMappings(scope.Cluster.State(n)) {
-				if platform.OwnerOfMapping(&m) != platform.Portmap || !m.To.IsValid() || decided[m.Port] {
-					continue
-				}
-				decided[m.Port] = true
-				frontend := scope.Cluster.FrontendAt(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
-				if frontend.Kind == cluster.HostPort && !slices.Contains(frontend.Pod.Addrs, m.To.Addr()) {
-					claims = append(claims, staleHostPort(scope.Cluster, frontend.Pod, m.Rule, m.To).AsSuspicion())
-				}
-			}
-		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("a leftover hostPort rule on %s sends connections to a pod that is gone", group.NodeList()), group.Notes()
-	},
+	ID:           "hostport-stale",
+	CheckPath:    checkHostPortStale,
+	CheckCluster: checkHostPortsInFragments,
+	Describe:     describeHostPortStale,
 	SuggestFixes: suggestOwnCommands("Nothing more is needed: these rules do not outlast a reboot."),
 }
 
-func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to netip.AddrPort) *analysis.Diagnostic {
-	diagnostic := analysis.New(report.Error, pod.Node, sim.Quote(rule))
-	diagnostic.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
-	for _, chain := range c.Host(pod.Node).Chains(func(p packet.Place) bool {
-		return platform.SameTable(p, rule.Place) && platform.OwnerOfChain(p) == platform.Portmap
-	}) {
-		for _, jump := range chain.Rules() {
-			if run, undo, err := change.Delete(jump); err == nil && strings.HasSuffix(jump.Text, "-j "+rule.Place.Chain) {
-				diagnostic.Commands = append(diagnostic.Commands, analysis.Command{Node: pod.Node, Run: run, Undo: undo})
+// checkHostPortStale reports a hostPort that a portmap rule DNATs to something other than its pod.
+func checkHostPortStale(pass *analysis.Pass) *analysis.Diagnostic {
+	frontend := pass.Conn.Frontend
+	natNode, dnat := pass.Path.Translation()
+	if frontend.Kind != cluster.HostPort || natNode == nil {
+		return nil
+	}
+	if platform.OwnerOfChain(dnat.Place) != platform.Portmap || pass.Conn.Intends(pass.Cluster, dnat.Packet.Dst) {
+		return nil
+	}
+	return staleHostPort(pass.Cluster, frontend.Pod, *dnat, dnat.Packet.Dst).AsCertain()
+}
+
+// checkHostPortsInFragments compares rules with pods, where too few rules are shown to simulate them.
+func checkHostPortsInFragments(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	c := scope.Cluster
+	for _, n := range scope.Entries {
+		seen := map[uint16]bool{} // only the first rule for a port takes effect
+		for _, m := range fragmentMappings(c.State(n)) {
+			if platform.OwnerOfMapping(&m) != platform.Portmap || !m.To.IsValid() || seen[m.Port] {
+				continue
+			}
+			seen[m.Port] = true
+			frontend := c.FrontendAt(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
+			if frontend.Kind == cluster.HostPort && !slices.Contains(frontend.Pod.Addrs, m.To.Addr()) {
+				found = append(found, staleHostPort(c, frontend.Pod, m.Rule, m.To).AsSuspicion())
 			}
 		}
 	}
-	return diagnostic
+	return found
+}
+
+func describeHostPortStale(group *analysis.Group) (string, []string) {
+	return fmt.Sprintf("a leftover hostPort rule on %s sends connections to a pod that is gone", group.NodeList()), group.Notes()
+}
+
+// staleHostPort reports a rule that sends a pod's hostPort elsewhere. Its fix deletes the jumps to the rule's chain.
+func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to netip.AddrPort) *analysis.Diagnostic {
+	d := analysis.New(report.Error, pod.Node, sim.Quote(rule))
+	d.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
+	portmapChains := c.Host(pod.Node).Chains(func(p packet.Place) bool {
+		return platform.SameTable(p, rule.Place) && platform.OwnerOfChain(p) == platform.Portmap
+	})
+	for _, chain := range portmapChains {
+		for _, jump := range chain.Rules() {
+			if !strings.HasSuffix(jump.Text, "-j "+rule.Place.Chain) {
+				continue
+			}
+			run, undo, err := change.Delete(jump)
+			if err == nil {
+				d.Commands = append(d.Commands, analysis.Command{Node: pod.Node, Run: run, Undo: undo})
+			}
+		}
+	}
+	return d
 }

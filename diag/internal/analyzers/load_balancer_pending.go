@@ -10,28 +10,42 @@ import (
 )
 
 var loadBalancerPending = analysis.Analyzer{
-	ID: "load-balancer-pending",
+	ID:           "load-balancer-pending",
+	CheckCluster: checkLoadBalancerPending,
+	Describe:     describeLoadBalancerPending,
+	Next:         showServiceEvents,
+}
 
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, p := range scope.Ports {
-			if o := p.Service.Object; o != nil && o.Spec.Type == corev1.ServiceTypeLoadBalancer && len(o.Status.LoadBalancer.Ingress) == 0 &&
-				len(o.Spec.ExternalIPs) == 0 && !scope.Cluster.Objects.Unapplied[o] {
-				diagnostic := analysis.New(report.Warning, nil, quoteObject(scope.Cluster, o, "Service "+p.Service.String()+": no address in status.loadBalancer"))
-				diagnostic.Port = p
-				claims = append(claims, diagnostic)
-			}
+// checkLoadBalancerPending reports Services of type LoadBalancer that have no outside address.
+func checkLoadBalancerPending(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	c := scope.Cluster
+	for _, port := range scope.Ports {
+		object := port.Service.Object
+		if object == nil || object.Spec.Type != corev1.ServiceTypeLoadBalancer || c.Objects.Unapplied[object] {
+			continue
 		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		details := []string{"Nothing in this cluster has assigned one; outside a cloud that takes MetalLB or the like."}
-		if port := group.First().Port.NodePort; port != 0 && len(group.Services) == 1 {
-			details[0] += fmt.Sprintf(" Until then, use a node's address with port %d.", port)
+		if len(object.Status.LoadBalancer.Ingress) > 0 || len(object.Spec.ExternalIPs) > 0 {
+			continue
 		}
-		return "no load-balancer address has been assigned to " + group.ServiceList(), details
-	},
-	Next: func(group *analysis.Group) []report.Command {
-		s := group.First().Port.Service
-		return onKubectl(kubectl(s.Namespace, "describe", "service", s.Name))
-	},
+		status := quoteObject(c, object, "Service "+port.Service.String()+": no address in status.loadBalancer")
+		d := analysis.New(report.Warning, nil, status)
+		d.Port = port
+		found = append(found, d)
+	}
+	return found
+}
+
+func describeLoadBalancerPending(group *analysis.Group) (string, []string) {
+	advice := "Nothing in this cluster has assigned one; outside a cloud that takes MetalLB or the like."
+	nodePort := group.First().Port.NodePort
+	if nodePort != 0 && len(group.Services) == 1 {
+		advice += fmt.Sprintf(" Until then, use a node's address with port %d.", nodePort)
+	}
+	return "no load-balancer address has been assigned to " + group.ServiceList(), []string{advice}
+}
+
+// showServiceEvents proposes kubectl describe, whose events say why no address was assigned.
+func showServiceEvents(group *analysis.Group) []report.Command {
+	service := group.First().Port.Service
+	return onKubectl(kubectl(service.Namespace, "describe", "service", service.Name))
 }

@@ -8,19 +8,24 @@ import (
 )
 
 var modelWrong = analysis.Analyzer{
-	ID: "model-wrong",
+	ID:           "model-wrong",
+	CheckCluster: checkModelWrong,
+	Describe:     describeModelWrong,
+}
 
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, p := range scope.Probes {
-			if p.Observed.OK > 0 && !p.MayConnect {
-				claims = append(claims, probeDiagnostic(p, report.Warning).AsSuspicion())
-			}
+// checkModelWrong reports real connections that worked where the simulation says that none can.
+func checkModelWrong(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	for _, probe := range scope.Probes {
+		if probe.Observed.OK > 0 && !probe.MayConnect {
+			found = append(found, probeDiagnostic(probe, report.Warning).AsSuspicion())
 		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("the model is wrong: real connections to %s work where they fail in simulation", group.ServiceList()),
-			[]string{"Do not trust the other findings about these addresses. Unless the rules have just changed, or a NAT or proxy lies on the way, " +
-				"this is a bug: please report it, with the bundle from `collect --mask`."}
-	},
+	}
+	return found
+}
+
+func describeModelWrong(group *analysis.Group) (string, []string) {
+	summary := fmt.Sprintf("the model is wrong: real connections to %s work where they fail in simulation", group.ServiceList())
+	return summary, []string{"Do not trust the other findings about these addresses. " +
+		"Unless the rules have just changed, or a NAT or proxy lies on the way, " +
+		"this is a bug: please report it, with the bundle from `collect --mask`."}
 }

@@ -8,18 +8,27 @@ import (
 )
 
 var nestedNode = analysis.Analyzer{
-	ID: "nested-node",
+	ID:           "nested-node",
+	CheckCluster: checkNestedNode,
+	Describe:     describeNestedNode,
+}
 
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, n := range scope.Entries {
-			if tool := n.NestedIn(); tool != nil && !scope.Empty {
-				claims = append(claims, analysis.New(report.Info, n, quoteObject(scope.Cluster, n.Object, "Node "+n.Name)).As(tool.Name))
-			}
+// checkNestedNode reports nodes that run in a container or a virtual machine on the user's
+// own computer. The variant is the tool that runs them.
+func checkNestedNode(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	if scope.Empty {
+		return nil
+	}
+	for _, n := range scope.Entries {
+		if tool := n.NestedIn(); tool != nil {
+			found = append(found, analysis.New(report.Info, n, quoteObject(scope.Cluster, n.Object, "Node "+n.Name)).As(tool.Name))
 		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("%s inside %s, so node ports are not on this machine's own addresses", group.NodesDo("runs", "run"), group.Variant),
-			[]string{group.Nodes[0].NestedIn().WayIn}
-	},
+	}
+	return found
+}
+
+func describeNestedNode(group *analysis.Group) (string, []string) {
+	tool := group.Nodes[0].NestedIn()
+	summary := fmt.Sprintf("%s inside %s, so node ports are not on this machine's own addresses", group.NodesDo("runs", "run"), tool.Name)
+	return summary, []string{tool.WayIn}
 }

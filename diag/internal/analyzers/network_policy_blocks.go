@@ -15,56 +15,80 @@ import (
 )
 
 var networkPolicyBlocks = analysis.Analyzer{
-	ID: "network-policy-blocks",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if pass.StopOwner() != platform.NetworkPolicy && !pass.EndedBy(sim.PolicyDenied) {
-			return nil
-		}
-		diagnostic := pass.BlameStop()
-		if pass.EndedBy(sim.PolicyDenied) {
-			diagnostic.Evidence = nil
-		}
-		for _, p := range isolatingPolicies(pass) {
-			diagnostic.Evidence = append(diagnostic.Evidence, quoteObject(pass.Cluster, p, "NetworkPolicy "+p.Namespace+"/"+p.Name))
-		}
-		if !pass.Conn.From.IsOutside() && !pass.Conn.ForOutside {
-			diagnostic.Severity = report.Info
-		}
-		return diagnostic
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		a, what := group.First(), "a NetworkPolicy"
-		if policies := isolatingPolicies(a.Pass); len(policies) == 1 {
-			what = "NetworkPolicy " + policies[0].Namespace + "/" + policies[0].Name
-		}
-		who := "outside clients"
-		if group.Severity == report.Info {
-			who = "some clients inside the cluster"
-		}
-		p := a.Pass.Path.Stop.Packet
-		details := []string{fmt.Sprintf("The policy sees the connection after NAT: from %s, to %s port %d.", p.Src.Addr(), p.Protocol, p.Dst.Port())}
-		if n := group.Cluster.AddrOwner(p.Src.Addr()).Node; n != nil && a.Pass.Conn.From.Node != n {
-			details = append(details, fmt.Sprintf("That source is an address of %s, not the client's. Admit the nodes' addresses with an ipBlock, "+
-				"or keep the client's address with externalTrafficPolicy: Local and admit that.", n.Name))
-		}
-		return fmt.Sprintf("%s keeps %s from %s", what, who, group.ServiceList()), details
-	},
-	Next: func(group *analysis.Group) []report.Command {
-		if policies := isolatingPolicies(group.First().Pass); len(policies) > 0 && group.Severity != report.Info {
-			return onKubectl(kubectl(policies[0].Namespace, "describe", "networkpolicy", policies[0].Name))
-		}
-		return nil
-	},
+	ID:        "network-policy-blocks",
+	CheckPath: checkNetworkPolicyBlocks,
+	Describe:  describeNetworkPolicyBlocks,
+	Next:      showNetworkPolicy,
 }
 
-// isolatingPolicies returns the NetworkPolicies that isolate a pod from the stopped packet.
+// checkNetworkPolicyBlocks reports a packet that a NetworkPolicy denies. That is an error
+// only for outside clients: to keep out clients inside the cluster is what policies are for.
+func checkNetworkPolicyBlocks(pass *analysis.Pass) *analysis.Diagnostic {
+	deniedByObjects := pass.EndedBy(sim.PolicyDenied)
+	if !deniedByObjects && pass.StopOwner() != platform.NetworkPolicy {
+		return nil
+	}
+	d := pass.BlameStop()
+	if deniedByObjects {
+		d.Evidence = nil // there is no rule to quote
+	}
+	for _, policy := range isolatingPolicies(pass) {
+		d.Evidence = append(d.Evidence, quoteObject(pass.Cluster, policy, policyName(policy)))
+	}
+	if !pass.Conn.From.IsOutside() && !pass.Conn.ForOutside {
+		d.Severity = report.Info
+	}
+	return d
+}
+
+func describeNetworkPolicyBlocks(group *analysis.Group) (string, []string) {
+	pass := group.First().Pass
+	policies := isolatingPolicies(pass)
+	what := "a NetworkPolicy"
+	if len(policies) == 1 {
+		what = policyName(policies[0])
+	}
+	who := "outside clients"
+	if group.Severity == report.Info {
+		who = "some clients inside the cluster"
+	}
+	stopped := pass.Path.Stop.Packet
+	details := []string{fmt.Sprintf("The policy sees the connection after NAT: from %s, to %s port %d.",
+		stopped.Src.Addr(), stopped.Protocol, stopped.Dst.Port())}
+	sourceNode := group.Cluster.AddrOwner(stopped.Src.Addr()).Node
+	if sourceNode != nil && sourceNode != pass.Conn.From.Node {
+		details = append(details, "That source is an address of "+sourceNode.Name+", not the client's. "+
+			"Admit the nodes' addresses with an ipBlock, or keep the client's address with externalTrafficPolicy: Local and admit that.")
+	}
+	return fmt.Sprintf("%s keeps %s from %s", what, who, group.ServiceList()), details
+}
+
+// showNetworkPolicy proposes a look at the first policy that keeps outside clients away.
+func showNetworkPolicy(group *analysis.Group) []report.Command {
+	policies := isolatingPolicies(group.First().Pass)
+	if len(policies) == 0 || group.Severity == report.Info {
+		return nil
+	}
+	return onKubectl(kubectl(policies[0].Namespace, "describe", "networkpolicy", policies[0].Name))
+}
+
+// policyName returns "NetworkPolicy NAMESPACE/NAME".
+func policyName(policy *networkingv1.NetworkPolicy) string {
+	return "NetworkPolicy " + policy.Namespace + "/" + policy.Name
+}
+
+// isolatingPolicies returns the client's egress policies if they deny the stopped
+// packet, and otherwise the ingress policies of the pod that it was for.
 func isolatingPolicies(pass *analysis.Pass) []*networkingv1.NetworkPolicy {
-	flow := pass.Path.Stop.Packet.Flow
-	if pod := pass.Conn.From.Pod; pod != nil && pod.Node == pass.Path.Stop.Node {
-		if sent := (packet.Flow{Protocol: flow.Protocol, Src: netip.AddrPortFrom(pod.Addr(flow.Dst.Addr()), 0), Dst: flow.Dst}); pass.Cluster.Denies(sent, cluster.Egress) != nil {
-			return pass.Cluster.PoliciesOn(pod, cluster.Egress)
+	c := pass.Cluster
+	stop := pass.Path.Stop
+	dst := stop.Packet.Dst
+	client := pass.Conn.From.Pod
+	if client != nil && client.Node == stop.Node {
+		sent := packet.Flow{Protocol: stop.Packet.Protocol, Src: netip.AddrPortFrom(client.Addr(dst.Addr()), 0), Dst: dst}
+		if c.Denies(sent, cluster.Egress) != nil {
+			return c.PoliciesOn(client, cluster.Egress)
 		}
 	}
-	return pass.Cluster.PoliciesOn(pass.Cluster.PodAt(flow.Dst.Addr()), cluster.Ingress)
+	return c.PoliciesOn(c.PodAt(dst.Addr()), cluster.Ingress)
 }

@@ -13,103 +13,130 @@ import (
 )
 
 var noEndpoints = analysis.Analyzer{
-	ID: "no-endpoints",
-
-	Transient: true,
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		p := pass.Conn.Frontend.Port
-		if !pass.Conn.Frontend.Proxied() || pass.Path.TentativeOutcome == report.OK || pass.Translated() {
-			return nil
-		}
-		rulesSaySo := pass.RefusedByProxy() && pass.EndedBy(packet.Rejected, packet.NoRealServer)
-		if addr := pass.Conn.To.Addr(); !p.Service.Serves(addr) || len(p.Usable(addr, nil)) > 0 || !p.Service.EndpointsKnown && !rulesSaySo {
-			return nil
-		}
-		diagnostic := whyNoEndpoints(pass.Cluster, p)
-		if pass.RefusedByProxy() && pass.ProxyNode() == pass.Cluster.Nodes[0] {
-			diagnostic.Evidence = append(diagnostic.Evidence, pass.QuoteStop())
-		}
-		return diagnostic
-	},
-	// A manifest or a table may show no address to dial.
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, p := range scope.Ports {
-			if p.Service.EndpointsKnown && len(p.Usable(cluster.ExternalAddrs[0], nil))+len(p.Usable(cluster.ExternalAddrs[1], nil)) == 0 {
-				claims = append(claims, whyNoEndpoints(scope.Cluster, p))
-			}
-		}
-		for _, route := range scope.Dangling {
-			claims = append(claims, danglingRoute(scope.Cluster, route))
-		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		if group.First().Port == nil {
-			return "an Ingress leads to " + group.ServiceList() + ", where there is no such port or Service", group.Notes()
-		}
-		if group.Severity == report.Info {
-			return group.ServiceList() + " is scaled to zero", group.Notes()
-		}
-		return group.ServiceList() + " has no ready endpoint", group.Notes()
-	},
-	SuggestFixes: suggestOwnCommands("Change the manifest too."),
-	Next: func(group *analysis.Group) []report.Command {
-		if group.First().Port == nil {
-			return nil
-		}
-		s := group.First().Port.Service
-		if group.Severity == report.Info || len(group.First().Commands) > 0 || kubectl(s.Namespace, "get", "service", s.Name) == "" {
-			return nil
-		}
-		return onKubectl(line("kubectl", "-n", s.Namespace, "get", "pods", "--show-labels"))
-	},
+	ID:           "no-endpoints",
+	Transient:    true,
+	CheckPath:    checkNoEndpoints,
+	CheckCluster: checkObjectsForEndpoints,
+	Describe:     describeNoEndpoints,
+	SuggestFixes: suggestOwnCommands(persistManifest),
+	Next:         showPodLabels,
 }
 
+// Each Service has its own reason, so the variant of noEndpoints is the Service's name.
+// It has this prefix if an Ingress names a Service or a port that does not exist.
+const danglingIngress = "ingress:"
+
+// checkNoEndpoints reports a connection to a Service port that has no endpoint to send it to.
+func checkNoEndpoints(pass *analysis.Pass) *analysis.Diagnostic {
+	if !pass.Conn.Frontend.Proxied() || pass.Path.TentativeOutcome == report.OK || pass.Translated() {
+		return nil
+	}
+	port := pass.Conn.Frontend.Port
+	addr := pass.Conn.To.Addr()
+	if !port.Service.Serves(addr) || len(port.Usable(addr, nil)) > 0 {
+		return nil
+	}
+	rulesSaySo := pass.RefusedByProxy() && pass.EndedBy(packet.Rejected, packet.NoRealServer)
+	if !port.Service.EndpointsKnown && !rulesSaySo {
+		return nil
+	}
+	d := whyNoEndpoints(pass.Cluster, port)
+	// Every node has the same rule, so quote only the first node's.
+	if pass.RefusedByProxy() && pass.ProxyNode() == pass.Cluster.Nodes[0] {
+		d.Evidence = append(d.Evidence, pass.QuoteStop())
+	}
+	return d
+}
+
+// checkObjectsForEndpoints needs no path, because a manifest or a table may show no address to dial.
+func checkObjectsForEndpoints(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	for _, port := range scope.Ports {
+		usable := len(port.Usable(cluster.ExternalAddrs[0], nil)) + len(port.Usable(cluster.ExternalAddrs[1], nil))
+		if port.Service.EndpointsKnown && usable == 0 {
+			found = append(found, whyNoEndpoints(scope.Cluster, port))
+		}
+	}
+	for _, route := range scope.Dangling {
+		found = append(found, danglingRoute(scope.Cluster, route))
+	}
+	return found
+}
+
+func describeNoEndpoints(group *analysis.Group) (string, []string) {
+	switch {
+	case group.First().Port == nil:
+		return "an Ingress leads to " + group.ServiceList() + ", where there is no such port or Service", group.Notes()
+	case group.Severity == report.Info:
+		return group.ServiceList() + " is scaled to zero", group.Notes()
+	}
+	return group.ServiceList() + " has no ready endpoint", group.Notes()
+}
+
+// showPodLabels proposes a look at the namespace's pods, where there is a fault and no fix for it.
+func showPodLabels(group *analysis.Group) []report.Command {
+	first := group.First()
+	if first.Port == nil || group.Severity == report.Info || len(first.Commands) > 0 {
+		return nil
+	}
+	service := first.Port.Service
+	if !validNames(service.Namespace, service.Name) {
+		return nil
+	}
+	return onKubectl(shellLine("kubectl", "-n", service.Namespace, "get", "pods", "--show-labels"))
+}
+
+// danglingRoute reports a route of an Ingress that leads to no Service's port.
 func danglingRoute(c *cluster.Cluster, route cluster.IngressRoute) *analysis.Diagnostic {
-	ing := route.Ingress
-	diagnostic := analysis.New(report.Error, nil, quoteObject(c, ing, "Ingress "+ing.Namespace+"/"+ing.Name))
-	diagnostic.Service = ing.Namespace + "/" + route.Service
-	diagnostic.Note = fmt.Sprintf("The controller of Ingress %s/%s has nowhere to send %s%s.", ing.Namespace, ing.Name, cmp.Or(route.Host, "*"), route.Path)
-	return diagnostic.As("Ingress to " + diagnostic.Service)
+	ingress := route.Ingress
+	name := ingress.Namespace + "/" + ingress.Name
+	d := analysis.New(report.Error, nil, quoteObject(c, ingress, "Ingress "+name))
+	d.Service = ingress.Namespace + "/" + route.Service
+	d.Note = fmt.Sprintf("The controller of Ingress %s has nowhere to send %s%s.", name, cmp.Or(route.Host, "*"), route.Path)
+	return d.As(danglingIngress + d.Service)
 }
 
-func whyNoEndpoints(c *cluster.Cluster, p *cluster.Port) *analysis.Diagnostic {
-	s := p.Service
-	diagnostic := analysis.New(report.Error, nil).AsCertain().As(s.String()) // each Service has its own reason
-	if diagnostic.Port = p; s.Object == nil {
-		diagnostic.Note = "kube-proxy's rules say so; the Service and its pods would tell why."
-		return diagnostic
+// whyNoEndpoints reports a port with no endpoints, and gives the reason as far as the objects show it.
+func whyNoEndpoints(c *cluster.Cluster, port *cluster.Port) *analysis.Diagnostic {
+	service := port.Service
+	d := analysis.New(report.Error, nil).AsCertain().As(service.String())
+	d.Port = port
+	if service.Object == nil {
+		d.Note = "kube-proxy's rules say so; the Service and its pods would tell why."
+		return d
 	}
-	selector := labels.Set(s.Object.Spec.Selector)
+	selector := labels.Set(service.Object.Spec.Selector)
 	if len(selector) == 0 {
-		if !c.Objects.Partial[s.Object] {
-			diagnostic.Note = "It has no selector, so someone must write its EndpointSlice."
+		if !c.Objects.Partial[service.Object] {
+			d.Note = "It has no selector, so someone must write its EndpointSlice."
 		}
-		return diagnostic
+		return d
 	}
-	diagnostic.Evidence = []report.Evidence{quoteObject(c, s.Object, fmt.Sprintf("Service %s: selector %s", s, selector))}
-	if diagnostic.Note = scaledToZero(c, s.Namespace, selector); diagnostic.Note != "" {
-		diagnostic.Severity = report.Info
-		return diagnostic
+	d.Evidence = []report.Evidence{quoteObject(c, service.Object, fmt.Sprintf("Service %s: selector %s", service, selector))}
+	d.Note = scaledToZero(c, service.Namespace, selector)
+	if d.Note != "" {
+		d.Severity = report.Info
+		return d
 	}
-	pod := closestPod(c, s.Namespace, selector)
+	pod := closestPod(c, service.Namespace, selector)
 	if pod == nil {
-		diagnostic.Note = fmt.Sprintf("No pod in the input has the labels %s.", selector)
-		return diagnostic
+		d.Note = fmt.Sprintf("No pod in the input has the labels %s.", selector)
+		return d
 	}
 	name := pod.Namespace + "/" + pod.Name
-	diagnostic.Evidence = append(diagnostic.Evidence, quoteObject(c, pod, fmt.Sprintf("Pod %s: labels %s", name, labels.Set(pod.Labels))))
+	d.Evidence = append(d.Evidence, quoteObject(c, pod, fmt.Sprintf("Pod %s: labels %s", name, labels.Set(pod.Labels))))
 	switch {
-	case pod.Namespace != s.Namespace:
-		diagnostic.Note = fmt.Sprintf("Pod %s has the labels, but a Service selects only in its own namespace.", name)
+	case pod.Namespace != service.Namespace:
+		d.Note = fmt.Sprintf("Pod %s has the labels, but a Service selects only in its own namespace.", name)
 	case !selector.AsSelector().Matches(labels.Set(pod.Labels)):
-		diagnostic.Note, diagnostic.Commands = nearMiss(s, pod)
-	case p.TargetOn(pod) == 0 && !c.Objects.Partial[pod]:
-		diagnostic.Note = fmt.Sprintf("Pod %s is selected, but has no %s port named %q, which targetPort asks for.", name, p.Protocol, p.Target.StrVal)
+		d.Note, d.Commands = nearMiss(service, pod)
+	case port.TargetOn(pod) == 0 && !c.Objects.Partial[pod]:
+		d.Note = fmt.Sprintf("Pod %s is selected, but has no %s port named %q, which targetPort asks for.",
+			name, port.Protocol, port.Target.StrVal)
 	case !cluster.IsReady(pod):
-		diagnostic.Note = fmt.Sprintf("Pod %s is selected, but is not ready%s.", name, unreadyReason(pod))
+		d.Note = fmt.Sprintf("Pod %s is selected, but is not ready: %s.", name, unreadyReason(pod))
 	default:
-		diagnostic.Note = fmt.Sprintf("Pod %s is selected and ready, so the endpoint controller is behind, or the pod has no address in the Service's IP family.", name)
+		d.Note = "Pod " + name + " is selected and ready, " +
+			"so the endpoint controller is behind, or the pod has no address in the Service's IP family."
 	}
-	return diagnostic
+	return d
 }

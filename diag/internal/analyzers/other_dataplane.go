@@ -8,23 +8,39 @@ import (
 )
 
 var otherDataplane = analysis.Analyzer{
-	ID: "other-dataplane",
+	ID:        "other-dataplane",
+	CheckPath: checkOtherDataplane,
+	Describe:  describeOtherDataplane,
+	Next:      showDataplaneState,
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if pass.Path.Doubt == nil || pass.Path.Doubt.Node == nil || pass.Cluster.State(pass.Path.Doubt.Node).Dataplane == nil {
-			return nil
-		}
-		d := pass.Cluster.State(pass.Path.Doubt.Node).Dataplane
-		return analysis.New(report.Warning, pass.Path.Doubt.Node, describeAt(d.Source, pass.Path.Doubt.Node.Name+": "+d.Sign)).As(d.Name)
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("%s handles the packets of %s, so connections there cannot be judged from its rules", group.Variant, group.NodeList()), nil
-	},
-	Next: func(group *analysis.Group) []report.Command {
-		d := group.Cluster.State(group.Nodes[0]).Dataplane
-		if d.Agent != nil {
-			return onKubectl(kubectl(d.Agent.Namespace, "exec", "", d.Agent.Name, append([]string{"--"}, d.Command...)...))
-		}
-		return []report.Command{{Node: group.Nodes[0].Name, Run: line(d.Command...)}}
-	},
+// checkOtherDataplane reports a path that is undecided at a node whose packets bypass
+// netfilter. The variant is the data plane's name.
+func checkOtherDataplane(pass *analysis.Pass) *analysis.Diagnostic {
+	doubt := pass.Path.Doubt
+	if doubt == nil || doubt.Node == nil {
+		return nil
+	}
+	n := doubt.Node
+	dataplane := pass.Cluster.State(n).Dataplane
+	if dataplane == nil {
+		return nil
+	}
+	return analysis.New(report.Warning, n, paraphrase(dataplane.Source, n.Name+": "+dataplane.Sign)).As(dataplane.Name)
+}
+
+func describeOtherDataplane(group *analysis.Group) (string, []string) {
+	dataplane := group.Cluster.State(group.Nodes[0]).Dataplane
+	return fmt.Sprintf("%s handles the packets of %s, so connections there cannot be judged from its rules",
+		dataplane.Name, group.NodeList()), nil
+}
+
+// showDataplaneState proposes the data plane's own command, in its agent's pod if that is known.
+func showDataplaneState(group *analysis.Group) []report.Command {
+	n := group.Nodes[0]
+	dataplane := group.Cluster.State(n).Dataplane
+	if agent := dataplane.Agent; agent != nil {
+		return onKubectl(kubectl(agent.Namespace, "exec", "", agent.Name, append([]string{"--"}, dataplane.Command...)...))
+	}
+	return []report.Command{{Node: n.Name, Run: shellLine(dataplane.Command...)}}
 }

@@ -9,20 +9,25 @@ import (
 )
 
 var overlayBlocked = analysis.Analyzer{
-	ID: "overlay-blocked",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if !pass.EndedByRule() || pass.Path.Stop.Tunnel == "" {
-			return nil
-		}
-		return pass.BlameStop()
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		details := []string{"Pods on other nodes cannot be reached. The client sees a timeout."}
-		if group.First().Pass.StopOwner() == platform.Calico {
-			details = append(details, "Calico takes tunnel packets only from the addresses it knows as nodes': check its IP autodetection.")
-		}
-		return fmt.Sprintf("%s %s in %s", group.NodesDo("blocks", "block"), stoppedWhat(group), sim.Where(group.First().Pass.Path.Stop.Step)), details
-	},
+	ID:           "overlay-blocked",
+	CheckPath:    checkOverlayBlocked,
+	Describe:     describeOverlayBlocked,
 	SuggestFixes: suggestRuleFixes,
+}
+
+// checkOverlayBlocked reports a tunnel's outer packet that a rule stopped.
+func checkOverlayBlocked(pass *analysis.Pass) *analysis.Diagnostic {
+	if !pass.EndedByRule() || pass.Path.Stop.Tunnel == "" {
+		return nil
+	}
+	return pass.BlameStop()
+}
+
+func describeOverlayBlocked(group *analysis.Group) (string, []string) {
+	pass := group.First().Pass
+	details := []string{"Pods on other nodes cannot be reached. The client sees a timeout."}
+	if pass.StopOwner() == platform.Calico {
+		details = append(details, "Calico takes tunnel packets only from the addresses it knows as nodes': check its IP autodetection.")
+	}
+	return fmt.Sprintf("%s %s in %s", group.NodesDo("blocks", "block"), stoppedWhat(group), sim.Where(pass.Path.Stop.Step)), details
 }

@@ -16,57 +16,76 @@ import (
 )
 
 var overlayMisaddressed = analysis.Analyzer{
-	ID: "overlay-misaddressed",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		inTunnel := pass.Path.Stop != nil && pass.Path.Stop.Tunnel != ""
-		// Calico's own rule drops what comes from an address that it does not know as a node's.
-		if !inTunnel && !pass.EndedBy(sim.NoTunnelPeer) || pass.EndedByRule() && pass.StopOwner() != platform.Calico {
-			return nil
-		}
-		if diagnostic := wrongCard(pass); diagnostic != nil || pass.MetObstacle() {
-			return diagnostic
-		}
-		switch t := lastCrossing(pass); {
-		case t != nil && (t.far == nil || t.far.Down):
-			return nil // route-missing says so
-		case t == nil:
-			diagnostic := analysis.New(report.Error, pass.Path.Stop.Node, describeAt(pass.Path.Stop.Source, pass.Path.Stop.Text))
-			diagnostic.Note = analysis.Sentence(pass.Path.Stop.String())
-			return diagnostic
-		case t.near.Tunnel.Port != t.far.Tunnel.Port || t.near.Tunnel.VNI != t.far.Tunnel.VNI:
-			return t.oddOneOut(pass.Cluster)
-		default:
-			return t.outOfDate(pass.Cluster)
-		}
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		if group.Variant == "card" {
-			return fmt.Sprintf("the tunnel on %s uses another network card's address", group.NodeList()), append(group.Notes(),
-				"Tell the network plugin which card to use: --iface for flannel, IP_AUTODETECTION_METHOD for Calico. Then restart its pod there.")
-		}
-		return fmt.Sprintf("the tunnel on %s does not match its peers", group.NodeList()), group.Notes()
-	},
-	SuggestFixes: func(group *analysis.Group) []analysis.SuggestedFix {
-		if group.Variant == "card" {
-			return nil
-		}
-		return append(suggestOwnCommands("Restart the network plugin's pod, and read its log: it should keep these entries current.")(group), restartPlugin(group))
-	},
+	ID:           "overlay-misaddressed",
+	CheckPath:    checkOverlayMisaddressed,
+	Describe:     describeOverlayMisaddressed,
+	SuggestFixes: suggestTunnelFixes,
 }
 
-// wrongCard claims an end of the tunnel that is on none of its Node's addresses.
-func wrongCard(pass *analysis.Pass) *analysis.Diagnostic {
+// wrongCard is the variant of overlayMisaddressed for a tunnel on the wrong network card.
+const wrongCard = "card"
+
+// checkOverlayMisaddressed reports a packet that was lost because the two ends of a tunnel disagree.
+func checkOverlayMisaddressed(pass *analysis.Pass) *analysis.Diagnostic {
+	stop := pass.Path.Stop
+	inTunnel := stop != nil && stop.Tunnel != ""
+	if !inTunnel && !pass.EndedBy(sim.NoTunnelPeer) {
+		return nil
+	}
+	// Of rules, only Calico's count here: it drops what comes from an address that it does not know as a node's.
+	if pass.EndedByRule() && pass.StopOwner() != platform.Calico {
+		return nil
+	}
+	d := checkTunnelAddresses(pass)
+	if d != nil || pass.MetObstacle() {
+		return d
+	}
+	tunnel := lastCrossing(pass)
+	switch {
+	case tunnel == nil:
+		d = analysis.New(report.Error, stop.Node, paraphrase(stop.Source, stop.Text))
+		d.Note = analysis.Sentence(stop.String())
+		return d
+	case tunnel.farEndIsDown():
+		return nil // routeMissing reports that
+	case tunnel.near.Tunnel.Port != tunnel.far.Tunnel.Port || tunnel.near.Tunnel.VNI != tunnel.far.Tunnel.VNI:
+		return tunnel.blameRarerSettings(pass.Cluster)
+	}
+	return tunnel.blamePeerEntries(pass.Cluster)
+}
+
+func describeOverlayMisaddressed(group *analysis.Group) (string, []string) {
+	if group.Variant != wrongCard {
+		return fmt.Sprintf("the tunnel on %s does not match its peers", group.NodeList()), group.Notes()
+	}
+	const advice = "Tell the network plugin which card to use: --iface for flannel, IP_AUTODETECTION_METHOD for Calico. " +
+		"Then restart its pod there."
+	return fmt.Sprintf("the tunnel on %s uses another network card's address", group.NodeList()), append(group.Notes(), advice)
+}
+
+// suggestTunnelFixes corrects the entries by hand, or else restarts the plugin. Neither changes the card.
+func suggestTunnelFixes(group *analysis.Group) []analysis.SuggestedFix {
+	if group.Variant == wrongCard {
+		return nil
+	}
+	byHand := suggestOwnCommands("Restart the network plugin's pod, and read its log: it should keep these entries current.")
+	return append(byHand(group), fixByRestartingPlugin(group))
+}
+
+// checkTunnelAddresses reports an end of the tunnel whose address is none of its Node's.
+func checkTunnelAddresses(pass *analysis.Pass) *analysis.Diagnostic {
 	if pass.Path.Stop.Tunnel == "" {
 		return nil
 	}
 	outer := pass.Path.Stop.Packet
 	for _, n := range pass.Cluster.Nodes {
-		for _, l := range pass.Cluster.Host(n).Links() {
-			if local := l.Tunnel.Local; (local == outer.Src.Addr() || local == outer.Dst.Addr()) && !slices.Contains(n.Addrs, local) {
-				diagnostic := analysis.New(report.Error, n, describeAt(l.Source, fmt.Sprintf("%s: local %s", l.Name, local)))
-				diagnostic.Note = fmt.Sprintf("%s on %s uses %s, but the node's address is %s.", l.Name, n.Name, local, n.Addr(local))
-				return diagnostic.As("card")
+		for _, link := range pass.Cluster.Host(n).Links() {
+			local := link.Tunnel.Local
+			isEnd := local == outer.Src.Addr() || local == outer.Dst.Addr()
+			if isEnd && !slices.Contains(n.Addrs, local) {
+				d := analysis.New(report.Error, n, paraphrase(link.Source, fmt.Sprintf("%s: local %s", link.Name, local)))
+				d.Note = fmt.Sprintf("%s on %s uses %s, but the node's address is %s.", link.Name, n.Name, local, n.Addr(local))
+				return d.As(wrongCard)
 			}
 		}
 	}
@@ -76,76 +95,101 @@ func wrongCard(pass *analysis.Pass) *analysis.Diagnostic {
 // crossing is a packet's way through a tunnel, from one node's link to another's.
 type crossing struct {
 	from, to *cluster.Node
-	// far is nil if that node has no such link.
+	// near and far are the links on from and to. far is nil if that node has no such link.
 	near, far *rules.Link
 	nextHop   netip.Addr
 }
 
-// lastCrossing returns the last tunnel that the path entered, or nil.
+// lastCrossing returns the last tunnel that the path entered. It returns nil if
+// there is none, or if the next hop is no node's.
 func lastCrossing(pass *analysis.Pass) *crossing {
-	for _, h := range slices.Backward(pass.Path.Hops) {
-		near := pass.Cluster.Host(h.Node).Link(h.Out)
-		if h.Kind.IsRefusal() || near == nil || !sim.IsTunnel(near) {
+	c := pass.Cluster
+	for _, hop := range slices.Backward(pass.Path.Hops) {
+		near := c.Host(hop.Node).Link(hop.Out)
+		if hop.Kind.IsRefusal() || near == nil || !sim.IsTunnel(near) {
 			continue
 		}
-		if to := cmp.Or(pass.Cluster.AddrOwner(h.NextHop).Node, pass.Cluster.BlockOwner(h.NextHop)); to != nil {
-			return &crossing{h.Node, to, near, pass.Cluster.Host(to).Link(h.Out), h.NextHop}
+		to := cmp.Or(c.AddrOwner(hop.NextHop).Node, c.BlockOwner(hop.NextHop))
+		if to == nil {
+			return nil
 		}
-		break
+		return &crossing{from: hop.Node, to: to, near: near, far: c.Host(to).Link(hop.Out), nextHop: hop.NextHop}
 	}
 	return nil
 }
 
-// oddOneOut claims the end whose port and VNI fewer nodes share.
-func (t *crossing) oddOneOut(c *cluster.Cluster) *analysis.Diagnostic {
-	setup := func(l *rules.Link) string { return fmt.Sprintf("port %d and VNI %d", l.Tunnel.Port, l.Tunnel.VNI) }
-	votes := map[string]int{}
+// farEndIsDown reports whether the receiving node's link is down or gone.
+func (t *crossing) farEndIsDown() bool { return t.far == nil || t.far.Down }
+
+// blameRarerSettings reports the end whose port and VNI fewer nodes share.
+func (t *crossing) blameRarerSettings(c *cluster.Cluster) *analysis.Diagnostic {
+	settings := func(link *rules.Link) string {
+		return fmt.Sprintf("port %d and VNI %d", link.Tunnel.Port, link.Tunnel.VNI)
+	}
+	nodesWith := map[string]int{}
 	for _, n := range c.Nodes {
-		if l := c.Host(n).Link(t.near.Name); l != nil {
-			votes[setup(l)]++
+		if link := c.Host(n).Link(t.near.Name); link != nil {
+			nodesWith[settings(link)]++
 		}
 	}
-	n, odd, usual := t.to, t.far, t.near
-	if votes[setup(t.near)] < votes[setup(t.far)] {
-		n, odd, usual = t.from, t.near, t.far
+	blamed := t.to
+	rare, usual := t.far, t.near
+	if nodesWith[settings(t.near)] < nodesWith[settings(t.far)] {
+		blamed = t.from
+		rare, usual = usual, rare
 	}
-	diagnostic := analysis.New(report.Error, n, describeAt(odd.Source, odd.Name+": "+setup(odd)))
-	diagnostic.Note = fmt.Sprintf("%s on %s has %s; its peers have %s.", odd.Name, n.Name, setup(odd), setup(usual))
-	return diagnostic
+	d := analysis.New(report.Error, blamed, paraphrase(rare.Source, rare.Name+": "+settings(rare)))
+	d.Note = fmt.Sprintf("%s on %s has %s; its peers have %s.", rare.Name, blamed.Name, settings(rare), settings(usual))
+	return d
 }
 
-// outOfDate claims the sender's neighbour or FDB entry for the far end.
-func (t *crossing) outOfDate(c *cluster.Cluster) *analysis.Diagnostic {
-	link, mac := t.near.Name, t.far.MAC
-	addr := cmp.Or(t.far.Tunnel.Local, t.to.Addr(t.nextHop))
-	known, _ := c.Host(t.from).TunnelPeer(link, t.nextHop)
-	diagnostic := analysis.New(report.Error, t.from)
-	diagnostic.Note = fmt.Sprintf("%s on %s has no entry for %s, which is at %s.", link, t.from.Name, t.to.Name, addr)
-	if known.Remote.IsValid() {
-		diagnostic.Evidence = append(diagnostic.Evidence, describeAt(known.Source, fmt.Sprintf("%s dev %s dst %s", known.MAC, link, known.Remote)))
-		diagnostic.Note = fmt.Sprintf("%s on %s takes %s for %s at %s, but it is %s at %s.", link, t.from.Name, t.to.Name, known.MAC, known.Remote, mac, addr)
+// farAddr returns the address at which the far end takes outer packets.
+func (t *crossing) farAddr() netip.Addr { return cmp.Or(t.far.Tunnel.Local, t.to.Addr(t.nextHop)) }
+
+// blamePeerEntries reports the sender's neighbour or FDB entry for the far end as missing or out of date.
+func (t *crossing) blamePeerEntries(c *cluster.Cluster) *analysis.Diagnostic {
+	link := t.near.Name
+	entry, _ := c.Host(t.from).TunnelPeer(link, t.nextHop)
+	d := analysis.New(report.Error, t.from)
+	if entry.Remote.IsValid() {
+		d.Evidence = []report.Evidence{paraphrase(entry.Source, fmt.Sprintf("%s dev %s dst %s", entry.MAC, link, entry.Remote))}
+		d.Note = fmt.Sprintf("%s on %s takes %s for %s at %s, but it is %s at %s.",
+			link, t.from.Name, t.to.Name, entry.MAC, entry.Remote, t.far.MAC, t.farAddr())
+	} else {
+		d.Note = fmt.Sprintf("%s on %s has no entry for %s, which is at %s.", link, t.from.Name, t.to.Name, t.farAddr())
 	}
-	// Peers can only believe what a node publishes.
-	if published := t.to.Annotation(platform.FlannelBackendData); strings.Contains(published, "VtepMAC") && !strings.Contains(published, mac) {
-		diagnostic.Node = t.to
+	// flannel fills these entries from the far Node's annotation. If that is wrong, the fault is that node's.
+	published := t.to.Annotation(platform.FlannelBackendData)
+	if strings.Contains(published, "VtepMAC") && !strings.Contains(published, t.far.MAC) {
+		d.Node = t.to
 	}
-	if known.MAC != mac {
-		neighbour := func(mac string) string {
-			return line("ip", "neigh", "replace", t.nextHop.String(), "lladdr", mac, "dev", link, "nud", "permanent")
-		}
-		undo := line("ip", "neigh", "del", t.nextHop.String(), "dev", link)
-		if known.MAC != "" {
-			undo = neighbour(known.MAC)
-		}
-		diagnostic.Commands = []analysis.Command{{Node: t.from, Run: neighbour(mac), Undo: undo}}
+	if entry.MAC != t.far.MAC {
+		d.Commands = append(d.Commands, t.replaceNeighbour(entry))
 	}
-	entry := func(verb string, dst netip.Addr) string {
-		return line("bridge", "fdb", verb, mac, "dev", link, "dst", dst.String(), "self", "permanent")
+	d.Commands = append(d.Commands, t.replaceFDBEntry(entry))
+	return d
+}
+
+// replaceNeighbour returns the command that gives the next hop the far end's MAC address.
+func (t *crossing) replaceNeighbour(old rules.TunnelPeer) analysis.Command {
+	replace := func(mac string) string {
+		return shellLine("ip", "neigh", "replace", t.nextHop.String(), "lladdr", mac, "dev", t.near.Name, "nud", "permanent")
 	}
-	fdb := analysis.Command{Node: t.from, Run: entry("replace", addr), Undo: entry("del", addr)}
-	if known.MAC == mac && known.Remote.IsValid() {
-		fdb.Undo = entry("replace", known.Remote)
+	undo := shellLine("ip", "neigh", "del", t.nextHop.String(), "dev", t.near.Name)
+	if old.MAC != "" {
+		undo = replace(old.MAC)
 	}
-	diagnostic.Commands = append(diagnostic.Commands, fdb)
-	return diagnostic
+	return analysis.Command{Node: t.from, Run: replace(t.far.MAC), Undo: undo}
+}
+
+// replaceFDBEntry returns the command that sends frames for the far end's MAC address to its node.
+func (t *crossing) replaceFDBEntry(old rules.TunnelPeer) analysis.Command {
+	fdb := func(verb string, dst netip.Addr) string {
+		return shellLine("bridge", "fdb", verb, t.far.MAC, "dev", t.near.Name, "dst", dst.String(), "self", "permanent")
+	}
+	undo := fdb("del", t.farAddr())
+	if old.MAC == t.far.MAC && old.Remote.IsValid() {
+		undo = fdb("replace", old.Remote)
+	}
+	return analysis.Command{Node: t.from, Run: fdb("replace", t.farAddr()), Undo: undo}
 }

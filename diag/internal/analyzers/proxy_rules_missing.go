@@ -13,58 +13,80 @@ import (
 )
 
 var proxyRulesMissing = analysis.Analyzer{
-	ID: "proxy-rules-missing",
-
-	Transient: true,
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		frontend, n := pass.Conn.Frontend, pass.ProxyNode()
-		if !frontend.Proxied() || !pass.MissedNAT() || !pass.NATIsShown(n) {
-			return nil
-		}
-		if s, addr := frontend.Port.Service, pass.Conn.To.Addr(); !s.Serves(addr) || slices.Contains(s.ProxiedIPs, addr) {
-			return nil
-		}
-		mappings := pass.ProxyMappings(n)
-		if len(mappings) > 0 && (pass.EnteredProxyRules() || mappings[0].Rule.Place.Table == "") {
-			return nil
-		}
-		return analysis.New(report.Error, n, natEntrance(pass.Cluster.Host(n), pass.Conn.To.Addr().Is6()))
-	},
-	// A whole nat table without them is suspect, though another backend may have them.
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, n := range scope.Entries {
-			if shown := scope.Cluster.Host(n).Shows(false); shown.NAT && scope.Cluster.State(n).RuleGaps[0]&cluster.NATUnknown != 0 && scope.Cluster.State(n).Dataplane == nil {
-				for _, p := range scope.Ports {
-					diagnostic := analysis.New(report.Warning, n, natEntrance(scope.Cluster.Host(n), false)).As("in these dumps")
-					diagnostic.Port, diagnostic.Undecided = p, true
-					claims = append(claims, diagnostic)
-				}
-			}
-		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		a := group.First()
-		if group.Variant != "" {
-			return fmt.Sprintf("the dumps of %s have no kube-proxy rules for %s", group.NodeList(), group.ServiceList()),
-				[]string{"Unless they are in a backend that is not shown (nftables, IPVS, the other iptables), kube-proxy is down there or was flushed.", proxyState(group)}
-		}
-		details := append([]string{proxyState(group)}, flushedByFirewalld(group.Cluster.Host(a.Node))...)
-		if a.Pass.EndedBy(sim.PortHeld) {
-			details = append(details, "kube-proxy's own socket still holds the port, so connections open and then hang.")
-		}
-		return fmt.Sprintf("%s no kube-proxy rules for %s", group.NodesDo("has", "have"), group.ServiceList()), details
-	},
-	SuggestFixes: restartProxy,
-	Next:         proxyLogs,
+	ID:           "proxy-rules-missing",
+	Transient:    true,
+	CheckPath:    checkProxyRulesMissing,
+	CheckCluster: checkDumpsForProxyRules,
+	Describe:     describeProxyRulesMissing,
+	SuggestFixes: suggestProxyRestart,
+	Next:         showProxyLogs,
 }
 
-// natEntrance quotes the chain that should have led to the rule.
-func natEntrance(h *rules.Host, ipv6 bool) report.Evidence {
-	for _, chain := range h.Chains(func(p packet.Place) bool {
-		return p.Table == "nat" && p.Chain == "PREROUTING" && (p.Family == packet.IPv6) == ipv6
-	}) {
-		return sim.Quote(chain.Policy)
+// notInDumps is the variant of proxyRulesMissing for rules that may be in a backend that is not shown.
+const notInDumps = "not-in-dumps"
+
+// checkProxyRulesMissing reports a connection for which kube-proxy has no rule, or whose rule nothing leads to.
+func checkProxyRulesMissing(pass *analysis.Pass) *analysis.Diagnostic {
+	frontend := pass.Conn.Frontend
+	n := pass.ProxyNode()
+	if !frontend.Proxied() || !pass.MissedNAT() || !pass.NATIsShown(n) {
+		return nil
 	}
-	return report.Evidence{}
+	service := frontend.Port.Service
+	addr := pass.Conn.To.Addr()
+	if !service.Serves(addr) || slices.Contains(service.ProxiedIPs, addr) {
+		return nil
+	}
+	mappings := pass.ProxyMappings(n)
+	if len(mappings) > 0 {
+		inIPVS := mappings[0].Rule.Place.Table == ""
+		if inIPVS || pass.EnteredProxyRules() {
+			return nil
+		}
+	}
+	return analysis.New(report.Error, n, quoteNATPrerouting(pass.Cluster.Host(n), addr.Is6()))
+}
+
+// checkDumpsForProxyRules suspects a node whose whole nat table is shown and has none of kube-proxy's rules.
+func checkDumpsForProxyRules(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	for _, n := range scope.Entries {
+		host := scope.Cluster.Host(n)
+		state := scope.Cluster.State(n)
+		noProxyRules := state.RuleGaps[0]&cluster.NATUnknown != 0
+		if !noProxyRules || !host.Shows(false).NAT || state.Dataplane != nil {
+			continue
+		}
+		for _, port := range scope.Ports {
+			d := analysis.New(report.Warning, n, quoteNATPrerouting(host, false)).As(notInDumps).AsSuspicion()
+			d.Port = port
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+func describeProxyRulesMissing(group *analysis.Group) (string, []string) {
+	if group.Variant == notInDumps {
+		const why = "Unless they are in a backend that is not shown (nftables, IPVS, the other iptables), " +
+			"kube-proxy is down there or was flushed."
+		summary := fmt.Sprintf("the dumps of %s have no kube-proxy rules for %s", group.NodeList(), group.ServiceList())
+		return summary, []string{why, describeProxyPod(group)}
+	}
+	first := group.First()
+	details := append([]string{describeProxyPod(group)}, flushedByFirewalld(group.Cluster.Host(first.Node))...)
+	if first.Pass.EndedBy(sim.PortHeld) {
+		details = append(details, "kube-proxy's own socket still holds the port, so connections open and then hang.")
+	}
+	return fmt.Sprintf("%s no kube-proxy rules for %s", group.NodesDo("has", "have"), group.ServiceList()), details
+}
+
+// quoteNATPrerouting quotes the chain that should have led to kube-proxy's rules.
+func quoteNATPrerouting(host *rules.Host, ipv6 bool) report.Evidence {
+	chains := host.Chains(func(p packet.Place) bool {
+		return p.Table == "nat" && p.Chain == "PREROUTING" && (p.Family == packet.IPv6) == ipv6
+	})
+	if len(chains) == 0 {
+		return report.Evidence{}
+	}
+	return sim.Quote(chains[0].Policy)
 }

@@ -3,6 +3,7 @@ package analyzers
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -15,65 +16,85 @@ import (
 )
 
 var replyBypassesNAT = analysis.Analyzer{
-	ID: "reply-bypasses-nat",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		at, dnat := pass.Path.Translation()
-		if at == nil || pass.Path.Stop == nil || pass.Path.Stop.Tunnel != "" {
-			return nil
-		}
-		// Under IPVS a node calls from the Service's own address, which every other node has too.
-		ownAddress := pass.EndedBy(packet.Martian) && pass.Path.Stop.Node != at && pass.Cluster.ServiceAt(pass.Path.Source).Port != nil
-		if pass.Path.Stop.Kind != packet.Reply && !ownAddress {
-			return nil
-		}
-		_, snat := pass.Path.Find(func(h *sim.Hop, s *packet.Step) bool {
-			return h.Node == at && h.Tunnel == "" && s.Action == packet.SNAT
-		})
-		visited := func(n *cluster.Node, kind packet.Kind) bool {
-			return slices.ContainsFunc(pass.Path.Hops, func(h sim.Hop) bool { return h.Node == n && h.Kind == kind })
-		}
-		// The reply got to the client's side, or was refused as part of no connection.
-		atClientsNode := pass.Path.Stop.Node == pass.Conn.From.Node && pass.Path.Backend != nil && pass.Path.Backend.Node != pass.Path.Stop.Node
-		invalid := pass.EndedByRule() && strings.Contains(strings.ToUpper(pass.Path.Stop.Text), "INVALID")
-		astray := pass.EndedBy(sim.Stray) || atClientsNode || invalid || ownAddress
-		if snat != nil || visited(at, packet.Reply) || !astray || !pass.NATIsShown(at) {
-			return nil
-		}
-		diagnostic := analysis.New(report.Error, at, sim.Quote(*dnat))
-		diagnostic.Note = fmt.Sprintf("%s sends the request on with the client's address, %s, so the backend answers straight to it.", at.Name, pass.Path.Source)
-		diagnostic.Commands = []analysis.Command{masquerade(pass, at, dnat)}
-		return diagnostic
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("replies of %s bypass %s, which translated the request", group.ServiceList(), group.NodeList()), []string{group.First().Note,
-			"Check kube-proxy's clusterCIDR and the network plugin's masquerading. The fix masquerades these connections, so backends see the node's address."}
-	},
+	ID:           "reply-bypasses-nat",
+	CheckPath:    checkReplyBypassesNAT,
+	Describe:     describeReplyBypassesNAT,
 	SuggestFixes: suggestOwnCommands("Mend kube-proxy's or the network plugin's configuration; this rule only bridges the time."),
 }
 
-// masquerade returns the command that masquerades connections like this one on
-// the node that translates them.
+// checkReplyBypassesNAT reports a request that was DNATed but not masqueraded, so that
+// the reply does not come back through the node that could undo the DNAT.
+func checkReplyBypassesNAT(pass *analysis.Pass) *analysis.Diagnostic {
+	path := pass.Path
+	natNode, dnat := path.Translation()
+	if natNode == nil || path.Stop == nil || path.Stop.Tunnel != "" || !failedForItsSource(pass, natNode) {
+		return nil
+	}
+	_, snat := path.Find(func(hop *sim.Hop, step *packet.Step) bool {
+		return hop.Node == natNode && hop.Tunnel == "" && step.Action == packet.SNAT
+	})
+	replyCameBack := slices.ContainsFunc(path.Hops, func(hop sim.Hop) bool { return hop.Node == natNode && hop.Kind == packet.Reply })
+	if snat != nil || replyCameBack || !pass.NATIsShown(natNode) {
+		return nil
+	}
+	d := analysis.New(report.Error, natNode, sim.Quote(*dnat))
+	d.Note = fmt.Sprintf("%s sends the request on with the client's address, %s, so the backend answers straight to it.",
+		natNode.Name, path.Source)
+	d.Commands = []analysis.Command{masquerade(pass, natNode, dnat)}
+	return d
+}
+
+// failedForItsSource reports whether the path ended in one of the ways in which a missing masquerade shows.
+func failedForItsSource(pass *analysis.Pass, natNode *cluster.Node) bool {
+	path := pass.Path
+	stop := path.Stop
+	// Under IPVS a node calls from the Service's own address, which every other node has too.
+	if pass.EndedBy(packet.Martian) && stop.Node != natNode && pass.Cluster.ServiceAt(path.Source).Port != nil {
+		return true
+	}
+	if stop.Kind != packet.Reply {
+		return false
+	}
+	atClientsNode := stop.Node == pass.Conn.From.Node && path.Backend != nil && path.Backend.Node != stop.Node
+	droppedAsInvalid := pass.EndedByRule() && strings.Contains(strings.ToUpper(stop.Text), "INVALID")
+	return pass.EndedBy(sim.Stray) || atClientsNode || droppedAsInvalid
+}
+
+func describeReplyBypassesNAT(group *analysis.Group) (string, []string) {
+	const advice = "Check kube-proxy's clusterCIDR and the network plugin's masquerading. " +
+		"The fix masquerades these connections, so backends see the node's address."
+	summary := fmt.Sprintf("replies of %s bypass %s, which translated the request", group.ServiceList(), group.NodeList())
+	return summary, []string{group.First().Note, advice}
+}
+
+// masquerade returns the command that masquerades connections like this one on the node that DNATs them.
 func masquerade(pass *analysis.Pass, n *cluster.Node, dnat *packet.Step) analysis.Command {
-	at := packet.Place{Backend: dnat.Place.Backend, Family: dnat.Place.Family}
-	traffic := change.Traffic{Protocol: pass.Conn.Protocol, State: change.Translated}
-	if !pass.Conn.From.IsOutside() { // an outside client stands for all
-		traffic.Src = cmp.Or(pass.Cluster.PodRange(pass.Path.Source), pass.NetworkOf(pass.Path.Source))
+	networkOf := func(addr netip.Addr) netip.Prefix { return cmp.Or(pass.Cluster.PodRange(addr), pass.NetworkOf(addr)) }
+	traffic := change.Traffic{Protocol: pass.Conn.Protocol}
+	if !pass.Conn.From.IsOutside() { // an outside client stands for any source
+		traffic.Src = networkOf(pass.Path.Source)
 	}
-	dialled := []string{"--ctorigdstport", fmt.Sprint(pass.Conn.To.Port())}
-	if backend := dnat.Packet.Dst; at.Backend == "" { // IPVS, whose NAT conntrack does not call DNAT
-		traffic.State, traffic.Ports, dialled = change.AnyState, fmt.Sprint(backend.Port()), nil
-		traffic.Dst = cmp.Or(pass.Cluster.PodRange(backend.Addr()), pass.NetworkOf(backend.Addr()))
+	place := packet.Place{Backend: dnat.Place.Backend, Family: dnat.Place.Family}
+	var matchDialledPort []string
+	byIPVS := place.Backend == ""
+	if byIPVS {
+		// conntrack does not mark what IPVS translates as DNAT, so match the backend instead.
+		backend := dnat.Packet.Dst
+		traffic.Dst = networkOf(backend.Addr())
+		traffic.Ports = fmt.Sprint(backend.Port())
 		if backend.Addr().Is6() {
-			at.Family = packet.IPv6
+			place.Family = packet.IPv6
 		}
+	} else {
+		traffic.State = change.Translated
+		matchDialledPort = []string{"--ctorigdstport", fmt.Sprint(pass.Conn.To.Port())}
 	}
-	if at.Backend == packet.NFTables || at.Backend == "" {
-		at.Backend = packet.IPTablesNFT
+	if byIPVS || place.Backend == packet.NFTables {
+		place.Backend = packet.IPTablesNFT
 	}
-	rule := func(verb string) string {
-		return line(slices.Concat([]string{sim.Tool(at), "-t", "nat", verb, "POSTROUTING"}, traffic.IPTables(), dialled,
-			[]string{"-m", "comment", "--comment", change.Tag, "-j", "MASQUERADE"})...)
+	rule := slices.Concat(traffic.IPTables(), matchDialledPort, []string{"-m", "comment", "--comment", change.Tag, "-j", "MASQUERADE"})
+	iptables := func(verb string) string {
+		return shellLine(append([]string{sim.Tool(place), "-t", "nat", verb, "POSTROUTING"}, rule...)...)
 	}
-	return analysis.Command{Node: n, Run: rule("-I"), Undo: rule("-D")}
+	return analysis.Command{Node: n, Run: iptables("-I"), Undo: iptables("-D")}
 }

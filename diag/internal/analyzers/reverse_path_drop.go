@@ -11,38 +11,51 @@ import (
 )
 
 var reversePathDrop = analysis.Analyzer{
-	ID: "reverse-path-drop",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if !failedReversePath(pass) {
-			return nil
-		}
-		return pass.BlameStop()
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		s := group.First().Pass.Path.Stop
-		back := "There is no route back to it."
-		if r := group.Cluster.Host(s.Node).RouteTo(s.Packet.Src.Addr(), netip.Addr{}); r != nil {
-			back = "The route back to it leaves by " + r.Hops[0].Link + "."
-		}
-		return fmt.Sprintf("reverse-path filtering on %s discards packets for %s", group.NodeList(), group.ServiceList()),
-			[]string{fmt.Sprintf("A packet from %s arrives on %s. %s", s.Packet.Src.Addr(), s.In, back)}
-	},
-	SuggestFixes: func(group *analysis.Group) []analysis.SuggestedFix {
-		remedies := fixForEach(group, persistSysctl, func(diagnostic *analysis.Diagnostic) []analysis.Command {
-			name := rules.LinkSetting(diagnostic.Pass.Path.Stop.In, "rp_filter")
-			old, _ := group.Cluster.Host(diagnostic.Node).Setting(name)
-			return []analysis.Command{sysctl(diagnostic.Node, name, old.Value, 2)}
-		})
-		remedies[0].Opens = "that link, to any source that the node has a route to"
-		return remedies
-	},
+	ID:           "reverse-path-drop",
+	CheckPath:    checkReversePathDrop,
+	Describe:     describeReversePathDrop,
+	SuggestFixes: suggestLooseReversePath,
 }
 
+// checkReversePathDrop reports a packet that came in by another link than the route back to its source.
+func checkReversePathDrop(pass *analysis.Pass) *analysis.Diagnostic {
+	if !failedReversePath(pass) {
+		return nil
+	}
+	return pass.BlameStop()
+}
+
+func describeReversePathDrop(group *analysis.Group) (string, []string) {
+	stop := group.First().Pass.Path.Stop
+	src := stop.Packet.Src.Addr()
+	wayBack := "There is no route back to it."
+	route := group.Cluster.Host(stop.Node).RouteTo(src, netip.Addr{})
+	if route != nil {
+		wayBack = "The route back to it leaves by " + route.Hops[0].Link + "."
+	}
+	summary := fmt.Sprintf("reverse-path filtering on %s discards packets for %s", group.NodeList(), group.ServiceList())
+	return summary, []string{fmt.Sprintf("A packet from %s arrives on %s. %s", src, stop.In, wayBack)}
+}
+
+// suggestLooseReversePath sets rp_filter to loose mode on the link where the packet arrives.
+func suggestLooseReversePath(group *analysis.Group) []analysis.SuggestedFix {
+	const loose = 2
+	fixes := fixForEach(group, persistSysctl, func(d *analysis.Diagnostic) []analysis.Command {
+		name := rules.LinkSetting(d.Pass.Path.Stop.In, "rp_filter")
+		old, _ := group.Cluster.Host(d.Node).Setting(name)
+		return []analysis.Command{setSysctl(d.Node, name, old.Value, loose)}
+	})
+	fixes[0].Opens = "that link, to any source that the node has a route to"
+	return fixes
+}
+
+// failedReversePath reports whether rp_filter stopped the path, or a rule that makes the same test.
 func failedReversePath(pass *analysis.Pass) bool {
 	if !pass.EndedByRule() {
 		return pass.EndedBy(packet.ReversePath)
 	}
 	rule := pass.Path.Stop.Text
-	return strings.Contains(rule, "-m rpfilter") || strings.Contains(rule, "fib saddr") && strings.Contains(rule, "iif oif")
+	inIPTables := strings.Contains(rule, "-m rpfilter")
+	inNFTables := strings.Contains(rule, "fib saddr") && strings.Contains(rule, "iif oif")
+	return inIPTables || inNFTables
 }

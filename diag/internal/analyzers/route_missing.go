@@ -13,117 +13,157 @@ import (
 )
 
 var routeMissing = analysis.Analyzer{
-	ID: "route-missing",
+	ID:           "route-missing",
+	CheckPath:    checkRouteMissing,
+	Describe:     describeRouteMissing,
+	SuggestFixes: suggestRoutes,
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if n, link := deadTunnel(pass); n != nil {
-			diagnostic := analysis.New(report.Error, n).As(link)
-			if l := pass.Cluster.Host(n).Link(link); l != nil {
-				diagnostic.Evidence = append(diagnostic.Evidence, describeAt(l.Source, link+": down"))
-			}
-			return diagnostic
+// checkRouteMissing reports a packet for which a node has no working route. If that is
+// because a tunnel is down, the variant is the tunnel's name.
+func checkRouteMissing(pass *analysis.Pass) *analysis.Diagnostic {
+	c := pass.Cluster
+	n, tunnel := deadTunnel(pass)
+	if n != nil {
+		d := analysis.New(report.Error, n).As(tunnel)
+		if link := c.Host(n).Link(tunnel); link != nil {
+			d.Evidence = []report.Evidence{paraphrase(link.Source, tunnel+": down")}
 		}
-		addr, unrouted := unroutedAddr(pass)
-		if !unrouted {
-			return nil
-		}
-		diagnostic := pass.BlameStop()
-		if diagnostic.Note = addr.String(); pass.Cluster.BlockOwner(addr) != nil {
-			diagnostic.Note = "the pods of " + pass.Cluster.BlockOwner(addr).Name
-		}
-		return diagnostic
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		if group.Variant != "" {
-			return fmt.Sprintf("the tunnel %s on %s is down or gone, and the routes to other nodes' pods with it", group.Variant, group.NodeList()),
-				[]string{"The network plugin sets it up when its pod starts."}
-		}
-		s := group.First().Pass.Path.Stop
-		details := []string{analysis.Sentence(s.String())}
-		if l := group.Cluster.Host(s.Node).Link(s.Out); s.Action == packet.NoNeighbour && l != nil && l.Kind == "bridge" && group.Cluster.FacesPods(s.Node, l) {
-			details = append(details, "The network of the bridge "+l.Name+" overlaps those pods' addresses: give it another.")
-		}
-		return fmt.Sprintf("%s no working route to %s", group.NodesDo("has", "have"), analysis.List(group.AllNotes())), details
-	},
-	SuggestFixes: func(group *analysis.Group) []analysis.SuggestedFix {
-		if group.Variant != "" {
-			return []analysis.SuggestedFix{restartPlugin(group)}
-		}
-		return fixForEach(group, "Restart the network plugin's pod on the node, and read its log: it should write this route.", func(diagnostic *analysis.Diagnostic) []analysis.Command {
-			addr, _ := unroutedAddr(diagnostic.Pass)
-			return []analysis.Command{addRoute(group.Cluster, diagnostic.Node, addr)}
-		})
-	},
+		return d
+	}
+	addr, unrouted := unroutedAddr(pass)
+	if !unrouted {
+		return nil
+	}
+	d := pass.BlameStop()
+	d.Note = addr.String() // the summary lists the notes as destinations
+	if owner := c.BlockOwner(addr); owner != nil {
+		d.Note = "the pods of " + owner.Name
+	}
+	return d
+}
+
+func describeRouteMissing(group *analysis.Group) (string, []string) {
+	if tunnel := group.Variant; tunnel != "" {
+		summary := fmt.Sprintf("the tunnel %s on %s is down or gone, and the routes to other nodes' pods with it", tunnel, group.NodeList())
+		return summary, []string{"The network plugin sets it up when its pod starts."}
+	}
+	c := group.Cluster
+	stop := group.First().Pass.Path.Stop
+	details := []string{analysis.Sentence(stop.String())}
+	out := c.Host(stop.Node).Link(stop.Out)
+	if stop.Action == packet.NoNeighbour && out != nil && out.Kind == "bridge" && c.FacesPods(stop.Node, out) {
+		details = append(details, "The network of the bridge "+out.Name+" overlaps those pods' addresses: give it another.")
+	}
+	return fmt.Sprintf("%s no working route to %s", group.NodesDo("has", "have"), analysis.List(group.AllNotes())), details
+}
+
+// suggestRoutes adds the missing routes, or restarts the plugin if its tunnel is down.
+func suggestRoutes(group *analysis.Group) []analysis.SuggestedFix {
+	if group.Variant != "" {
+		return []analysis.SuggestedFix{fixByRestartingPlugin(group)}
+	}
+	const persist = "Restart the network plugin's pod on the node, and read its log: it should write this route."
+	return fixForEach(group, persist, func(d *analysis.Diagnostic) []analysis.Command {
+		addr, _ := unroutedAddr(d.Pass)
+		return []analysis.Command{addRoute(group.Cluster, d.Node, addr)}
+	})
 }
 
 // deadTunnel returns a node on the path that has no working end for the tunnel
 // by which a peer sends to it, and that link's name.
 func deadTunnel(pass *analysis.Pass) (*cluster.Node, string) {
-	if t := lastCrossing(pass); pass.EndedBy(sim.TunnelUnclaimed) && t != nil && (t.far == nil || t.far.Down) {
-		return t.to, t.near.Name
+	c := pass.Cluster
+	entered := lastCrossing(pass)
+	if pass.EndedBy(sim.TunnelUnclaimed) && entered != nil && entered.farEndIsDown() {
+		return entered.to, entered.near.Name
 	}
+	// A node loses its routes with its tunnel. The peer's route back shows which link is missing.
 	addr, unrouted := unroutedAddr(pass)
-	peer := pass.Cluster.BlockOwner(addr)
+	peer := c.BlockOwner(addr)
 	if !unrouted || peer == nil || len(pass.Path.Stop.Node.Blocks) == 0 {
 		return nil, ""
 	}
 	n := pass.Path.Stop.Node
-	if back := pass.Cluster.Host(peer).RouteTo(n.Blocks[0].Addr(), netip.Addr{}); back != nil {
-		theirs, ours := pass.Cluster.Host(peer).Link(back.Hops[0].Link), pass.Cluster.Host(n).Link(back.Hops[0].Link)
-		if theirs != nil && theirs.Kind == "vxlan" && (ours == nil || ours.Down) {
-			return n, theirs.Name
-		}
+	routeBack := c.Host(peer).RouteTo(n.Blocks[0].Addr(), netip.Addr{})
+	if routeBack == nil {
+		return nil, ""
+	}
+	name := routeBack.Hops[0].Link
+	theirs, ours := c.Host(peer).Link(name), c.Host(n).Link(name)
+	oursIsDown := ours == nil || ours.Down
+	if theirs != nil && theirs.Kind == "vxlan" && oursIsDown {
+		return n, theirs.Name
 	}
 	return nil, ""
 }
 
 // unroutedAddr returns the address for which the path's last node lacks a route.
 func unroutedAddr(pass *analysis.Pass) (netip.Addr, bool) {
-	if pass.Path.Stop == nil || pass.Path.Stop.Node == nil || pass.Path.Stop.Tunnel != "" {
+	c := pass.Cluster
+	stop := pass.Path.Stop
+	if stop == nil || stop.Node == nil || stop.Tunnel != "" {
 		return netip.Addr{}, false
 	}
-	n, src, dst := pass.Path.Stop.Node, pass.Path.Stop.Packet.Src.Addr(), pass.Path.Stop.Packet.Dst.Addr()
-	elsewhere := func(addr netip.Addr) bool {
-		return pass.Cluster.BlockOwner(addr) != nil && pass.Cluster.BlockOwner(addr) != n
+	src, dst := stop.Packet.Src.Addr(), stop.Packet.Dst.Addr()
+	onAnotherNode := func(addr netip.Addr) bool {
+		owner := c.BlockOwner(addr)
+		return owner != nil && owner != stop.Node
 	}
 	switch {
 	case failedReversePath(pass):
-		r := pass.Cluster.Host(n).RouteTo(src, netip.Addr{})
-		return src, elsewhere(src) && (r == nil || !pass.Cluster.PodRange(r.Dst.Addr()).IsValid())
+		routeBack := c.Host(stop.Node).RouteTo(src, netip.Addr{})
+		hasPodRoute := routeBack != nil && c.PodRange(routeBack.Dst.Addr()).IsValid()
+		return src, onAnotherNode(src) && !hasPodRoute
 	case pass.EndedBy(packet.NoRoute, packet.LinkDown):
 		return dst, true
 	case pass.EndedBy(sim.Lost, packet.Looped):
-		return dst, pass.Cluster.PodRange(dst).IsValid()
+		return dst, c.PodRange(dst).IsValid()
 	}
-	return dst, pass.EndedBy(packet.NoNeighbour) && elsewhere(dst)
+	return dst, pass.EndedBy(packet.NoNeighbour) && onAnotherNode(dst)
 }
 
-// addRoute returns the command that routes another node's pods as the node
-// routes the others: through its tunnel if it has one, or else directly.
+// addRoute returns the command that gives a node a route to a pod's address and the
+// block around it. The command is empty if there is no telling where the route should lead.
 func addRoute(c *cluster.Cluster, n *cluster.Node, addr netip.Addr) analysis.Command {
-	peer, h := c.BlockOwner(addr), c.Host(n)
+	peer := c.BlockOwner(addr)
 	uplink, _ := c.Uplink(n, addr)
 	if peer == nil || uplink == nil {
 		return analysis.Command{}
 	}
-	block, via := netip.PrefixFrom(addr, addr.BitLen()), []string{"via", peer.Addr(addr).String(), "dev", uplink.Name}
-	for _, b := range peer.Blocks {
-		if b.Contains(addr) {
-			block = b
+	dst := netip.PrefixFrom(addr, addr.BitLen())
+	for _, block := range peer.Blocks {
+		if block.Contains(addr) {
+			dst = block
 		}
 	}
-	for _, l := range h.Links() {
-		theirs := c.Host(peer).Link(l.Name)
-		for i := 0; theirs != nil && sim.IsTunnel(l) && !l.Down && i < len(theirs.Addresses); i++ {
-			if hop := theirs.Addresses[i].Addr(); c.PodRange(hop) == c.PodRange(addr) && l.Kind == "vxlan" {
-				via = []string{"via", hop.String(), "dev", l.Name, "onlink"}
-			} else if l.Kind == "ipip" {
-				via = []string{"via", peer.Addr(addr).String(), "dev", l.Name, "onlink"}
+	nextHop := nextHopInTunnel(c, n, peer, addr)
+	pod := c.PodAt(addr)
+	switch {
+	case peer == n && pod != nil:
+		nextHop = []string{"dev", pod.Link}
+	case nextHop == nil:
+		nextHop = []string{"via", peer.Addr(addr).String(), "dev", uplink.Name}
+	}
+	run := shellLine(append([]string{"ip", "route", "replace", dst.String()}, nextHop...)...)
+	return analysis.Command{Node: n, Run: run, Undo: change.RestoreRoute(c.Host(n), dst)}
+}
+
+// nextHopInTunnel returns the arguments of ip route that lead to a peer's pod through a tunnel that both nodes have, or nil.
+func nextHopInTunnel(c *cluster.Cluster, n, peer *cluster.Node, pod netip.Addr) (args []string) {
+	for _, link := range c.Host(n).Links() {
+		theirs := c.Host(peer).Link(link.Name)
+		if theirs == nil || !sim.IsTunnel(link) || link.Down {
+			continue
+		}
+		for _, address := range theirs.Addresses {
+			switch {
+			case link.Kind == "vxlan" && c.PodRange(address.Addr()) == c.PodRange(pod):
+				args = []string{"via", address.Addr().String(), "dev", link.Name, "onlink"}
+			case link.Kind == "ipip":
+				args = []string{"via", peer.Addr(pod).String(), "dev", link.Name, "onlink"}
 			}
 		}
 	}
-	if own := c.PodAt(addr); peer == n && own != nil {
-		via = []string{"dev", own.Link}
-	}
-	return analysis.Command{Node: n, Run: line(append([]string{"ip", "route", "replace", block.String()}, via...)...), Undo: change.RestoreRoute(h, block)}
+	return args
 }

@@ -12,49 +12,61 @@ import (
 )
 
 var ruleBlocks = analysis.Analyzer{
-	ID: "rule-blocks",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if !pass.EndedByRule() {
-			return nil
-		}
-		return pass.BlameStop()
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		a := group.First()
-		who := ""
-		if o := a.Pass.StopOwner(); o != nil && o != platform.Docker {
-			who = fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", o)
-		}
-		return fmt.Sprintf("a rule in %s on %s stops %s", sim.Where(a.Pass.Path.Stop.Step), group.NodeList(), stoppedWhat(group)), ruleDetails(group, who)
-	},
-	SuggestFixes: func(group *analysis.Group) []analysis.SuggestedFix {
-		a := group.First()
-		wide := suggestRuleFixes(group)
-		if a.Pass.Path.Stop.CatchAll || wide == nil {
-			return wide
-		}
-		narrow := exceptions(group, exactOpenings(group))
-		if strings.Contains(a.Pass.Path.Stop.Text, "--match-set") { // deleting it would let in everyone on the list
-			return append([]analysis.SuggestedFix{narrow}, wide...)
-		}
-		return append([]analysis.SuggestedFix{deletions(group), narrow}, wide...)
-	},
+	ID:           "rule-blocks",
+	CheckPath:    checkRuleBlocks,
+	Describe:     describeRuleBlocks,
+	SuggestFixes: suggestRuleBlocksFixes,
 }
 
-var testsSource = regexp.MustCompile(`\s(-s|--src-range|src|saddr)\b`)
+// checkRuleBlocks reports any packet that a rule stopped. The analyzers for particular rules come before it.
+func checkRuleBlocks(pass *analysis.Pass) *analysis.Diagnostic {
+	if !pass.EndedByRule() {
+		return nil
+	}
+	return pass.BlameStop()
+}
 
-// exactOpenings keeps to the ports that a rule was seen to stop, and to an
-// outside client if the rule picks on its address.
-func exactOpenings(group *analysis.Group) []opening {
+func describeRuleBlocks(group *analysis.Group) (string, []string) {
+	pass := group.First().Pass
+	owner := pass.StopOwner()
+	var advice string
+	if owner != nil && owner != platform.Docker {
+		advice = fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", owner)
+	}
+	summary := fmt.Sprintf("a rule in %s on %s stops %s", sim.Where(pass.Path.Stop.Step), group.NodeList(), stoppedWhat(group))
+	return summary, ruleDetails(group, advice)
+}
+
+// suggestRuleBlocksFixes deletes the rule, or else makes a narrow exception, or else a wide one.
+// A catch-all gets only the wide exception.
+func suggestRuleBlocksFixes(group *analysis.Group) []analysis.SuggestedFix {
+	stop := group.First().Pass.Path.Stop
+	wide := suggestRuleFixes(group)
+	if stop.CatchAll || wide == nil {
+		return wide
+	}
+	narrow := fixByAccepting(group, narrowOpenings(group))
+	if strings.Contains(stop.Text, "--match-set") { // deleting it would let in everyone in the set
+		return append([]analysis.SuggestedFix{narrow}, wide...)
+	}
+	return append([]analysis.SuggestedFix{fixByDeleting(group), narrow}, wide...)
+}
+
+// sourceMatch finds a test of the source address in the text of an iptables or nft rule.
+var sourceMatch = regexp.MustCompile(`\s(-s|--src-range|src|saddr)\b`)
+
+// narrowOpenings keeps to the ports that a rule was seen to stop, and to an
+// outside client's address if the rule tests the source.
+func narrowOpenings(group *analysis.Group) []opening {
 	openings := openingsOf(group)
-	for i := range openings {
-		o := &openings[i]
-		p := o.Pass.Path.Stop.Packet
-		exact := byServerPort(p)
-		o.Protocol, o.Ports, o.SrcPort = exact.Protocol, exact.Ports, exact.SrcPort
-		if client := o.Pass.Conn.From.Addr; client == p.Src.Addr() && testsSource.MatchString(o.Pass.Path.Stop.Text) {
-			o.Src = netip.PrefixFrom(client, client.BitLen())
+	for i, o := range openings {
+		stop := o.stop()
+		traffic := &openings[i].traffic
+		ports := byServerPort(stop.Packet)
+		traffic.Protocol, traffic.Ports, traffic.SrcPort = ports.Protocol, ports.Ports, ports.SrcPort
+		client := o.pass.Conn.From.Addr
+		if client == stop.Packet.Src.Addr() && sourceMatch.MatchString(stop.Text) {
+			traffic.Src = netip.PrefixFrom(client, client.BitLen())
 		}
 	}
 	return openings

@@ -12,7 +12,88 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// This file works out what to let through for the causes that are a rule.
+// This file builds the fixes for a rule or a chain's policy that stops packets.
+
+// opening is traffic that a fix must let through, and the path that shows where it is stopped.
+type opening struct {
+	traffic change.Traffic
+	pass    *analysis.Pass
+}
+
+// stop returns where the traffic is stopped.
+func (o opening) stop() *sim.Stop { return o.pass.Path.Stop }
+
+// sameException reports whether one accept rule would serve both openings.
+func (o opening) sameException(other opening) bool {
+	chain, otherChain := o.stop().Entered, other.stop().Entered
+	sameChain := o.stop().Node == other.stop().Node && platform.SameTable(chain, otherChain) && chain.Chain == otherChain.Chain
+	return sameChain && o.traffic == other.traffic && o.pass.StoppedFromPod() == other.pass.StoppedFromPod()
+}
+
+// openingsOf returns the traffic that the group's rules stop. Of several rules in one
+// base chain, only the first needs an exception, because an accept there ends the chain.
+func openingsOf(group *analysis.Group) (openings []opening) {
+	for _, d := range group.Diagnostics {
+		if !d.Pass.EndedByRule() {
+			continue
+		}
+		o := opening{traffic: d.Pass.StoppedTraffic(), pass: d.Pass}
+		i := slices.IndexFunc(openings, o.sameException)
+		switch {
+		case i < 0:
+			openings = append(openings, o)
+		case comesBefore(o.stop().Entered, openings[i].stop().Entered):
+			openings[i] = o
+		}
+	}
+	slices.SortStableFunc(openings, func(a, b opening) int { return strings.Compare(a.traffic.String(), b.traffic.String()) })
+	return openings
+}
+
+// comesBefore orders two places of one chain. The policy, at position 0, is last.
+func comesBefore(a, b packet.Place) bool {
+	if a.Position == 0 {
+		return false
+	}
+	return b.Position == 0 || a.Position < b.Position
+}
+
+// withTrafficFromPods adds an opening for traffic from pods wherever a catch-all stops
+// traffic to pods. Such a rule stops the pods' own connections too, which a check does not try.
+func withTrafficFromPods(openings []opening) []opening {
+	for _, o := range openings {
+		stop := o.stop()
+		toPods := o.traffic.Dst.IsValid() && o.traffic == change.Traffic{Dst: o.traffic.Dst}
+		if !toPods || stop.Hook != packet.Forward || !stop.CatchAll {
+			continue
+		}
+		fromPods := change.Traffic{Src: o.traffic.Dst}
+		alreadyOpen := slices.ContainsFunc(openings, func(other opening) bool {
+			return other.traffic == fromPods && other.stop().Node == stop.Node && other.stop().Place == stop.Place
+		})
+		if !alreadyOpen {
+			openings = append(openings, opening{traffic: fromPods, pass: o.pass})
+		}
+	}
+	return openings
+}
+
+// listTraffic says in words what the openings let through.
+func listTraffic(openings []opening) string {
+	var kinds []string
+	for _, o := range openings {
+		kinds = appendNew(kinds, o.traffic.String())
+	}
+	return analysis.List(kinds)
+}
+
+// appendNew appends a text unless the list has it.
+func appendNew(list []string, text string) []string {
+	if slices.Contains(list, text) {
+		return list
+	}
+	return append(list, text)
+}
 
 // byServerPort describes a packet, of either direction, by the server's port.
 func byServerPort(p packet.Packet) change.Traffic {
@@ -22,78 +103,31 @@ func byServerPort(p packet.Packet) change.Traffic {
 	return change.Traffic{Protocol: p.Protocol, Ports: fmt.Sprint(p.Dst.Port())}
 }
 
-// opening is traffic to let through on a node, and the claim that asks for it.
-type opening struct {
-	change.Traffic
-	*analysis.Diagnostic
-}
-
-// openingsOf returns what the case's rules stop. Of several rules in one base
-// chain, only the first needs an exception: an accept there ends the chain.
-func openingsOf(group *analysis.Group) (openings []opening) {
-	for _, diagnostic := range group.Diagnostics {
-		if !diagnostic.Pass.EndedByRule() {
-			continue
-		}
-		o := opening{diagnostic.Pass.StoppedTraffic(), diagnostic}
-		i := slices.IndexFunc(openings, func(other opening) bool {
-			at, otherAt := o.Pass.Path.Stop.Entered, other.Pass.Path.Stop.Entered
-			return other.Traffic == o.Traffic && other.Pass.Path.Stop.Node == o.Pass.Path.Stop.Node && other.Pass.StoppedFromPod() == o.Pass.StoppedFromPod() &&
-				platform.SameTable(at, otherAt) && at.Chain == otherAt.Chain
-		})
-		switch {
-		case i < 0:
-			openings = append(openings, o)
-		case comesBefore(o.Pass.Path.Stop.Entered, openings[i].Pass.Path.Stop.Entered):
-			openings[i] = o
-		}
-	}
-	slices.SortStableFunc(openings, func(a, b opening) int { return strings.Compare(a.String(), b.String()) })
-	return openings
-}
-
-// comesBefore orders two places of one chain. The policy, at position 0, is last.
-func comesBefore(a, b packet.Place) bool {
-	return a.Position != 0 && (b.Position == 0 || a.Position < b.Position)
-}
-
-// bothWays adds the way out for pods wherever a catch-all stops the way in. It
-// stops their calls to other nodes' ports too, which a check does not try.
-func bothWays(openings []opening) []opening {
+// fixByAccepting inserts an accept right before what stops the traffic, and so
+// after any NetworkPolicy's chains.
+func fixByAccepting(group *analysis.Group, openings []opening) analysis.SuggestedFix {
+	fix := analysis.SuggestedFix{Opens: listTraffic(openings), Persist: persistRules(group)}
 	for _, o := range openings {
-		out := opening{change.Traffic{Src: o.Dst}, o.Diagnostic}
-		if o.Pass.Path.Stop.Hook == packet.Forward && o.Pass.Path.Stop.CatchAll && o.Dst.IsValid() && o.Traffic == (change.Traffic{Dst: o.Dst}) &&
-			!slices.ContainsFunc(openings, func(other opening) bool {
-				return other.Traffic == out.Traffic && other.Pass.Path.Stop.Node == o.Pass.Path.Stop.Node && other.Pass.Path.Stop.Place == o.Pass.Path.Stop.Place
-			}) {
-			openings = append(openings, out)
-		}
-	}
-	return openings
-}
-
-// describe says what the openings let through.
-func describe(openings []opening) string {
-	var kinds []string
-	for _, o := range openings {
-		if !slices.Contains(kinds, o.String()) {
-			kinds = append(kinds, o.String())
-		}
-	}
-	return analysis.List(kinds)
-}
-
-// exceptions accepts the traffic right before what stops it, and so after any
-// NetworkPolicy's chains.
-func exceptions(group *analysis.Group, openings []opening) analysis.SuggestedFix {
-	fix := analysis.SuggestedFix{Opens: describe(openings), Persist: persistRules(group)}
-	for _, o := range openings {
-		run, undo, _ := change.Accept(o.Pass.Path.Stop.Place, o.Traffic)
-		fix.Commands = append(fix.Commands, analysis.Command{Node: o.Pass.Path.Stop.Node, Run: run, Undo: undo})
+		run, undo, _ := change.Accept(o.stop().Place, o.traffic)
+		fix.Commands = append(fix.Commands, analysis.Command{Node: o.stop().Node, Run: run, Undo: undo})
 	}
 	return fix
 }
 
+// fixByDeleting deletes the rules that stop the traffic.
+func fixByDeleting(group *analysis.Group) analysis.SuggestedFix {
+	fix := analysis.SuggestedFix{Opens: "everything that the rule stops", Persist: persistRules(group)}
+	for _, d := range group.Diagnostics {
+		if d.Pass.EndedByRule() {
+			stop := d.Pass.Path.Stop
+			run, undo, _ := change.Delete(stop.Step)
+			fix.Commands = append(fix.Commands, analysis.Command{Node: stop.Node, Run: run, Undo: undo})
+		}
+	}
+	return fix
+}
+
+// persistRules says how to make a change to the group's rules outlast a reboot.
 func persistRules(group *analysis.Group) string {
 	if group.First().Pass.Path.Stop.Place.Backend == packet.NFTables {
 		return "Make the same change in the file that loads this table, usually /etc/nftables.conf."
@@ -102,19 +136,7 @@ func persistRules(group *analysis.Group) string {
 		"Do not save the whole running ruleset: it holds kube-proxy's rules of this moment."
 }
 
-// deletions removes the rules that stop the traffic.
-func deletions(group *analysis.Group) analysis.SuggestedFix {
-	fix := analysis.SuggestedFix{Persist: persistRules(group), Opens: "everything that the rule stops"}
-	for _, diagnostic := range group.Diagnostics {
-		if diagnostic.Pass.EndedByRule() {
-			run, undo, _ := change.Delete(diagnostic.Pass.Path.Stop.Step)
-			fix.Commands = append(fix.Commands, analysis.Command{Node: diagnostic.Pass.Path.Stop.Node, Run: run, Undo: undo})
-		}
-	}
-	return fix
-}
-
-// suggestRuleFixes proposes fixes for a rule in its owner's own language.
+// suggestRuleFixes proposes commands of the program that owns the rule.
 func suggestRuleFixes(group *analysis.Group) []analysis.SuggestedFix {
 	switch group.First().Pass.StopOwner() {
 	case platform.Firewalld:
@@ -122,7 +144,7 @@ func suggestRuleFixes(group *analysis.Group) []analysis.SuggestedFix {
 	case platform.UFW:
 		return suggestUFWFixes(group)
 	case nil, platform.Docker:
-		return []analysis.SuggestedFix{exceptions(group, openingsOf(group))}
+		return []analysis.SuggestedFix{fixByAccepting(group, openingsOf(group))}
 	}
-	return nil // a controller's rule, which it would write again
+	return nil // a controller owns the rule, and would undo any change
 }

@@ -11,75 +11,90 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
+// ruleSidesteps is the other half of rule-blocks: a rule that drops nothing, but
+// keeps packets from the NAT that they need.
+var ruleSidesteps = analysis.Analyzer{
+	ID:           "rule-blocks",
+	CheckPath:    checkRuleSidesteps,
+	Describe:     describeRuleSidesteps,
+	SuggestFixes: suggestOwnCommands(persistDeletion),
+}
+
 // The variants of ruleSidesteps.
 const (
 	notrack     = "notrack"
 	earlyAccept = "early-accept"
 )
 
-// ruleSidesteps is the other half of rule-blocks: a rule that drops nothing, but
-// keeps packets from the NAT that they need.
-var ruleSidesteps = analysis.Analyzer{
-	ID: "rule-blocks",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		n, rule := sidestep(pass)
-		if rule == nil {
-			n, rule = untrackedLater(pass)
-		}
-		if rule == nil {
-			return nil
-		}
-		diagnostic := analysis.New(report.Error, n, sim.Quote(*rule))
-		diagnostic.ExplainsEnd, diagnostic.Commands = true, []analysis.Command{disarm(n, *rule, byServerPort(rule.Packet))}
-		if rule.Action == packet.Untracked {
-			diagnostic.Note = "NAT, and rules that accept established connections, work only on packets that conntrack follows."
-			return diagnostic.As(notrack)
-		}
-		return diagnostic.As(earlyAccept)
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		headline := "a rule on %s keeps connections to %s away from the NAT rules"
-		if group.Variant == notrack {
-			headline = "a rule on %s turns conntrack off for %s"
-		}
-		return fmt.Sprintf(headline, group.NodeList(), group.ServiceList()), group.Notes()
-	},
-	SuggestFixes: suggestOwnCommands("Remove the rule where it comes from too."),
+// checkRuleSidesteps reports a NOTRACK, or an accept ahead of the NAT rules, that broke the connection.
+func checkRuleSidesteps(pass *analysis.Pass) *analysis.Diagnostic {
+	n, rule := ruleThatSkippedNAT(pass)
+	if rule == nil {
+		n, rule = notrackAfterRequest(pass)
+	}
+	if rule == nil {
+		return nil
+	}
+	d := analysis.New(report.Error, n, sim.Quote(*rule))
+	d.ExplainsEnd = true
+	d.Commands = []analysis.Command{disableRule(n, *rule, byServerPort(rule.Packet))}
+	if rule.Action == packet.Untracked {
+		d.Note = "NAT, and rules that accept established connections, work only on packets that conntrack follows."
+		return d.As(notrack)
+	}
+	return d.As(earlyAccept)
 }
 
-// sidestep returns a rule that kept the request away from the NAT rule that it
+func describeRuleSidesteps(group *analysis.Group) (string, []string) {
+	nodes, services := group.NodeList(), group.ServiceList()
+	if group.Variant == notrack {
+		return fmt.Sprintf("a rule on %s turns conntrack off for %s", nodes, services), group.Notes()
+	}
+	return fmt.Sprintf("a rule on %s keeps connections to %s away from the NAT rules", nodes, services), group.Notes()
+}
+
+// ruleThatSkippedNAT returns a rule that kept the request away from the NAT rule that it
 // should have met: NOTRACK, or an accept ahead of it.
-func sidestep(pass *analysis.Pass) (*cluster.Node, *packet.Step) {
+func ruleThatSkippedNAT(pass *analysis.Pass) (*cluster.Node, *packet.Step) {
 	frontend := pass.Conn.Frontend
-	needsNAT := frontend.Proxied() || frontend.Kind == cluster.HostPort && !frontend.Pod.HostNetwork
+	mappedHostPort := frontend.Kind == cluster.HostPort && !frontend.Pod.HostNetwork
+	needsNAT := frontend.Proxied() || mappedHostPort
 	if !needsNAT || !pass.MissedNAT() {
 		return nil, nil
 	}
-	return pass.Path.Find(func(h *sim.Hop, s *packet.Step) bool {
-		if h.Node != pass.ProxyNode() || h.Tunnel != "" || platform.OwnerOfChain(s.Place) == platform.KubeProxy {
+	return pass.Path.Find(func(hop *sim.Hop, step *packet.Step) bool {
+		if hop.Node != pass.ProxyNode() || hop.Tunnel != "" || platform.OwnerOfChain(step.Place) == platform.KubeProxy {
 			return false
 		}
-		endsChain := s.Action == packet.Accepted || s.Action == packet.Returned && s.Place == s.Entered
-		isPolicy := s.Place.Position == 0
-		return s.Action == packet.Untracked || endsChain && !isPolicy && s.Place.Table == "nat" && s.Hook != packet.Postrouting
+		return step.Action == packet.Untracked || endsDNATChain(step)
 	})
 }
 
-// untrackedLater returns a NOTRACK that hid a translated connection's packet from
+// endsDNATChain reports whether a rule, not a policy, ends a base chain in which DNAT could still have followed.
+func endsDNATChain(step *packet.Step) bool {
+	returnsFromBaseChain := step.Action == packet.Returned && step.Place == step.Entered
+	endsChain := step.Action == packet.Accepted || returnsFromBaseChain
+	isPolicy := step.Place.Position == 0
+	return endsChain && !isPolicy && step.Place.Table == "nat" && step.Hook != packet.Postrouting
+}
+
+// notrackAfterRequest returns a NOTRACK that hid a DNATed connection's packet from
 // a node that had to recognise it: to undo its NAT, or to let it pass.
-func untrackedLater(pass *analysis.Pass) (*cluster.Node, *packet.Step) {
-	translator, _ := pass.Path.Translation()
-	if translator == nil || pass.Path.Stop == nil || pass.Path.Stop.Kind == packet.Request || pass.Path.Stop.Tunnel != "" {
+func notrackAfterRequest(pass *analysis.Pass) (*cluster.Node, *packet.Step) {
+	stop := pass.Path.Stop
+	natNode, _ := pass.Path.Translation()
+	if natNode == nil || stop == nil || stop.Kind == packet.Request || stop.Tunnel != "" {
 		return nil, nil
 	}
-	for _, h := range pass.Path.Hops {
-		if h.Tunnel != "" || h.Kind.IsRefusal() || h.Node != translator && (h.Node != pass.Path.Stop.Node || !pass.EndedByRule()) {
+	for _, hop := range pass.Path.Hops {
+		droppedHere := hop.Node == stop.Node && pass.EndedByRule()
+		needsConntrack := hop.Node == natNode || droppedHere
+		if !needsConntrack || hop.Tunnel != "" || hop.Kind.IsRefusal() {
 			continue
 		}
-		for i := range h.Steps {
-			if h.Steps[i].Action == packet.Untracked {
-				return h.Node, &h.Steps[i]
+		for i := range hop.Steps {
+			if hop.Steps[i].Action == packet.Untracked {
+				return hop.Node, &hop.Steps[i]
 			}
 		}
 	}

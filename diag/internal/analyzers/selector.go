@@ -16,22 +16,25 @@ import (
 
 // This file works out why a selector yields no endpoint.
 
-// scaledToZero says so if every workload that the selector means has no replicas.
+// scaledToZero returns a sentence if every workload that the selector matches has no replicas, or else "".
 func scaledToZero(c *cluster.Cluster, namespace string, selector labels.Set) (note string) {
-	for _, w := range c.Objects.Workloads {
-		// An old ReplicaSet has no replicas in any case.
-		if w.Namespace != namespace || w.Kind == "ReplicaSet" || !selector.AsSelector().Matches(labels.Set(w.Spec.Template.Labels)) {
+	for _, workload := range c.Objects.Workloads {
+		// Skip ReplicaSets, because an old one has no replicas in any case.
+		if workload.Namespace != namespace || workload.Kind == "ReplicaSet" {
 			continue
 		}
-		if w.Spec.Replicas == nil || *w.Spec.Replicas > 0 {
+		if !selector.AsSelector().Matches(labels.Set(workload.Spec.Template.Labels)) {
+			continue
+		}
+		if workload.Spec.Replicas == nil || *workload.Spec.Replicas > 0 {
 			return ""
 		}
-		note = fmt.Sprintf("%s %s has 0 replicas.", w.Kind, w.Name)
+		note = fmt.Sprintf("%s %s has 0 replicas.", workload.Kind, workload.Name)
 	}
 	return note
 }
 
-// closestPod returns the pod that the selector most likely means, or nil.
+// closestPod returns the pod that the selector most likely means, or nil if none is even half alike.
 func closestPod(c *cluster.Cluster, namespace string, selector labels.Set) (closest *corev1.Pod) {
 	best := 0.5
 	for _, pod := range c.Objects.Pods {
@@ -39,18 +42,19 @@ func closestPod(c *cluster.Cluster, namespace string, selector labels.Set) (clos
 		for key, want := range selector {
 			score += similarity(want, pod.Labels[key]) / float64(len(selector))
 		}
-		if pod.Namespace != namespace { // worth naming only if it matches whole
+		if pod.Namespace != namespace { // such a pod counts only if all its labels match
 			score = 0.9 * math.Floor(score+1e-9)
 		}
-		if score > best || score == best && closest == nil {
+		firstGoodEnough := closest == nil && score == best
+		if score > best || firstGoodEnough {
 			closest, best = pod, score
 		}
 	}
 	return closest
 }
 
-// similarity is 1 for equal values, and less the less they start and end alike.
-// Having the key at all counts for something.
+// similarity is 1 for equal values and 0 for a missing label. Other values score
+// from 0.2 to 0.9, by the length of their common prefix and suffix.
 func similarity(want, have string) float64 {
 	switch have {
 	case want:
@@ -58,44 +62,54 @@ func similarity(want, have string) float64 {
 	case "":
 		return 0
 	}
-	shared, n := 0, min(len(want), len(have))
-	for shared < n && want[shared] == have[shared] {
+	shorter := min(len(want), len(have))
+	shared := 0
+	for shared < shorter && want[shared] == have[shared] {
 		shared++
 	}
-	for i := 1; shared < n && want[len(want)-i] == have[len(have)-i]; i++ {
+	for i := 1; shared < shorter && want[len(want)-i] == have[len(have)-i]; i++ {
 		shared++
 	}
 	return 0.2 + 0.7*float64(shared)/float64(max(len(want), len(have)))
 }
 
-func nearMiss(s *cluster.Service, pod *corev1.Pod) (string, []analysis.Command) {
+// nearMiss says how a pod's labels differ from a Service's selector, and returns the patch that makes the selector fit.
+func nearMiss(service *cluster.Service, pod *corev1.Pod) (note string, fix []analysis.Command) {
+	selector := service.Object.Spec.Selector
 	var differences []string
-	wanted, was := map[string]any{}, map[string]any{}
-	for _, key := range slices.Sorted(maps.Keys(s.Object.Spec.Selector)) {
-		want := s.Object.Spec.Selector[key]
-		if have, labelled := pod.Labels[key]; !labelled {
-			differences, wanted[key], was[key] = append(differences, fmt.Sprintf("no label %s", key)), nil, want
-		} else if have != want {
-			differences, wanted[key], was[key] = append(differences, fmt.Sprintf("%s=%s, not %s", key, have, want)), have, want
+	patch, undo := map[string]any{}, map[string]any{}
+	for _, key := range slices.Sorted(maps.Keys(selector)) {
+		want := selector[key]
+		have, labelled := pod.Labels[key]
+		switch {
+		case !labelled:
+			differences = append(differences, "no label "+key)
+			patch[key] = nil // in a merge patch, null removes the key
+			undo[key] = want
+		case have != want:
+			differences = append(differences, fmt.Sprintf("%s=%s, not %s", key, have, want))
+			patch[key] = have
+			undo[key] = want
 		}
 	}
-	spec, _ := json.Marshal(wanted)
-	undo, _ := json.Marshal(was)
-	return fmt.Sprintf("Its selector matches no pod. %s/%s comes closest, but has %s.", pod.Namespace, pod.Name, analysis.List(differences)),
-		[]analysis.Command{patchService(s, `"selector":`+string(spec), `"selector":`+string(undo))}
+	patchJSON, _ := json.Marshal(patch)
+	undoJSON, _ := json.Marshal(undo)
+	note = fmt.Sprintf("Its selector matches no pod. %s/%s comes closest, but has %s.", pod.Namespace, pod.Name, analysis.List(differences))
+	return note, []analysis.Command{patchService(service, `"selector":`+string(patchJSON), `"selector":`+string(undoJSON))}
 }
 
+// unreadyReason says why a pod is not ready, as far as its status shows.
 func unreadyReason(pod *corev1.Pod) string {
 	for _, status := range pod.Status.ContainerStatuses {
 		if status.State.Waiting != nil {
-			return ": " + status.State.Waiting.Reason
+			return status.State.Waiting.Reason
 		}
 	}
 	if pod.Status.Reason != "" {
-		return ": " + pod.Status.Reason
+		return pod.Status.Reason
 	}
 	if pod.Status.Phase != corev1.PodRunning && pod.Status.Phase != "" {
-		return ": " + string(pod.Status.Phase)
+		return string(pod.Status.Phase)
 	}
-	return ": its readiness probe fails"
+	return "its readiness probe fails"
 }

@@ -13,31 +13,44 @@ import (
 )
 
 var sourceNotAllowed = analysis.Analyzer{
-	ID: "source-not-allowed",
+	ID:        "source-not-allowed",
+	CheckPath: checkSourceNotAllowed,
+	Describe:  describeSourceNotAllowed,
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		if pass.Conn.Frontend.Kind != cluster.LoadBalancer || !pass.RefusedByProxy() {
-			return nil
-		}
-		s, src := pass.Conn.Frontend.Port.Service, pass.Path.Stop.Packet.Src.Addr()
-		admitted := slices.ContainsFunc(s.SourceRanges, func(r netip.Prefix) bool { return r.Contains(src) })
-		// Where the Service is not shown whole, kube-proxy's comment tells of ranges.
-		hidden := (s.Object == nil || pass.Cluster.Objects.Partial[s.Object]) && strings.Contains(pass.Path.Stop.Text, platform.SourceRangesComment)
-		if admitted || len(s.SourceRanges) == 0 && !hidden {
-			return nil
-		}
-		return analysis.New(report.Info, nil, pass.QuoteStop()).AsCertain().As(fmt.Sprint(s.SourceRanges))
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		a := group.First()
-		var ranges []string
-		for _, r := range a.Pass.Conn.Frontend.Port.Service.SourceRanges {
-			ranges = append(ranges, r.String())
-		}
-		details := []string{fmt.Sprintf("Others, such as %s, time out at the load balancer's address.", a.Pass.Path.Stop.Packet.Src.Addr())}
-		if len(ranges) > 0 {
-			details[0] = "It admits " + analysis.List(ranges) + ". " + details[0]
-		}
-		return "loadBalancerSourceRanges of " + group.ServiceList() + " excludes some clients", details
-	},
+// checkSourceNotAllowed reports a client that is outside a Service's loadBalancerSourceRanges.
+// The variant is the ranges, so that only Services with the same ones share a finding.
+func checkSourceNotAllowed(pass *analysis.Pass) *analysis.Diagnostic {
+	if pass.Conn.Frontend.Kind != cluster.LoadBalancer || !pass.RefusedByProxy() {
+		return nil
+	}
+	service := pass.Conn.Frontend.Port.Service
+	stop := pass.Path.Stop
+	admitted := slices.ContainsFunc(service.SourceRanges, func(r netip.Prefix) bool { return r.Contains(stop.Packet.Src.Addr()) })
+	// kubectl's tables do not show the ranges, but kube-proxy's comment says that there are some.
+	rangesHidden := service.Object == nil || pass.Cluster.Objects.Partial[service.Object]
+	commentSaysSo := rangesHidden && strings.Contains(stop.Text, platform.SourceRangesComment)
+	hasRanges := len(service.SourceRanges) > 0 || commentSaysSo
+	if admitted || !hasRanges {
+		return nil
+	}
+	return analysis.New(report.Info, nil, pass.QuoteStop()).AsCertain().As(strings.Join(sourceRanges(service), ","))
+}
+
+func describeSourceNotAllowed(group *analysis.Group) (string, []string) {
+	pass := group.First().Pass
+	detail := fmt.Sprintf("Others, such as %s, time out at the load balancer's address.", pass.Path.Stop.Packet.Src.Addr())
+	ranges := sourceRanges(pass.Conn.Frontend.Port.Service)
+	if len(ranges) > 0 {
+		detail = "It admits " + analysis.List(ranges) + ". " + detail
+	}
+	return "loadBalancerSourceRanges of " + group.ServiceList() + " excludes some clients", []string{detail}
+}
+
+// sourceRanges returns a Service's loadBalancerSourceRanges as text.
+func sourceRanges(service *cluster.Service) (ranges []string) {
+	for _, r := range service.SourceRanges {
+		ranges = append(ranges, r.String())
+	}
+	return ranges
 }

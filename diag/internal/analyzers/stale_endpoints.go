@@ -15,62 +15,91 @@ import (
 )
 
 var staleEndpoints = analysis.Analyzer{
-	ID: "stale-endpoints",
+	ID:           "stale-endpoints",
+	Transient:    true,
+	CheckPath:    checkStaleEndpoints,
+	CheckCluster: checkEndpointsInFragments,
+	Describe:     describeStaleEndpoints,
+	SuggestFixes: suggestProxyRestart,
+	Next:         showProxyLogs,
+}
 
-	Transient: true,
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		frontend := pass.Conn.Frontend
-		if !frontend.Proxied() {
-			return nil
+// checkStaleEndpoints reports kube-proxy rules that disagree with the API's endpoints.
+func checkStaleEndpoints(pass *analysis.Pass) *analysis.Diagnostic {
+	switch {
+	case !pass.Conn.Frontend.Proxied():
+		return nil
+	case pass.Translated():
+		return checkStaleDNAT(pass)
+	}
+	return checkStaleRefusal(pass)
+}
+
+// checkStaleDNAT reports a rule that sends the connection to a former endpoint.
+func checkStaleDNAT(pass *analysis.Pass) *analysis.Diagnostic {
+	n, dnat := pass.Path.Translation()
+	if dnat.Place.Assumed || platform.OwnerOfRule(pass.Cluster.Host(n), *dnat) != platform.KubeProxy {
+		return nil
+	}
+	port := pass.Conn.Frontend.Port
+	to := dnat.Packet.Dst
+	// A pod may be unready for a moment and do no harm, so it counts only if it refuses the connection.
+	endpoint := port.Endpoint(to)
+	unreadyAndClosed := endpoint != nil && !endpoint.Serving && pass.EndedBy(packet.PortClosed)
+	if !isStale(port, to) && !unreadyAndClosed {
+		return nil
+	}
+	return staleRule(pass.Cluster, n, port, *dnat, to)
+}
+
+// checkStaleRefusal reports a rule that refuses the connection although there is an endpoint for it.
+func checkStaleRefusal(pass *analysis.Pass) *analysis.Diagnostic {
+	frontend := pass.Conn.Frontend
+	port := frontend.Port
+	if !pass.RefusedByProxy() || pass.Path.Stop.Place.Assumed || !port.Service.EndpointsKnown {
+		return nil
+	}
+	n := pass.ProxyNode()
+	if pass.HasLocalPolicy() {
+		if !port.RunsOn(n) || knowsLocalEndpoint(pass.Cluster, n, port) {
+			return nil // localPolicy or proxyNodeName reports that
 		}
-		if n, dnat := pass.Path.Translation(); n != nil {
-			if dnat.Place.Assumed || platform.OwnerOfRule(pass.Cluster.Host(n), *dnat) != platform.KubeProxy {
-				return nil
+	}
+	if len(pass.ProxyMappings(n)) == 0 { // tested last, as it is slow on a large node
+		return nil
+	}
+	d := analysis.New(report.Error, n, pass.QuoteStop())
+	d.Note = fmt.Sprintf("The rules turn connections to %s away, though the API lists %s.", frontend.Name(), listEndpoints(port))
+	return d
+}
+
+// checkEndpointsInFragments compares rules with endpoints, where too few rules are shown to simulate them.
+func checkEndpointsInFragments(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	c := scope.Cluster
+	for _, n := range scope.Entries {
+		for _, m := range fragmentMappings(c.State(n)) {
+			ruleIsFor, named := platform.ServiceOf(&m)
+			if !named || !m.To.IsValid() {
+				continue
 			}
-			// A pod that is not ready may be so for a moment only, and do no harm.
-			e := frontend.Port.Endpoint(dnat.Packet.Dst)
-			if isStale(frontend.Port, dnat.Packet.Dst) || e != nil && !e.Serving && pass.EndedBy(packet.PortClosed) {
-				return staleRule(pass.Cluster, n, frontend.Port, *dnat, dnat.Packet.Dst)
-			}
-			return nil
-		}
-		n := pass.ProxyNode()
-		if !pass.RefusedByProxy() || pass.Path.Stop.Place.Assumed || !frontend.Port.Service.EndpointsKnown {
-			return nil
-		}
-		if pass.HasLocalPolicy() && (!frontend.Port.RunsOn(n) || knowsLocalEndpoint(pass.Cluster, n, frontend.Port)) {
-			return nil
-		}
-		if len(pass.ProxyMappings(n)) == 0 { // last, as it is slow on a large node
-			return nil
-		}
-		diagnostic := analysis.New(report.Error, n, pass.QuoteStop())
-		diagnostic.Note = fmt.Sprintf("The rules turn connections to %s away, though the API lists %s.", frontend.Name(), endpointList(frontend.Port))
-		return diagnostic
-	},
-	// A fragment cannot be walked, but it can be compared.
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, n := range scope.Entries {
-			for _, m := range fragmentMappings(scope.Cluster.State(n)) {
-				name, named := platform.ServiceOf(&m)
-				for _, p := range scope.Ports {
-					if named && m.To.IsValid() && name == (platform.ServicePort{Namespace: p.Service.Namespace, Name: p.Service.Name, Port: p.Name}) && isStale(p, m.To) {
-						claims = append(claims, staleRule(scope.Cluster, n, p, m.Rule, m.To).AsSuspicion())
-					}
+			for _, port := range scope.Ports {
+				name := platform.ServicePort{Namespace: port.Service.Namespace, Name: port.Service.Name, Port: port.Name}
+				if name == ruleIsFor && isStale(port, m.To) {
+					found = append(found, staleRule(c, n, port, m.Rule, m.To).AsSuspicion())
 				}
 			}
 		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("the rules on %s are out of date for %s", group.NodeList(), group.ServiceList()), append(group.Notes(), proxyState(group))
-	},
-	SuggestFixes: restartProxy,
-	Next:         proxyLogs,
+	}
+	return found
+}
+
+func describeStaleEndpoints(group *analysis.Group) (string, []string) {
+	summary := fmt.Sprintf("the rules on %s are out of date for %s", group.NodeList(), group.ServiceList())
+	return summary, append(group.Notes(), describeProxyPod(group))
 }
 
 // fragmentMappings returns what a node's rules do with ports, if too few of them
-// are shown to walk through.
+// are shown to simulate. Otherwise it returns nil.
 func fragmentMappings(state *cluster.NodeState) []rules.Mapping {
 	if state.RuleGaps[0]&cluster.NATUnknown == 0 {
 		return nil
@@ -78,32 +107,41 @@ func fragmentMappings(state *cluster.NodeState) []rules.Mapping {
 	return state.Mappings()
 }
 
-func isStale(p *cluster.Port, to netip.AddrPort) bool {
-	if e := p.Endpoint(to); e != nil {
-		return e.Gone
+// isStale reports whether the API objects show that an address is no longer an endpoint of the port.
+func isStale(port *cluster.Port, to netip.AddrPort) bool {
+	if endpoint := port.Endpoint(to); endpoint != nil {
+		return endpoint.Gone
 	}
-	return p.Service.EndpointsKnown
+	return port.Service.EndpointsKnown
 }
 
-func staleRule(c *cluster.Cluster, n *cluster.Node, p *cluster.Port, rule packet.Step, to netip.AddrPort) *analysis.Diagnostic {
-	diagnostic := analysis.New(report.Error, n, sim.Quote(rule)).AsCertain()
-	diagnostic.Port, diagnostic.Note = p, fmt.Sprintf("They send %s to what is no endpoint; the API lists %s.", p.Service, endpointList(p))
-	switch e, other := p.Endpoint(to), c.PodAt(to.Addr()); {
-	case e != nil && e.Gone:
-		diagnostic.Note = fmt.Sprintf("They send %s to %s, which no pod in the list has.", p.Service, to)
-	case e != nil:
-		diagnostic.Note = fmt.Sprintf("They send %s to %s, which the API lists as not ready.", p.Service, to)
-	case other != nil && other.Name != "" && !slices.ContainsFunc(p.Endpoints, func(e cluster.Endpoint) bool { return e.Pod == other }):
-		diagnostic.Note += fmt.Sprintf(" %s is now the address of %s.", to.Addr(), other)
+// staleRule reports a rule that sends a port's connections to an address that should get none.
+func staleRule(c *cluster.Cluster, n *cluster.Node, port *cluster.Port, rule packet.Step, to netip.AddrPort) *analysis.Diagnostic {
+	d := analysis.New(report.Error, n, sim.Quote(rule)).AsCertain()
+	d.Port = port
+	endpoint := port.Endpoint(to)
+	switch {
+	case endpoint == nil:
+		d.Note = fmt.Sprintf("They send %s to what is no endpoint; the API lists %s.", port.Service, listEndpoints(port))
+		pod := c.PodAt(to.Addr())
+		isBackend := slices.ContainsFunc(port.Endpoints, func(e cluster.Endpoint) bool { return e.Pod == pod })
+		if pod != nil && pod.Name != "" && !isBackend {
+			d.Note += fmt.Sprintf(" %s is now the address of %s.", to.Addr(), pod)
+		}
+	case endpoint.Gone:
+		d.Note = fmt.Sprintf("They send %s to %s, which no pod in the list has.", port.Service, to)
+	default:
+		d.Note = fmt.Sprintf("They send %s to %s, which the API lists as not ready.", port.Service, to)
 	}
-	return diagnostic
+	return d
 }
 
-func endpointList(p *cluster.Port) string {
+// listEndpoints names the addresses of a port's serving endpoints.
+func listEndpoints(port *cluster.Port) string {
 	var addrs []string
-	for _, e := range p.Endpoints {
-		if e.Serving {
-			addrs = append(addrs, e.Addr.String())
+	for _, endpoint := range port.Endpoints {
+		if endpoint.Serving {
+			addrs = append(addrs, endpoint.Addr.String())
 		}
 	}
 	return analysis.List(addrs)

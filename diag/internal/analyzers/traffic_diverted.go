@@ -14,47 +14,62 @@ import (
 )
 
 var trafficDiverted = analysis.Analyzer{
-	ID: "traffic-diverted",
+	ID:           "traffic-diverted",
+	CheckPath:    checkTrafficDiverted,
+	Describe:     describeTrafficDiverted,
+	SuggestFixes: suggestOwnCommands(persistDeletion),
+}
 
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		frontend := pass.Conn.Frontend
-		if !frontend.Proxied() && frontend.Kind != cluster.HostPort {
-			return nil
+// checkTrafficDiverted reports a connection that another program's NAT rule took away from its Service or hostPort.
+func checkTrafficDiverted(pass *analysis.Pass) *analysis.Diagnostic {
+	conn := pass.Conn
+	if !conn.Frontend.Proxied() && conn.Frontend.Kind != cluster.HostPort {
+		return nil
+	}
+	if conn.Intends(pass.Cluster, pass.Path.Target) {
+		return nil
+	}
+	n, rule := divertingRule(pass)
+	if rule == nil {
+		return nil
+	}
+	d := analysis.New(report.Error, n, sim.Quote(*rule))
+	d.ExplainsEnd = true
+	// It does not matter what becomes of the connection at the wrong destination.
+	doubt := pass.Path.Doubt
+	d.Certain = doubt == nil || doubt.Kind == packet.Outside || doubt.Kind == packet.Sockets
+	d.Note = fmt.Sprintf("It sends them to %s.", rule.Packet.Dst)
+	if rule.Action != packet.DNAT {
+		d.Note = "It redirects them to the node itself."
+	}
+	owner := platform.OwnerOfChain(rule.Place)
+	if owner != nil {
+		d.Note += fmt.Sprintf(" The rule is written by %s: move what it publishes to another port.", owner)
+	}
+	if owner == nil || owner == platform.Docker { // Docker writes it again only when the container restarts
+		dialled := change.Traffic{Protocol: conn.Protocol, Ports: fmt.Sprint(conn.To.Port())}
+		d.Commands = []analysis.Command{disableRule(n, *rule, dialled)}
+	}
+	return d
+}
+
+// divertingRule returns a DNAT or REDIRECT on the path by a program that should not translate this connection.
+func divertingRule(pass *analysis.Pass) (*cluster.Node, *packet.Step) {
+	// The kernel drops what it cannot redirect because the link has no address, as Calico's links have none.
+	stop := pass.Path.Stop
+	if pass.EndedBy(packet.Dropped) && strings.Contains(strings.ToLower(stop.Text), " redirect") {
+		return stop.Node, &stop.Step
+	}
+	return pass.Path.Find(func(hop *sim.Hop, step *packet.Step) bool {
+		if step.Action != packet.DNAT || hop.Tunnel != "" {
+			return false
 		}
-		if pass.Conn.Intends(pass.Cluster, pass.Path.Target) {
-			return nil
-		}
-		n, rule := pass.Path.Find(func(h *sim.Hop, s *packet.Step) bool {
-			if s.Action != packet.DNAT || h.Tunnel != "" {
-				return false
-			}
-			o := platform.OwnerOfRule(pass.Cluster.Host(h.Node), *s)
-			return o != platform.KubeProxy && (o != platform.Portmap || frontend.Proxied())
-		})
-		// The kernel drops what it cannot redirect for want of an address on the link, as on Calico's.
-		if pass.EndedBy(packet.Dropped) && strings.Contains(strings.ToLower(pass.Path.Stop.Text), " redirect") {
-			n, rule = pass.Path.Stop.Node, &pass.Path.Stop.Step
-		}
-		if rule == nil {
-			return nil
-		}
-		diagnostic := analysis.New(report.Error, n, sim.Quote(*rule))
-		diagnostic.Certain = pass.Path.Doubt == nil || pass.Path.Doubt.Kind == packet.Outside || pass.Path.Doubt.Kind == packet.Sockets
-		diagnostic.ExplainsEnd, diagnostic.Note = true, fmt.Sprintf("It sends them to %s.", rule.Packet.Dst)
-		if rule.Action != packet.DNAT {
-			diagnostic.Note = "It redirects them to the node itself."
-		}
-		o := platform.OwnerOfChain(rule.Place)
-		if o != nil {
-			diagnostic.Note += fmt.Sprintf(" The rule is written by %s: move what it publishes to another port.", o)
-		}
-		if o == nil || o == platform.Docker { // Docker writes it again only when the container restarts
-			diagnostic.Commands = []analysis.Command{disarm(n, *rule, change.Traffic{Protocol: pass.Conn.Protocol, Ports: fmt.Sprint(pass.Conn.To.Port())})}
-		}
-		return diagnostic
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("a NAT rule on %s takes connections to %s elsewhere", group.NodeList(), group.ServiceList()), group.Notes()
-	},
-	SuggestFixes: suggestOwnCommands("Remove the rule where it comes from too."),
+		owner := platform.OwnerOfRule(pass.Cluster.Host(hop.Node), *step)
+		mapsHostPort := owner == platform.Portmap && !pass.Conn.Frontend.Proxied()
+		return owner != platform.KubeProxy && !mapsHostPort
+	})
+}
+
+func describeTrafficDiverted(group *analysis.Group) (string, []string) {
+	return fmt.Sprintf("a NAT rule on %s takes connections to %s elsewhere", group.NodeList(), group.ServiceList()), group.Notes()
 }

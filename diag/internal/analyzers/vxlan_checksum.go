@@ -15,34 +15,49 @@ import (
 )
 
 var vxlanChecksum = analysis.Analyzer{
-	ID: "vxlan-checksum",
-
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, n := range scope.Entries {
-			for _, l := range scope.Cluster.Host(n).Links() {
-				offload, _ := scope.Cluster.Host(n).Setting(rules.FeatureSetting(l.Name, "tx-checksum-ip-generic"))
-				if l.Kind != "vxlan" || offload.Value == 0 || !l.Tunnel.Checksummed && !hasOldKernel(n) {
-					continue
-				}
-				if port, rule := masqueradedTunnel(scope, n); rule != nil {
-					diagnostic := analysis.New(report.Warning, n, quoteSource(offload.Source, offload.Text), sim.Quote(*rule))
-					set := func(state string) string { return line("ethtool", "-K", l.Name, "tx-checksum-ip-generic", state) }
-					diagnostic.Port, diagnostic.Commands = port, []analysis.Command{{Node: n, Run: set("off"), Undo: set("on")}}
-					claims = append(claims, diagnostic)
-				}
-			}
-		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		return fmt.Sprintf("VXLAN packets from %s may leave with a bad checksum", group.NodeList()),
-			[]string{"The outer packet is masqueraded while checksum offload is on, which the kernel gets wrong."}
-	},
-	SuggestFixes: suggestOwnCommands("Upgrade kube-proxy, or keep the rule off the tunnel's own packets; until then, run the command whenever the link is created, from a udev rule."),
+	ID:           "vxlan-checksum",
+	CheckCluster: checkVXLANChecksum,
+	Describe:     describeVXLANChecksum,
+	SuggestFixes: suggestOwnCommands("Upgrade kube-proxy, or keep the rule off the tunnel's own packets; " +
+		"until then, run the command whenever the link is created, from a udev rule."),
 }
 
-// hasOldKernel reports whether NAT gives a checksum even to a packet that has none.
-func hasOldKernel(n *cluster.Node) bool {
+// checksumOffload is ethtool's name for the feature.
+const checksumOffload = "tx-checksum-ip-generic"
+
+// checkVXLANChecksum reports VXLAN links with checksum offload whose outer packets are masqueraded.
+func checkVXLANChecksum(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	for _, n := range scope.Entries {
+		host := scope.Cluster.Host(n)
+		for _, link := range host.Links() {
+			offload, _ := host.Setting(rules.FeatureSetting(link.Name, checksumOffload))
+			if link.Kind != "vxlan" || offload.Value == 0 {
+				continue
+			}
+			if !link.Tunnel.Checksummed && !natAddsChecksum(n) {
+				continue
+			}
+			port, snat := masqueradedTunnel(scope, n)
+			if snat == nil {
+				continue
+			}
+			setOffload := func(state string) string { return shellLine("ethtool", "-K", link.Name, checksumOffload, state) }
+			d := analysis.New(report.Warning, n, quoteSource(offload.Source, offload.Text), sim.Quote(*snat))
+			d.Port = port
+			d.Commands = []analysis.Command{{Node: n, Run: setOffload("off"), Undo: setOffload("on")}}
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+func describeVXLANChecksum(group *analysis.Group) (string, []string) {
+	summary := fmt.Sprintf("VXLAN packets from %s may leave with a bad checksum", group.NodeList())
+	return summary, []string{"The outer packet is masqueraded while checksum offload is on, which the kernel gets wrong."}
+}
+
+// natAddsChecksum reports whether the node's kernel is so old that NAT gives a checksum even to a packet that has none.
+func natAddsChecksum(n *cluster.Node) bool {
 	if n.Object == nil {
 		return false
 	}
@@ -50,16 +65,18 @@ func hasOldKernel(n *cluster.Node) bool {
 	return err == nil && kernel.LessThan(version.MajorMinor(5, 7))
 }
 
-// masqueradedTunnel finds a port for which the node masquerades an outer packet.
+// masqueradedTunnel returns a port for which the node masquerades an outer packet, and the rule that does it.
 func masqueradedTunnel(scope *analysis.Scope, n *cluster.Node) (*cluster.Port, *packet.Step) {
 	walker := sim.Walker{Cluster: scope.Cluster, KeepHops: true}
+	isOuterSNAT := func(hop *sim.Hop, step *packet.Step) bool { return hop.Tunnel != "" && step.Action == packet.SNAT }
 	for _, port := range scope.Ports {
 		for _, addr := range port.Service.ClusterIPs {
 			conn := sim.Connection{From: sim.Client{Node: n}, To: netip.AddrPortFrom(addr, port.Port), Protocol: port.Protocol}
 			conn.Frontend = scope.Cluster.FrontendAt(n, conn.To, conn.Protocol)
-			for _, p := range walker.Walk(&conn) {
-				if _, rule := p.Find(func(h *sim.Hop, s *packet.Step) bool { return h.Tunnel != "" && s.Action == packet.SNAT }); rule != nil {
-					return port, rule
+			for _, path := range walker.Walk(&conn) {
+				_, snat := path.Find(isOuterSNAT)
+				if snat != nil {
+					return port, snat
 				}
 			}
 		}

@@ -16,128 +16,176 @@ import (
 )
 
 var wrongAddress = analysis.Analyzer{
-	ID: "wrong-address",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		frontend, to := pass.Conn.Frontend, pass.Conn.To
-		outsideToClusterIP := frontend.Kind == cluster.ClusterIP && pass.Conn.From.IsOutside() && pass.Conn.Entry == nil
-		ours := frontend.Node != nil || pass.Cluster.ServiceAt(to.Addr()).Port != nil
-		unoffered := ours && frontend.Kind == cluster.NoFrontend
-		if pass.Path.TentativeOutcome == report.OK || !outsideToClusterIP && !unoffered {
-			return nil
-		}
-		ports := meantPorts(pass)
-		surelyNothing := pass.Cluster.Objects.Listed["Service"] && pass.EndedBy(packet.PortClosed)
-		if len(ports) == 0 && len(hostPortPods(pass)) == 0 && !surelyNothing {
-			return nil
-		}
-		diagnostic := analysis.New(report.Error, nil).AsCertain()
-		if len(ports) > 0 {
-			diagnostic.Port = ports[0]
-			diagnostic.Evidence = []report.Evidence{quoteObject(pass.Cluster, ports[0].Service.Object, "Service "+ports[0].Service.String())}
-		}
-		return diagnostic
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		a := group.First()
-		to, ports := a.Pass.Conn.To, meantPorts(a.Pass)
-		summary := fmt.Sprintf("nothing is offered on %s port %d of %s", strings.ToUpper(a.Pass.Conn.Protocol.String()), to.Port(), whose(a.Pass))
-		if a.Pass.Conn.Frontend.Kind == cluster.ClusterIP {
-			summary = fmt.Sprintf("%s is a cluster IP, which only nodes and pods can reach", to.Addr())
-		}
-		var details []string
-		for _, pod := range hostPortPods(a.Pass) {
-			details = append(details, fmt.Sprintf("Port %d is a hostPort of %s, and so only on its node: %s.",
-				to.Port(), pod, netip.AddrPortFrom(pod.Node.Addr(to.Addr()), to.Port())))
-		}
-		if details = details[:min(len(details), analysis.MaxNamed)]; len(details) > 0 {
-			return summary, details
-		}
-		for _, p := range ports[:min(len(ports), 3)] {
-			details = append(details, validPairs(group, p, a.Pass)...)
-		}
-		return summary, details
-	},
+	ID:        "wrong-address",
+	CheckPath: checkWrongAddress,
+	Describe:  describeWrongAddress,
 }
 
-func whose(pass *analysis.Pass) string {
-	addr := pass.Conn.To.Addr()
-	if n := pass.Conn.Frontend.Node; n != nil && n.AddrsArePlaceholders {
-		return "a node"
-	} else if n != nil {
-		return fmt.Sprintf("node %s (%s)", n.Name, addr)
+// maxIntendedPorts bounds how many Service ports a wrong-address finding lists.
+const maxIntendedPorts = 3
+
+// checkWrongAddress reports a connection to an address of the cluster with a port that is
+// not offered there, or to a cluster IP from outside.
+func checkWrongAddress(pass *analysis.Pass) *analysis.Diagnostic {
+	c := pass.Cluster
+	conn := pass.Conn
+	outsideToClusterIP := conn.Frontend.Kind == cluster.ClusterIP && conn.From.IsOutside() && conn.Entry == nil
+	inCluster := conn.Frontend.Node != nil || c.ServiceAt(conn.To.Addr()).Port != nil
+	notOffered := inCluster && conn.Frontend.Kind == cluster.NoFrontend
+	misdialled := outsideToClusterIP || notOffered
+	if !misdialled || pass.Path.TentativeOutcome == report.OK {
+		return nil
 	}
-	frontend := pass.Cluster.ServiceAt(addr)
-	return fmt.Sprintf("%s, the %s of %s", addr, frontend.Kind, frontend.Name())
+	ports := intendedPorts(pass)
+	surelyNothingThere := c.Objects.Listed["Service"] && pass.EndedBy(packet.PortClosed)
+	if len(ports) == 0 && len(podsWithHostPort(pass)) == 0 && !surelyNothingThere {
+		return nil
+	}
+	d := analysis.New(report.Error, nil).AsCertain()
+	if len(ports) > 0 {
+		d.Port = ports[0]
+		d.Evidence = []report.Evidence{quoteObject(c, d.Port.Service.Object, "Service "+d.Port.Service.String())}
+	}
+	return d
 }
 
-// meantPorts guesses which ports the caller had in mind: those with the number
-// dialled in any role, at the Service whose address it is, if it is one.
-func meantPorts(pass *analysis.Pass) (ports []*cluster.Port) {
-	number, services := pass.Conn.To.Port(), pass.Cluster.Services
-	addressed := pass.Cluster.ServiceAt(pass.Conn.To.Addr()).Port
+func describeWrongAddress(group *analysis.Group) (string, []string) {
+	pass := group.First().Pass
+	to := pass.Conn.To
+	protocol := strings.ToUpper(pass.Conn.Protocol.String())
+	summary := fmt.Sprintf("nothing is offered on %s port %d of %s", protocol, to.Port(), describeDialled(pass))
+	if pass.Conn.Frontend.Kind == cluster.ClusterIP {
+		summary = fmt.Sprintf("%s is a cluster IP, which only nodes and pods can reach", to.Addr())
+	}
+	var details []string
+	pods := podsWithHostPort(pass)
+	for _, pod := range pods[:min(len(pods), analysis.MaxNamed)] {
+		right := netip.AddrPortFrom(pod.Node.Addr(to.Addr()), to.Port())
+		details = append(details, fmt.Sprintf("Port %d is a hostPort of %s, and so only on its node: %s.", to.Port(), pod, right))
+	}
+	if len(details) > 0 {
+		return summary, details
+	}
+	ports := intendedPorts(pass)
+	for _, port := range ports[:min(len(ports), maxIntendedPorts)] {
+		details = append(details, whereItAnswers(pass, port)...)
+	}
+	return summary, details
+}
+
+// describeDialled says whose address was dialled.
+func describeDialled(pass *analysis.Pass) string {
+	addr := pass.Conn.To.Addr()
+	n := pass.Conn.Frontend.Node
+	switch {
+	case n == nil:
+		frontend := pass.Cluster.ServiceAt(addr)
+		return fmt.Sprintf("%s, the %s of %s", addr, frontend.Kind, frontend.Name())
+	case n.AddrsArePlaceholders:
+		return "a node"
+	}
+	return fmt.Sprintf("node %s (%s)", n.Name, addr)
+}
+
+// intendedPorts guesses which Service ports the caller had in mind: those that use the number
+// dialled. If the address is a Service's, only its ports count. Exposed Services are preferred.
+func intendedPorts(pass *analysis.Pass) (ports []*cluster.Port) {
+	to := pass.Conn.To
+	services := pass.Cluster.Services
+	addressed := pass.Cluster.ServiceAt(to.Addr()).Port
 	if addressed != nil && pass.Conn.Frontend.Node == nil {
 		services = []*cluster.Service{addressed.Service}
 	}
-	for _, s := range services {
-		for _, p := range s.Ports {
-			if p.Port == number || p.NodePort == number || slices.ContainsFunc(p.Endpoints, func(e cluster.Endpoint) bool { return e.Addr.Port() == number }) {
-				ports = append(ports, p)
+	var exposed []*cluster.Port
+	for _, service := range services {
+		for _, port := range service.Ports {
+			if !usesNumber(port, to.Port()) {
+				continue
+			}
+			ports = append(ports, port)
+			if service.Exposed() {
+				exposed = append(exposed, port)
 			}
 		}
 	}
-	if len(ports) == 0 && addressed != nil {
+	switch {
+	case len(exposed) > 0:
+		return exposed
+	case len(ports) == 0 && addressed != nil:
 		return addressed.Service.Ports
-	}
-	slices.SortStableFunc(ports, func(x, y *cluster.Port) int { return analysis.TrueFirst(x.Service.Exposed(), y.Service.Exposed()) })
-	if len(ports) > 0 && ports[0].Service.Exposed() {
-		ports = slices.DeleteFunc(ports, func(p *cluster.Port) bool { return !p.Service.Exposed() })
 	}
 	return ports
 }
 
-// hostPortPods returns the pods that have the port dialled as a hostPort, on other nodes.
-func hostPortPods(pass *analysis.Pass) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(pass.Cluster.Pods), func(pod *cluster.Pod) bool {
-		return pass.Conn.Frontend.Node == nil || !slices.ContainsFunc(pod.HostPorts(), func(p corev1.ContainerPort) bool { return uint16(p.HostPort) == pass.Conn.To.Port() })
-	})
+// usesNumber reports whether a number is a Service port's own, its node port or its target.
+func usesNumber(port *cluster.Port, number uint16) bool {
+	isTarget := slices.ContainsFunc(port.Endpoints, func(e cluster.Endpoint) bool { return e.Addr.Port() == number })
+	return port.Port == number || port.NodePort == number || isTarget
 }
 
-// validPairs lists where a port does answer, and draws how its numbers fit together.
-func validPairs(group *analysis.Group, p *cluster.Port, pass *analysis.Pass) []string {
-	s, like := p.Service, pass.Conn.To.Addr()
-	rows := []string{fmt.Sprintf("%s answers %s at:", s, strings.ToUpper(p.Protocol.String()))}
-	var drawing []string
-	row := func(addrs []netip.Addr, port uint16, what string) {
+// podsWithHostPort returns the pods that have the port dialled as a hostPort, if a node was dialled.
+func podsWithHostPort(pass *analysis.Pass) (pods []*cluster.Pod) {
+	if pass.Conn.Frontend.Node == nil {
+		return nil
+	}
+	isDialled := func(p corev1.ContainerPort) bool { return uint16(p.HostPort) == pass.Conn.To.Port() }
+	for _, pod := range pass.Cluster.Pods {
+		if slices.ContainsFunc(pod.HostPorts(), isDialled) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// whereItAnswers returns a table of the addresses at which a Service port can be reached.
+func whereItAnswers(pass *analysis.Pass, port *cluster.Port) []string {
+	service := port.Service
+	rows := []string{fmt.Sprintf("%s answers %s at:", service, strings.ToUpper(port.Protocol.String()))}
+	addRow := func(address, what string) { rows = append(rows, fmt.Sprintf("  %-22s %s", address, what)) }
+	addRows := func(addrs []netip.Addr, what string) {
 		for _, addr := range addrs {
-			rows = append(rows, fmt.Sprintf("  %-22s %s", netip.AddrPortFrom(addr, port), what))
+			addRow(netip.AddrPortFrom(addr, port.Port).String(), what)
 		}
 	}
-	if balancers := slices.Concat(s.LoadBalancerIPs, s.ProxiedIPs); len(balancers) > 0 {
-		row(balancers, p.Port, "the load balancer, with the Service's port")
-		drawing = append(drawing, fmt.Sprintf("load balancer:%d", p.Port))
-	}
-	row(s.ExternalIPs, p.Port, "an external IP, with the Service's port")
-	if n := cmp.Or(pass.Conn.Frontend.Node, group.Cluster.Nodes[0]); p.NodePort != 0 {
+	addRows(slices.Concat(service.LoadBalancerIPs, service.ProxiedIPs), "the load balancer, with the Service's port")
+	addRows(service.ExternalIPs, "an external IP, with the Service's port")
+	if port.NodePort != 0 {
+		n := cmp.Or(pass.Conn.Frontend.Node, pass.Cluster.Nodes[0])
 		if n.AddrsArePlaceholders {
-			rows = append(rows, fmt.Sprintf("  %-22s any node, with the node port", fmt.Sprint("NODE:", p.NodePort)))
+			addRow(fmt.Sprint("NODE:", port.NodePort), "any node, with the node port")
 		} else {
-			row([]netip.Addr{cmp.Or(n.Addr(like), n.Addrs[0])}, p.NodePort, "or any other node, with the node port")
+			addr := cmp.Or(n.Addr(pass.Conn.To.Addr()), n.Addrs[0])
+			addRow(netip.AddrPortFrom(addr, port.NodePort).String(), "or any other node, with the node port")
 		}
-		drawing = append(drawing, fmt.Sprintf("node:%d", p.NodePort))
 	}
-	row(s.ClusterIPs, p.Port, "the cluster IP, from nodes and pods only")
-	target := p.Target.String()
-	if len(p.Endpoints) > 0 {
-		target = fmt.Sprint(p.Endpoints[0].Addr.Port())
-	} else if target == "0" {
-		target = "targetPort"
+	addRows(service.ClusterIPs, "the cluster IP, from nodes and pods only")
+	if drawing := drawPorts(port); drawing != "" {
+		rows = append(rows, "  "+drawing)
 	}
-	if len(drawing) > 0 {
-		rows = append(rows, "  "+strings.Join(append(drawing, "pod:"+target), " → "))
-	}
-	if slices.ContainsFunc(p.Endpoints, func(e cluster.Endpoint) bool { return e.Pod != nil && e.Pod.HostNetwork }) {
+	if slices.ContainsFunc(port.Endpoints, func(e cluster.Endpoint) bool { return e.Pod != nil && e.Pod.HostNetwork }) {
 		rows = append(rows, "That its pods use hostNetwork changes none of this: the node port works on every node.")
 	}
 	return rows
+}
+
+// drawPorts shows how a port's numbers fit together, as in "node:30080 → pod:8080". It returns
+// "" for a port with neither a load balancer nor a node port.
+func drawPorts(port *cluster.Port) string {
+	var stages []string
+	if len(port.Service.LoadBalancerIPs) > 0 || len(port.Service.ProxiedIPs) > 0 {
+		stages = append(stages, fmt.Sprintf("load balancer:%d", port.Port))
+	}
+	if port.NodePort != 0 {
+		stages = append(stages, fmt.Sprintf("node:%d", port.NodePort))
+	}
+	if len(stages) == 0 {
+		return ""
+	}
+	target := port.Target.String()
+	if len(port.Endpoints) > 0 {
+		target = fmt.Sprint(port.Endpoints[0].Addr.Port())
+	} else if target == "0" {
+		target = "targetPort"
+	}
+	return strings.Join(append(stages, "pod:"+target), " → ")
 }
