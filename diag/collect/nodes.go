@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
 // nodesAtOnce bounds the load on the API server, and the temporary pods.
@@ -149,5 +150,7 @@ func (c *collection) mayExec(ctx context.Context, namespace string) error {
 
 func (c *collection) placeIn(pod *corev1.Pod, container string) host.Place {
 	exec := c.client.Exec(pod.Namespace, pod.Name, container)
-	return host.Place{Name: "pod " + pod.Namespace + "/" + pod.Name, Runner: host.Remote(exec)}
+	return host.Place{Name: "pod " + pod.Namespace + "/" + pod.Name, Cilium: isCilium(pod), Runner: host.Remote(exec)}
 }
+
+func isCilium(pod *corev1.Pod) bool { return platform.Cilium.IsAgent(pod.Name) }

@@ -2,6 +2,8 @@ package collect
 
 import (
 	"context"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -73,5 +75,39 @@ func TestANodeThatDoesNotAnswerIsCalledThat(t *testing.T) {
 	}
 	if got := loaded.Nodes[0].Failed["iptables-nft-save.txt"]; got != why || s.created != nil {
 		t.Errorf("errors.txt says %q, and pods were created on %q", got, s.created)
+	}
+}
+
+func TestCiliumsAgentIsAskedForItsListings(t *testing.T) {
+	s := cluster(3)
+	s.lists["pods"] = []any{strings.Join([]string{
+		agentPod("cilium-new", "w0", "cilium-agent", "cilium:1.18"), agentPod("cilium-envoy-a", "w0", "cilium-envoy", "envoy:1"),
+		agentPod("cilium-old", "w1", "cilium-agent", "cilium:1.14"), agentPod("kube-proxy-w1", "w1", "kube-proxy", "proxy:1"),
+		agentPod("kube-proxy-w2", "w2", "kube-proxy", "proxy:1"),
+	}, ",") + "]"}
+	listings := map[string]string{
+		"cilium-service-list.json": "service list -o json", "cilium-bpf-lb-list.txt": "bpf lb list", "cilium-status.txt": "status --verbose",
+	}
+	for pod, program := range map[string]string{"cilium-new": "cilium-dbg", "cilium-old": "cilium"} {
+		s.pods[pod] = maps.Clone(rulesTools)
+		for _, arguments := range listings {
+			s.pods[pod][program+" "+arguments] = arguments + "\n"
+		}
+	}
+	s.pods["temporary"] = rulesTools
+	for _, via := range []Way{Exec, Pod} {
+		b, _ := s.collect(t, Options{Via: via, AllowPods: func(string) bool { return true }})
+		for file, arguments := range listings {
+			for node, want := range map[string]string{"w0": arguments + "\n", "w1": arguments + "\n", "w2": ""} {
+				if got, _ := fs.ReadFile(b.folder.FS(), "nodes/"+node+"/"+file); string(got) != want {
+					t.Errorf("via %s, %s of %s: got %q, want %q", via, file, node, got, want)
+				}
+			}
+		}
+	}
+	for _, exec := range s.execs {
+		if strings.Contains(exec, " cilium") && !strings.HasPrefix(exec, "cilium-") {
+			t.Errorf("another pod was asked: %s", exec)
+		}
 	}
 }

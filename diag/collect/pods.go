@@ -68,7 +68,9 @@ func (c *collection) openPod(ctx context.Context, n *node, read func(...host.Pla
 	// The image comes first, as its tools are newer than most hosts'. Only the host has its firewall's tools.
 	image := c.placeIn(pod, pod.Spec.Containers[0].Name)
 	hostsOwn := host.Place{Name: image.Name + ", with the host's tools", Inside: true, Runner: host.Chrooted(image.Runner)}
-	read(image, hostsOwn)
+	// Only its agent can show Cilium's listings. Without the permission to exec there, the check says that they are missing.
+	cilium, _ := c.agentPlaces(ctx, slices.DeleteFunc(slices.Clone(n.agents), func(agent *corev1.Pod) bool { return !isCilium(agent) }))
+	read(append([]host.Place{image, hostsOwn}, cilium...)...)
 	return nil
 }
 

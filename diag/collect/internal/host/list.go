@@ -4,6 +4,7 @@ package host
 
 import (
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/netlink"
@@ -20,6 +21,8 @@ type subject struct {
 	// inside says that it takes the host's own processes and files, not only its
 	// network. Most hosts have nothing to say here, so no empty file is kept.
 	inside bool
+	// cilium says that only Cilium's agent can tell.
+	cilium bool
 	// neverEmpty says that every host has some of it, so that no output means a failure.
 	neverEmpty bool
 	sources    []source
@@ -139,6 +142,18 @@ var subjects = []subject{
 	}},
 }
 
+// ciliumSubjects are read where there is an agent of Cilium. Its Services are in eBPF maps, which no firewall dump shows.
+var ciliumSubjects = []subject{
+	ciliumListing("cilium-service-list.json", "service list -o json"),
+	ciliumListing("cilium-bpf-lb-list.txt", "bpf lb list"),
+	ciliumListing("cilium-status.txt", "status --verbose"),
+}
+
+// ciliumListing also tries the name that the program had up to Cilium 1.14.
+func ciliumListing(file, arguments string) subject {
+	return subject{cilium: true, neverEmpty: true, sources: []source{run(file, "cilium-dbg "+arguments), run(file, "cilium "+arguments)}}
+}
+
 func ipListing(name, tool, object string, native func(io.Writer) error) subject {
 	return subject{sources: []source{
 		run(name+".json", tool+" -j "+object),
@@ -169,11 +184,12 @@ const morePath = "/usr/sbin:/sbin:/usr/bin:/bin:/var/lib/rancher/k3s/data/curren
 // "or" is run only if the one above it fails.
 func Commands() []string {
 	lines := []string{quote(probe())}
-	for _, s := range subjects {
+	for _, s := range slices.Concat(subjects, ciliumSubjects) {
 		prefix := ""
 		for _, source := range s.sources {
 			if source.argv != nil {
-				lines, prefix = append(lines, prefix+quote(source.argv)), "  or "
+				lines = append(lines, prefix+quote(source.argv))
+				prefix = "  or "
 			}
 		}
 	}

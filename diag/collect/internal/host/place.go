@@ -16,6 +16,8 @@ type Place struct {
 	Inside bool
 	// Native says that this very process is there.
 	Native bool
+	// Cilium says that it is the container of Cilium's agent.
+	Cilium bool
 	Runner
 }
 

@@ -39,6 +39,8 @@ type reading struct {
 	// places are those that still answer, and lost is why the first of the others stopped.
 	places []Place
 	lost   error
+	// wasInside says that one of the places had the host's own processes and files in view.
+	wasInside bool
 	// failures has the lines of errors.txt.
 	failures strings.Builder
 }
@@ -51,12 +53,18 @@ func Read(ctx context.Context, folder *bundle.Folder, node string, places ...Pla
 		defer place.Close()
 	}
 	r := &reading{Result: Result{Node: bundle.Node{Name: node}, HasRules: true}, folder: folder, places: slices.Clone(places)}
+	r.wasInside = slices.ContainsFunc(places, func(p Place) bool { return p.Inside })
 	if err := folder.Remove(r.path("")); err != nil {
 		return r.Result, err
 	}
 	symbols := r.kernelSymbols(ctx)
 	for _, s := range subjects {
 		r.readSubject(ctx, s, symbols)
+	}
+	if slices.ContainsFunc(places, func(p Place) bool { return p.Cilium }) {
+		for _, s := range ciliumSubjects {
+			r.readSubject(ctx, s, nil)
+		}
 	}
 	if len(r.places) == 0 && r.lost != nil {
 		r.Error = OneLine(r.lost.Error())
@@ -170,15 +178,23 @@ func (r *reading) first(ctx context.Context, s subject, keep keeper) error {
 	if len(r.places) == 0 {
 		return cmp.Or(failure, r.lost)
 	}
-	return cmp.Or(failure, missing, errOutside)
+	if s.inside && !r.wasInside {
+		return errOutside
+	}
+	return cmp.Or(failure, missing, r.lost)
 }
 
 // shows reports whether a subject's source can be used in the place.
 func (p Place) shows(s subject, source source) bool {
-	if source.native != nil && !p.Native {
-		return false
+	switch {
+	case source.native != nil:
+		return p.Native
+	case s.cilium:
+		return p.Cilium
+	case s.inside:
+		return p.Inside
 	}
-	return p.Inside || !s.inside
+	return true
 }
 
 func (r *reading) lose(place Place, why error) {
