@@ -50,12 +50,16 @@ func usesUnlistedIPSet(dumps []*Dump, listed map[string]*ruleset.IPSet) bool {
 func mergeNetworks(dumps []*Dump) (n iproute.Network) {
 	for _, d := range dumps {
 		n.Routes = joinRoutes(n.Routes, d)
-		if len(d.network.Rules) > 0 {
+		// Some of the routing rules would be taken for all of them.
+		if len(d.network.Rules) > 0 && !d.cut {
 			n.Rules = slices.DeleteFunc(n.Rules, func(r iproute.Rule) bool { return r.IPv6 == d.ipv6 })
 			n.Rules = append(n.Rules, d.network.Rules...)
 		}
-		n.Neighbours = append(n.Neighbours, d.network.Neighbours...)
-		n.FDB = append(n.FDB, d.network.FDB...)
+		// An entry on a line that is lost would seem to be missing from the host.
+		if len(d.Problems) == 0 {
+			n.Neighbours = append(n.Neighbours, d.network.Neighbours...)
+			n.FDB = append(n.FDB, d.network.FDB...)
+		}
 		for _, l := range d.network.Links {
 			i := slices.IndexFunc(n.Links, func(old Link) bool { return old.Name == l.Name })
 			if i < 0 {
@@ -73,8 +77,7 @@ func mergeNetworks(dumps []*Dump) (n iproute.Network) {
 func joinRoutes(routes []Route, d *Dump) []Route {
 	added := d.network.Routes
 	if d.cut {
-		// The local table follows from the addresses, and a part of it would be taken for all of it.
-		added = slices.DeleteFunc(slices.Clone(added), func(r Route) bool { return r.Table == iproute.LocalTable })
+		added = partialRoutes(added)
 	}
 	if len(added) == 0 {
 		return routes
@@ -93,6 +96,18 @@ func joinRoutes(routes []Route, d *Dump) []Route {
 	}
 	kept := slices.DeleteFunc(slices.Clone(routes), func(r Route) bool { return replaced[tableOf(r)] })
 	return slices.Concat(kept, added)
+}
+
+// partialRoutes returns what can be used of a listing that is cut off. Only in
+// the main table can the usual routes stand in for those that are missing.
+func partialRoutes(listed []Route) (usable []Route) {
+	for _, r := range listed {
+		if r.Table == iproute.MainTable {
+			r.Partial = true
+			usable = append(usable, r)
+		}
+	}
+	return usable
 }
 
 // joinLink combines two listings of a link, each of which may lack details.

@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -46,6 +47,9 @@ func forwards(h *Host, port int) string {
 		var s Session
 		s.Start(h, &guessing{bits: bits})
 		fate := s.Receive(packetOf(packet.TCP, "192.168.0.9:50000", fmt.Sprint("10.0.0.9:", port), packet.Request), "eth0")
+		if fate.End == Undecided {
+			return "unknown"
+		}
 		passed = passed || fate.End == Left
 		stopped = stopped || fate.End != Left
 	}
@@ -163,6 +167,43 @@ func TestAnUnlistedIPSetShowsThatTheListingIsCut(t *testing.T) {
 		h, _ := hostOf(t, sets, filterSavedIn(0, "DROP", rules...))
 		if got := forwards(h, 80) + " " + forwards(h, 81); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAChoppedRuleIsUnknownThoughItReadsWell(t *testing.T) {
+	const width = 80
+	chopped := func(rule string) string {
+		return "-A FORWARD -m comment --comment " + strings.Repeat("x", width-len(rule)-len("-A FORWARD -m comment --comment  ")) + " " + rule
+	}
+	for _, c := range []struct {
+		rules    []string
+		problems int
+	}{
+		{[]string{chopped("-p tcp --dport 80"), chopped("-p tcp --dport 81 -j DROP")}, 1},
+		{[]string{chopped("-p tcp --dport 80"), chopped("-p tcp --dport 81 -")}, 2},
+		{[]string{chopped("-p tcp --dport 80"), chopped("-p tcp --dport 81")}, 0},
+		{[]string{chopped("-p tcp --dport 80"), chopped("-p tcp --dport 81") + " -j DROP"}, 0},
+	} {
+		listing := filterSavedIn(0, "ACCEPT", c.rules...)
+		d, err := new(Reader).Read(listing)
+		if err != nil || len(d.Problems) != c.problems {
+			t.Errorf("%q: got %v, %v", c.rules, d.Problems, err)
+		}
+		h, _ := hostOf(t, listing)
+		if got := forwards(h, 80); (got == "unknown") != (c.problems > 0) {
+			t.Errorf("%q: got %s", c.rules, got)
+		}
+	}
+}
+
+func TestACutListOfRoutesKeepsTheNetworksOfTheAddresses(t *testing.T) {
+	h, _ := hostOf(t,
+		Listing{Text: `[{"dst":"default","gateway":"192.168.0.254","dev":"eth0"},{"dst":"10.0`},
+		Listing{Text: `[{"priority":0,"src":"all","table":"local"},{"prio`})
+	for dst, want := range map[string]string{"10.0.0.9": "eth1", "203.0.113.1": "eth0"} {
+		if r := h.RouteTo(netip.MustParseAddr(dst), netip.Addr{}); r == nil || r.Hops[0].Link != want {
+			t.Errorf("%s: got %+v, want a route by %s", dst, r, want)
 		}
 	}
 }

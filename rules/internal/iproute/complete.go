@@ -21,7 +21,7 @@ func (n Network) Complete() Network {
 	}
 	listed := map[view]bool{}
 	for _, r := range n.Routes {
-		if r.Source.File != "" {
+		if r.Source.File != "" && !r.Partial {
 			listed[view{r.Table, r.Dst.Addr().Is6()}] = true
 		}
 	}

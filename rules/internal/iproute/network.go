@@ -104,8 +104,10 @@ type Route struct {
 	MTU int
 	// Unsupported names a part that is not modelled, such as "encap" or "nhid".
 	Unsupported string
-	Source      packet.Source
-	// Text is the route as "ip route" prints it.
+	// Partial says that it is from a listing that lacks other routes of its table.
+	Partial bool
+	Source  packet.Source
+	// Text is the route's line or, for JSON and /proc, what "ip route" would print.
 	Text string
 }
 

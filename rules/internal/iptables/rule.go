@@ -27,6 +27,7 @@ type facts struct {
 	opaque bool
 	// usesIPSet spares most rules a search for the sets that they name.
 	usesIPSet bool
+	noTarget  bool
 }
 
 // builder turns arguments into rules. It keeps its buffers between rules.
@@ -71,6 +72,7 @@ func (b *builder) fromArgs(text string, args []string) *rule {
 	}
 	r := &rule{Rule: ruleset.Rule{Statements: slices.Clone(b.statements), Text: text, Comment: b.comment}}
 	b.opaque = r.Opaque()
+	b.noTarget = b.spec.target.name == ""
 	r.facts = b.sharedFacts()
 	if chain := jumpTarget(&r.Rule); chain != "" {
 		r.target = hash(chain)

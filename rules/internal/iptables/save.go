@@ -24,25 +24,37 @@ func IsRuleLine(line string) bool { return rulesLine.MatchString(line) }
 func (p *Parser) ParseSave(in Input) Result {
 	r := saveReading{reading: newReading(in), parser: p}
 	r.Whole = !in.Fragment && r.commandTable() == ""
-	if r.pinned = len(in.Text) > largeText && p.hasPinned.CompareAndSwap(false, true); r.pinned {
+	r.pinned = len(in.Text) > largeText && p.hasPinned.CompareAndSwap(false, true)
+	if r.pinned {
 		defer p.compileAhead(in.Text)()
 	}
 	for line := range r.lines() {
+		r.width = len(line)
 		r.read(withoutCounters(line))
 	}
-	if s := r.open; s != nil && s.needsCommit && len(s.rules) > 0 && s.rules[len(s.rules)-1].Line == r.line &&
-		!strings.HasSuffix(in.Text, "\n") {
-		last := &s.rules[len(s.rules)-1]
-		if !last.Opaque() {
-			r.Opaque++
-		}
-		last.Rule = &unreadable(last.Text, "the input ends within it").Rule
-	}
+	r.doubtChoppedRules()
+	r.doubtUnfinishedRule()
 	r.interrupt()
 	if r.awaitsTable {
 		r.loseTable("the input ends before the table that its last header announces")
 	}
 	return r.finish(p)
+}
+
+// doubtUnfinishedRule makes a rule unreadable if the text ends in the middle of its line.
+func (r *saveReading) doubtUnfinishedRule() {
+	s := r.open
+	if s == nil || !s.needsCommit || len(s.rules) == 0 || strings.HasSuffix(r.Text, "\n") {
+		return
+	}
+	last := &s.rules[len(s.rules)-1]
+	if last.Line != r.line {
+		return
+	}
+	if !last.Opaque() {
+		r.Opaque++
+	}
+	last.Rule = &unreadable(last.Text, "the input ends within it").Rule
 }
 
 const largeText = 1 << 20
@@ -94,6 +106,9 @@ type saveReading struct {
 	lastRule    *cached[*rule]
 	// chain is the last rule's, safe to keep.
 	chain string
+	// width is that of the line at hand.
+	width  int
+	widest widestRules
 }
 
 func (r *saveReading) read(line string) {
@@ -212,4 +227,5 @@ func (r *saveReading) rule(line, afterVerb string) {
 		r.beginUnnamed()
 	}
 	r.add(r.chain, parsed)
+	r.widest.note(parsed, r.open, r.width)
 }

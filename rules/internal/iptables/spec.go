@@ -107,7 +107,8 @@ func (s *spec) parse(args []string) error {
 		if len(args) == 0 {
 			return fmt.Errorf("nothing follows %q", "!")
 		}
-		if o.name, args = args[0], args[1:]; !strings.HasPrefix(o.name, "-") {
+		o.name, args = args[0], args[1:]
+		if !strings.HasPrefix(o.name, "-") || strings.Trim(o.name, "-") == "" {
 			return fmt.Errorf("%.40q is not an option", o.name)
 		}
 		f, common := commonSyntax[o.name]
