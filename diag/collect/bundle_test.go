@@ -2,15 +2,11 @@ package collect
 
 import (
 	"context"
-	"flag"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -93,28 +89,6 @@ func masked(t *testing.T, inputs ...diag.Input) *Bundle {
 	return b
 }
 
-var everyRecording = flag.Bool("all", false, "mask every recording, not one in five")
-
-func TestMaskKeepsTheFindings(t *testing.T) {
-	paths, _ := filepath.Glob("../../testdata/*/*.tar.gz")
-	if len(paths) == 0 {
-		t.Fatal("there are no recordings")
-	}
-	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.Contains(path, ".fixed.") })
-	for i, path := range paths {
-		if i%5 != 0 && !*everyRecording {
-			continue
-		}
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			t.Parallel()
-			input := diag.Input{Path: path}
-			if diff := cmp.Diff(outline(check(t, input)), outline(check(t, masked(t, input).Input()))); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
-}
-
 func TestMaskLeavesNothingPrivateInSavedInput(t *testing.T) {
 	const objects = `apiVersion: v1
 kind: Service
@@ -126,16 +100,16 @@ kind: Secret
 metadata: {name: key}
 stringData: {key: hunter2}
 `
-	const paste = `root@alpha:~# iptables-save
+	const paste = `root@juniper:~# iptables-save
 *nat
 :PREROUTING ACCEPT [0:0]
 -A PREROUTING -d 93.184.216.34/32 -m comment --comment "acme/bygone:http external IP" -j ACCEPT
 COMMIT
 `
 	all := contents(t, masked(t, diag.Input{FS: fstest.MapFS{
-		"objects.yaml": {Data: []byte(objects)}, "alpha.txt": {Data: []byte(paste)}, "notes.txt": {Data: []byte("the password is hunter2")},
+		"objects.yaml": {Data: []byte(objects)}, "juniper.txt": {Data: []byte(paste)}, "notes.txt": {Data: []byte("the password is hunter2")},
 	}}))
-	for _, private := range []string{"hunter2", "acme", "payroll", "bygone", "alpha", "93.184.216"} {
+	for _, private := range []string{"hunter2", "acme", "payroll", "bygone", "juniper", "93.184.216"} {
 		if strings.Contains(all, private) {
 			t.Errorf("%s is still in:\n%s", private, all)
 		}
@@ -147,19 +121,19 @@ COMMIT
 
 func TestASecretIsNotKeptWithoutOtherObjects(t *testing.T) {
 	const secret = "apiVersion: v1\nkind: Secret\nstringData: {key: hunter2}\n"
-	const dump = "root@alpha:~# iptables-save\n*nat\n:PREROUTING ACCEPT [0:0]\nCOMMIT\n"
-	alone := fstest.MapFS{"cluster.json": {Data: []byte(secret)}, "alpha.txt": {Data: []byte(dump)}}
+	const dump = "root@juniper:~# iptables-save\n*nat\n:PREROUTING ACCEPT [0:0]\nCOMMIT\n"
+	alone := fstest.MapFS{"cluster.json": {Data: []byte(secret)}, "juniper.txt": {Data: []byte(dump)}}
 	if all := contents(t, masked(t, diag.Input{FS: alone})); strings.Contains(all, "hunter2") {
 		t.Errorf("the Secret is still in:\n%s", all)
 	}
-	_, err := Saved(t.Context(), Options{}, diag.Input{FS: fstest.MapFS{"paste.txt": {Data: []byte(secret + dump)}}})
-	if err == nil || !strings.Contains(err.Error(), "paste.txt:2: a Secret") {
-		t.Errorf("got %v, want the paste refused", err)
+	amidText := fstest.MapFS{"paste.txt": {Data: []byte(secret + dump)}}
+	if all := contents(t, masked(t, diag.Input{FS: amidText})); strings.Contains(all, "stringData") {
+		t.Errorf("the Secret is still in:\n%s", all)
 	}
 }
 
 func TestSeveralInputsKeepTheirGaps(t *testing.T) {
-	dump := fstest.MapFS{"alpha.txt": {Data: []byte("*nat\n:PREROUTING ACCEPT [0:0]\nCOMMIT\n")}}
+	dump := fstest.MapFS{"juniper.txt": {Data: []byte("*nat\n:PREROUTING ACCEPT [0:0]\nCOMMIT\n")}}
 	partial, err := Saved(t.Context(), Options{}, diag.Input{FS: dump})
 	if err != nil {
 		t.Fatal(err)

@@ -1,51 +1,62 @@
 package collect
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
-	"maps"
 	"path"
-	"slices"
 	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/mask"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 )
 
-// Mask replaces the bundle's public addresses, and the names and label values
-// of its objects, under a key that it then forgets. Equal things stay equal and
-// networks stay nested, so the findings stay the same.
+// Mask replaces the bundle's public addresses, and every word that is not known
+// to be harmless, under a key that it then forgets. Equal things stay equal and
+// networks stay nested, so the findings stay the same. If it fails or the
+// context ends, the bundle is closed, so that it cannot be saved unmasked.
 func (b *Bundle) Mask(ctx context.Context) error {
-	names, labels, err := b.names(ctx)
+	masked, err := bundle.NewFolder()
 	if err != nil {
-		return err
+		return errors.Join(err, b.Close())
 	}
-	m := mask.New([]byte(rand.Text()), names, labels)
+	if err := b.maskInto(ctx, masked); err != nil {
+		return errors.Join(err, masked.Close(), b.Close())
+	}
+	unmasked := b.folder
+	b.folder = masked
+	return unmasked.Close()
+}
+
+func (b *Bundle) maskInto(ctx context.Context, masked *bundle.Folder) error {
 	b.manifest.Masked = true
 	if err := b.folder.WriteManifest(&b.manifest); err != nil {
 		return err
 	}
-	masked, err := bundle.NewFolder()
+	m := mask.New([]byte(rand.Text()))
+	err := b.eachText(ctx, func(_, text string) error { return eachLine(ctx, text, m.Learn) })
 	if err != nil {
 		return err
 	}
-	err = eachFile(b.folder.FS(), func(name string) error {
+	return b.eachText(ctx, func(name, text string) error {
+		return masked.Write(m.Names(name), func(file io.Writer) error { return b.maskFile(ctx, m, name, text, file) })
+	})
+}
+
+// eachText holds one file at a time.
+func (b *Bundle) eachText(ctx context.Context, visit func(name, text string) error) error {
+	return eachFile(b.folder.FS(), func(name string) error {
 		data, err := fs.ReadFile(b.folder.FS(), name)
 		if err != nil || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		}
-		return masked.WriteText(maskPath(m, name), maskerFor(m, name, data)(string(data)))
+		return visit(name, string(data))
 	})
-	if err == nil {
-		b.folder, masked = masked, b.folder
-	}
-	return errors.Join(err, masked.Close())
 }
 
 func eachFile(files fs.FS, visit func(name string) error) error {
@@ -57,120 +68,98 @@ func eachFile(files fs.FS, visit func(name string) error) error {
 	})
 }
 
-func maskerFor(m *mask.Masker, name string, data []byte) func(string) string {
+func eachLine(ctx context.Context, text string, visit func(line string)) error {
+	for line := range strings.Lines(text) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		default:
+			visit(line)
+		}
+	}
+	return nil
+}
+
+func (b *Bundle) maskFile(ctx context.Context, m *mask.Masker, name, text string, file io.Writer) error {
+	var err error
+	hasNames := func(int) bool { return true }
 	switch base := path.Base(name); {
-	case base == bundle.ManifestFile || strings.HasPrefix(string(data[:min(len(data), len(listStart))]), listStart):
-		return m.JSON
+	case base == bundle.ManifestFile:
+		text, err = manifestWithoutErrors(text)
 	case base == bundle.ErrorsFile:
-		return m.AfterColon
-	case inLayout(name):
-		return m.Dump
+		text = errorsWithoutCauses(text)
+	case b.collected && (base == bundle.ObjectsFile || base == bundle.EarlierFile):
+	case b.collected:
+		hasNames = func(int) bool { return false }
+	default:
+		hasNames, err = unlessCancelled(ctx, func() (func(int) bool, error) { return linesWithNames(text), nil })
 	}
-	return m.Paste
-}
-
-// inLayout reports whether a file is one command's output, in a node's or pod's folder.
-func inLayout(name string) bool {
-	folder := path.Dir(path.Dir(name))
-	return !strings.HasPrefix(path.Base(name), looseFile) && (path.Base(folder) == "nodes" || path.Base(path.Dir(folder)) == "pods")
-}
-
-func maskPath(m *mask.Masker, name string) string {
-	folder, base := path.Split(name)
-	parts := strings.Split(folder, "/")
-	for i, part := range parts {
-		if part != "pods" {
-			parts[i] = m.Words(part)
-		}
-	}
-	if !inLayout(name) && !isOwnFile(name) {
-		base = m.Words(base)
-	}
-	return strings.Join(parts, "/") + base
-}
-
-// names returns what to replace. Of a collection it reads only the two listings,
-// so that memory does not grow with the dumps. Saved input may have objects and
-// nodes' names in any file.
-func (b *Bundle) names(ctx context.Context) (names, labels []string, err error) {
-	add := func(set objects.Set) {
-		moreNames, moreLabels := namesIn(set)
-		names, labels = append(names, moreNames...), append(labels, moreLabels...)
-	}
-	if b.collected {
-		for _, listing := range []string{bundle.ObjectsFile, bundle.EarlierFile} {
-			if set, err := b.readObjects(listing); err == nil {
-				add(set)
-			} else if !errors.Is(err, fs.ErrNotExist) {
-				return nil, nil, err
-			}
-		}
-		for _, n := range b.manifest.Nodes {
-			names = append(names, n.Name)
-		}
-		return names, labels, nil
-	}
-	inputs := []snapshot.Input{b.Input()}
-	if earlier, err := b.folder.FS().Open(bundle.EarlierFile); err == nil {
-		defer earlier.Close()
-		inputs = append(inputs, snapshot.Input{Reader: earlier})
-	}
-	s, err := snapshot.Load(ctx, inputs...)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	add(s.Objects)
-	for _, n := range s.Nodes {
-		if !n.Unnamed {
-			names = append(names, n.Name)
+	out := bufio.NewWriter(file) // it keeps its first error for Flush
+	number := 0
+	err = eachLine(ctx, text, func(line string) {
+		number++
+		if hasNames(number) {
+			_, _ = out.Write(m.AppendNames(out.AvailableBuffer(), line))
+		} else {
+			_, _ = out.Write(m.AppendDump(out.AvailableBuffer(), line))
 		}
-	}
-	return names, labels, nil
+	})
+	return errors.Join(err, out.Flush())
 }
 
-func namesIn(s objects.Set) (names, labels []string) {
-	addLabels := func(set map[string]string) { labels = slices.AppendSeq(labels, maps.Values(set)) }
-	for object := range s.Sources {
-		if o, ok := object.(metav1.Object); ok {
-			names = append(names, o.GetNamespace(), o.GetName())
-			addLabels(o.GetLabels())
-		}
-	}
-	for _, n := range s.Nodes {
-		labels = append(labels, n.Spec.ProviderID)
-		for _, a := range n.Status.Addresses {
-			if !strings.Contains(a.Address, ":") {
-				names = append(names, a.Address)
+// linesWithNames tells, by their numbers, the lines of a text that show API objects from those of a host's tools.
+func linesWithNames(text string) func(number int) bool {
+	pieces, _ := paste.Split(text)
+	found := map[int]bool{}
+	for _, piece := range pieces {
+		isObjects := piece.Kind == paste.JSON && (strings.HasPrefix(piece.Text, `{"apiVersion":`) || strings.HasPrefix(piece.Text, `{"kind":`))
+		if isObjects || piece.Kind == paste.Table || piece.Kind == paste.Description {
+			// The line above a piece has its command.
+			for i := range 1 + strings.Count(piece.Text, "\n") {
+				found[piece.Line-1+i] = true
 			}
 		}
 	}
-	for _, pod := range s.Pods {
-		names = append(names, pod.Spec.NodeName)
-		for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-			labels = append(labels, container.Name)
+	return func(number int) bool { return found[number] }
+}
+
+// errorsWithoutCauses masks the lines, each "FILE: CAUSE", of a node's list of errors.
+func errorsWithoutCauses(text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		if file, cause, found := strings.Cut(line, ":"); found {
+			out.WriteString(file + ": " + mask.Cause(cause) + "\n")
 		}
 	}
-	for _, service := range s.Services {
-		addLabels(service.Spec.Selector)
-		names = append(names, service.Spec.ExternalName)
-		for _, ingress := range service.Status.LoadBalancer.Ingress {
-			names = append(names, ingress.Hostname)
+	return out.String()
+}
+
+func manifestWithoutErrors(text string) (string, error) {
+	manifest, err := bundle.ParseManifest([]byte(text))
+	if manifest == nil {
+		return "", err
+	}
+	manifest.Partial = mask.Cause(manifest.Partial)
+	for i, kind := range manifest.Kinds {
+		manifest.Kinds[i].Error = mask.Cause(kind.Error)
+	}
+	for i, node := range manifest.Nodes {
+		manifest.Nodes[i].Error = mask.Cause(node.Error)
+		for j, run := range node.Ran {
+			node.Ran[j].Error = mask.Cause(run.Error)
 		}
 	}
-	for _, w := range s.Workloads {
-		addLabels(w.Spec.Template.Labels)
-	}
-	for _, ingress := range s.Ingresses {
-		names = append(names, objects.BackendsOf(ingress)...)
-		for _, rule := range ingress.Spec.Rules {
-			names = append(names, rule.Host)
-		}
-		for _, tls := range ingress.Spec.TLS {
-			names = append(names, tls.Hosts...)
-		}
-		for _, balancer := range ingress.Status.LoadBalancer.Ingress {
-			names = append(names, balancer.Hostname)
-		}
-	}
-	return names, labels
+	return manifestText(manifest), nil
+}
+
+func manifestText(manifest *bundle.Manifest) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(manifest) // it came from JSON
+	return text.String()
 }

@@ -1,213 +1,277 @@
 package collect
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/excerpt"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/archive"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-const (
-	// looseFile starts the name of a file that the user put in a node's folder by NODE=PATH.
-	looseFile = "paste-"
-	// maxSavedFile bounds a file of saved input, which is held in memory.
-	maxSavedFile = 1 << 30
-)
-
-// Saved makes a bundle of saved input, so that it can be masked. Files that hold
-// only API objects are cut down to the fields that a collection keeps, and those
-// with nothing usable are left out. Of the options it uses Tool and Warn. The
-// caller must Close the bundle.
+// Saved makes a bundle of saved input, so that it can be masked. It holds no
+// more than a collection would: prose is left out, API objects are cut down to
+// the allowed fields, and files with nothing usable are left out. Of the options
+// it uses Tool and Warn. The caller must Close the bundle.
 func Saved(ctx context.Context, o Options, inputs ...diag.Input) (*Bundle, error) {
 	b, err := newBundle(o.Tool)
 	if err != nil {
 		return nil, err
 	}
-	if err := (&collection{Options: o, Bundle: b}).copyAll(ctx, inputs); err != nil {
+	c := &copier{collection: &collection{Options: o, Bundle: b}}
+	if err := c.copyAll(ctx, inputs); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil
 }
 
-func (c *collection) copyAll(ctx context.Context, inputs []diag.Input) error {
-	for i, input := range inputs {
-		folder := ""
-		if len(inputs) > 1 {
-			folder = fmt.Sprint(i + 1)
-		}
-		if err := c.copyInput(ctx, input, folder); err != nil {
-			return fmt.Errorf("cannot read %s: %w", input.Path, err)
-		}
+// copier fills a bundle from saved input. It first loads the input as a check
+// does, so the same limits hold, and then opens only the files that a check reads.
+type copier struct {
+	*collection
+	// read and damaged have the files that the check could use, and those that it had a problem with.
+	read, damaged fileSet
+	nodeNames     map[string]bool
+	leftOut       []string
+}
+
+// fileSet has each file under every ending of its path, as a check's name for it may start with its input's.
+type fileSet map[string]bool
+
+func (s fileSet) add(name string) {
+	for rest, more := filepath.ToSlash(name), true; more; _, rest, more = strings.Cut(rest, "/") {
+		s[rest] = true
 	}
-	s, err := snapshot.Load(ctx, c.Input())
+}
+
+func (c *copier) copyAll(ctx context.Context, inputs []diag.Input) error {
+	pipes, err := bundle.NewFolder()
 	if err != nil {
 		return err
 	}
-	used, hasObjects := map[string]bool{}, map[string]bool{}
-	for _, input := range s.Inputs {
-		used[input.File] = true
-		hasObjects[input.File] = hasObjects[input.File] || strings.HasPrefix(input.Kind, "kube") && input.Kind != "kubectl-get"
-	}
-	var unused []string
-	err = eachFile(c.folder.FS(), func(name string) error {
-		switch {
-		case path.Base(name) == bundle.ManifestFile:
-			c.takeManifest(name)
-			return nil
-		case used[name] || isOwnFile(name) || inLayout(name) && slices.ContainsFunc(s.Problems, func(p packet.Problem) bool { return p.File == name }):
-			return c.trimFile(name, hasObjects[name])
+	defer pipes.Close()
+	sources := make([]source, len(inputs))
+	for i, input := range inputs {
+		if sources[i], err = openSource(input, pipes, strconv.Itoa(i)); err != nil {
+			return err
 		}
-		unused = append(unused, name)
-		return c.folder.Remove(name)
-	})
-	if len(unused) > 0 {
-		c.warn("left out, as nothing in them is usable: %s", english.List(unused, 5))
+		defer sources[i].close()
 	}
-	return cmp.Or(err, c.folder.WriteManifest(&c.manifest))
+	if err := c.load(ctx, sources); err != nil {
+		return err
+	}
+	// Loose files of one folder stay together, as they may be one host's.
+	var origins []string
+	for _, s := range sources {
+		if !slices.Contains(origins, s.origin) {
+			origins = append(origins, s.origin)
+		}
+	}
+	for _, s := range sources {
+		folder := ""
+		if len(origins) > 1 {
+			folder = strconv.Itoa(1 + slices.Index(origins, s.origin))
+		}
+		err := s.eachFile(func(f savedFile) error { return c.copyFile(ctx, f, path.Join(folder, f.placeFor(s.input.Node))) })
+		if err != nil {
+			return cmp.Or(ctx.Err(), fmt.Errorf("cannot read %s: %w", s.input.Path, err))
+		}
+	}
+	if len(c.leftOut) > 0 {
+		c.warn("left out, as nothing in them is usable: %s", english.List(c.leftOut, 5))
+	}
+	return c.folder.WriteManifest(&c.manifest)
+}
+
+func (c *copier) load(ctx context.Context, sources []source) error {
+	var inputs []snapshot.Input
+	for _, s := range sources {
+		inputs = append(inputs, s.input)
+	}
+	loaded, err := unlessCancelled(ctx, func() (*snapshot.Snapshot, error) { return snapshot.Load(ctx, inputs...) })
+	if err != nil {
+		return err
+	}
+	c.read = fileSet{}
+	for _, input := range loaded.Inputs {
+		c.read.add(input.File)
+	}
+	c.damaged = fileSet{}
+	for _, problem := range loaded.Problems {
+		c.damaged.add(problem.File)
+	}
+	c.nodeNames = nodeNamesIn(loaded)
+	return nil
+}
+
+// nodeNamesIn returns all by which prose may name a node.
+func nodeNamesIn(s *snapshot.Snapshot) map[string]bool {
+	names := map[string]bool{}
+	add := func(name string) {
+		short, _, _ := strings.Cut(name, ".")
+		names[strings.ToLower(name)] = true
+		names[strings.ToLower(short)] = true
+	}
+	for _, node := range s.Nodes {
+		add(node.Name)
+	}
+	for _, node := range s.Objects.Nodes {
+		add(node.Name)
+		for _, address := range node.Status.Addresses {
+			names[strings.ToLower(address.Address)] = true
+		}
+	}
+	for _, pod := range s.Objects.Pods {
+		add(pod.Spec.NodeName)
+	}
+	return names
+}
+
+func (c *copier) namesNode(word string) bool { return c.nodeNames[strings.ToLower(word)] }
+
+var (
+	// nodeFile matches the files of a node that a collection writes, and that are no listing among other text.
+	nodeFile = regexp.MustCompile(`(?:^|/)nodes/[^/]+/(?:` +
+		`(?:errors|pod-sockets|units|firewalld-(?:permanent|version)|cilium-[a-z-]+|sys-class-net|proc-[a-z6-]+)\.(?:txt|json)|` +
+		`etc/(?:sysctl\.conf|modules|nftables\.conf|default/ufw|sysconfig/(?:ip6?tables|nftables\.conf)|` +
+		`(?:sysctl\.d|modules-load\.d|firewalld|ufw|iptables|nftables|nftables\.d)/.+))$`)
+	// hostNameFile matches the files in which log collectors name their host.
+	hostNameFile = regexp.MustCompile(`^(?:hostname(?:\.md)?|instance-id\.txt)$`)
+)
+
+// The sizes from which a check refuses a file.
+const (
+	maxHostNameFile = 256
+	maxText         = 256 << 20
+	maxObjects      = 2 << 30
+)
+
+// copyFile stores what may be kept of a file under a new name.
+func (c *copier) copyFile(ctx context.Context, f savedFile, name string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	base := path.Base(name)
+	limit := int64(maxText)
+	switch {
+	case base == bundle.ManifestFile, nodeFile.MatchString(name):
+	case c.read[f.name]:
+		limit = maxObjects // the check has held it to the limit of its kind
+	case c.damaged[f.name]:
+	case hostNameFile.MatchString(base):
+		limit = maxHostNameFile
+	default:
+		c.leftOut = append(c.leftOut, f.name)
+		return nil
+	}
+	keep := func() (string, error) {
+		text, err := readText(f, limit)
+		if err != nil || base == bundle.ManifestFile || nodeFile.MatchString(name) || limit == maxHostNameFile {
+			return text, err
+		}
+		return excerpt.Of(text, c.namesNode), nil
+	}
+	kept, err := unlessCancelled(ctx, keep)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case kept == "" && c.damaged[f.name]:
+		c.warn("%s cannot be read, and is left out; check -f says why", f.name)
+		kept = excerpt.Unreadable
+	case err != nil && c.read[f.name]:
+		return fmt.Errorf("%s: %w", f.name, err)
+	case err != nil:
+		c.leftOut = append(c.leftOut, f.name)
+		return nil
+	case base == bundle.ManifestFile:
+		return c.takeManifest(name, kept)
+	}
+	return c.folder.WriteText(c.freeName(name), kept)
+}
+
+// freeName keeps a file from replacing its namesake.
+func (c *copier) freeName(name string) string {
+	for number := 2; ; number++ {
+		if _, err := fs.Stat(c.folder.FS(), name); err != nil {
+			return name
+		}
+		name = path.Join("copy-"+strconv.Itoa(number), name)
+	}
 }
 
 // takeManifest makes an input's manifest the bundle's, or notes the gaps of one in a folder.
-func (c *collection) takeManifest(name string) {
-	data, _ := fs.ReadFile(c.folder.FS(), name)
-	switch manifest, _ := bundle.ParseManifest(data); { // Load has judged it
-	case manifest == nil:
+func (c *copier) takeManifest(name, text string) error {
+	manifest, err := bundle.ParseManifest([]byte(text))
+	switch {
+	case err != nil:
+		c.manifest.Partial = "a manifest could not be read"
+	case manifest == nil: // another program's file
 	case name == bundle.ManifestFile:
+		manifest.Partial = cmp.Or(manifest.Partial, c.manifest.Partial)
 		c.manifest = *manifest
 	default:
 		c.nestedGaps = append(c.nestedGaps, (&Bundle{manifest: *manifest}).Gaps()...)
+		return c.folder.WriteText(name, manifestText(manifest))
 	}
+	return nil
 }
 
-func isOwnFile(name string) bool {
-	return slices.Contains([]string{bundle.ObjectsFile, bundle.EarlierFile, bundle.ErrorsFile, bundle.PodSocketsFile}, path.Base(name))
-}
-
-func (c *collection) copyInput(ctx context.Context, input diag.Input, folder string) error {
-	if input.Node != "" {
-		if err := checkNodeNames(input.Node); err != nil {
-			return err
-		}
-	}
-	add := func(name string, open func() (io.ReadCloser, error)) error {
-		if input.Node != "" {
-			name = path.Join("nodes", input.Node, looseFile+path.Base(name))
-		}
-		file, err := open()
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return cmp.Or(ctx.Err(), c.copyText(path.Join(folder, name), file))
-	}
-	if info, err := os.Stat(input.Path); input.FS == nil && input.Reader == nil && err == nil && info.IsDir() {
-		input.FS = os.DirFS(input.Path)
-	}
-	if input.FS != nil {
-		return eachFile(input.FS, func(name string) error {
-			return add(name, func() (io.ReadCloser, error) { return input.FS.Open(name) })
-		})
-	}
-	if input.Reader == nil {
-		file, err := os.Open(input.Path)
-		if err != nil {
-			return errors.Unwrap(err)
-		}
-		defer file.Close()
-		input.Reader = file
-	}
-	stream, err := archive.Open(input.Reader)
+// readText returns a file as plain UTF-8.
+func readText(f savedFile, limit int64) (string, error) {
+	file, err := f.open()
 	if err != nil {
-		return err
+		return "", err
 	}
-	if !stream.IsArchive() {
-		return add(filepath.Base(input.Path), func() (io.ReadCloser, error) { return io.NopCloser(stream), nil })
-	}
-	return stream.Walk(0, func(entry archive.Entry) error {
-		if entry.Open == nil {
-			return nil
-		}
-		return add(entry.Name, entry.Open)
-	})
-}
-
-// copyText stores a file as plain UTF-8, in which it can be masked.
-func (c *collection) copyText(name string, file io.Reader) error {
+	defer file.Close()
 	stream, err := archive.Open(file)
 	if err != nil {
-		return fmt.Errorf("%s %w", name, err)
+		return "", err
 	}
 	var in io.Reader = stream
-	if head, _ := stream.Peek(4 << 10); paste.UTF16(head) != nil { // an error comes again with the next read
-		in = paste.UTF16(head).NewDecoder().Reader(in)
+	head, _ := stream.Peek(4 << 10) // an error comes again with the next read
+	if utf16 := paste.UTF16(head); utf16 != nil {
+		in = utf16.NewDecoder().Reader(in)
+	} else if slices.Contains(head, 0) {
+		return "", errors.New("is binary, not text")
 	}
-	text, err := io.ReadAll(io.LimitReader(in, maxSavedFile))
-	if len(text) == maxSavedFile {
-		return fmt.Errorf("%s is larger than the limit of 1 GiB", name)
+	var text strings.Builder
+	size, err := io.Copy(&text, io.LimitReader(in, limit+1))
+	if err != nil {
+		return "", err
 	}
-	return cmp.Or(err, c.folder.WriteText(name, paste.Clean(strings.TrimPrefix(string(text), "\ufeff"))))
+	if size > limit {
+		return "", errors.New("is past the limit of its size")
+	}
+	return paste.Clean(strings.TrimPrefix(text.String(), "\ufeff")), nil
 }
 
-var (
-	documentBreak = regexp.MustCompile(`(?m)^---.*$`)
-	anyObject     = regexp.MustCompile(`\bapiVersion"?\s*:`)
-	secretObject  = regexp.MustCompile(`\bkind"?\s*:\s*["']?Secret(List)?\b`)
-)
-
-// trimFile cuts a file's JSON or YAML objects down to the allowed fields. It also
-// looks for those that the check has no use for, as they are the ones with secrets.
-func (c *collection) trimFile(name string, hasUsableObjects bool) error {
-	text, err := fs.ReadFile(c.folder.FS(), name)
-	if err != nil {
-		return err
+// unlessCancelled returns as soon as the context ends, however long the work takes to notice. The work must write no file.
+func unlessCancelled[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var result, nothing T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return nothing, ctx.Err()
 	}
-	if !hasUsableObjects && !anyObject.Match(text) && !secretObject.Match(text) {
-		return nil
-	}
-	var items []json.RawMessage
-	for _, document := range documentBreak.Split(string(text), -1) {
-		var top map[string]any
-		if json.Unmarshal([]byte(document), &top) != nil && yaml.Unmarshal([]byte(document), &top) != nil || top != nil && top["kind"] == nil {
-			if at := secretObject.FindIndex(text); at != nil {
-				return fmt.Errorf("%s:%d: a Secret amid other text cannot be cut out; remove it first", name, 1+bytes.Count(text[:at[0]], []byte("\n")))
-			}
-			c.warn("%s has API objects among other text, so all their fields are kept; read it before you share it", name)
-			return nil //nolint:nilerr // it is a paste, which is kept as it is
-		}
-		list, isList := top["items"].([]any)
-		if !isList {
-			list = []any{top}
-		}
-		for _, item := range list {
-			object, _ := item.(map[string]any)
-			if object != nil && object["kind"] == nil {
-				object["apiVersion"], object["kind"] = top["apiVersion"], strings.TrimSuffix(fmt.Sprint(top["kind"]), "List")
-			}
-			if kept := kube.Trim(object); kept != nil {
-				data, _ := json.Marshal(kept) // it came from JSON
-				items = append(items, data)
-			}
-		}
-	}
-	return c.writeObjects(name, items)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestAddressesKeepTheirNetworks(t *testing.T) {
-	m, random := New([]byte("key"), nil, nil), rand.New(rand.NewPCG(1, 2))
+	m, random := New([]byte("key")), rand.New(rand.NewPCG(1, 2))
 	isReserved := func(addr netip.Addr) bool {
 		return slices.ContainsFunc(reserved, func(p netip.Prefix) bool { return p.Contains(addr) })
 	}
@@ -28,7 +28,7 @@ func TestAddressesKeepTheirNetworks(t *testing.T) {
 }
 
 func TestEverySpellingOfAnAddressIsMasked(t *testing.T) {
-	m := New([]byte("key"), nil, nil)
+	m := New([]byte("key"))
 	lines := func(v4, v6 netip.Addr) []string {
 		b := v4.As4()
 		return []string{
@@ -44,7 +44,7 @@ func TestEverySpellingOfAnAddressIsMasked(t *testing.T) {
 	v4, v6 := netip.MustParseAddr("93.184.216.34"), netip.MustParseAddr("2606:2800:220:1::1946")
 	want := lines(m.address(v4), m.address(v6))
 	for i, line := range lines(v4, v6) {
-		if got := m.Dump(line); got != want[i] || got == line {
+		if got := string(m.AppendDump(nil, line)); got != want[i] || got == line {
 			t.Errorf("%q became %q, want %q", line, got, want[i])
 		}
 	}

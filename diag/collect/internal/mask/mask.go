@@ -1,193 +1,248 @@
-// Package mask replaces public addresses and names in saved state, so that it
-// can be shown to strangers and still gives the same findings.
+// Package mask rewrites saved state so that it can be shown to strangers and
+// still gives the same findings.
+//
+// It works by an allow-list. Text is split into words, and a word stays only if
+// it is a small number or in the vocabulary (vocabulary.go). Every other word
+// gets a pseudonym (word.go), which is the same wherever the word stands. So
+// nothing here needs to know a tool's syntax, or which words are names. Public
+// addresses are replaced too (address.go), and free text is dropped (freetext.go).
 package mask
 
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+	"hash"
 	"net/netip"
-	"regexp"
 	"strings"
-
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 )
 
 // Masker gives equal things equal replacements. It is not safe for concurrent use.
 type Masker struct {
-	key []byte
-	// names tells, for each name to replace, whether a node's dumps may have it.
-	names     map[string]bool
+	mac hash.Hash
+	// wildcards are the starts of links' names that rules match, as "cali" for cali+.
+	wildcards map[string]bool
+	// ordered are the networks whose two halves keep their order, as a range of addresses ends in them.
+	ordered map[netip.Prefix]bool
+	// owners gives the word that each short pseudonym stands for, so that no two words share one.
+	owners map[string]string
+
+	// These spare the work for what comes again.
+	lines     map[string]string
+	words     map[string]string
+	freeTexts map[string]string
 	addresses map[netip.Addr]netip.Addr
 }
 
-// New returns a Masker whose replacements only the key can retrace. Names are
-// replaced everywhere; labels, only in objects and prose.
-func New(key []byte, names, labels []string) *Masker {
-	m := &Masker{key: key, names: map[string]bool{}, addresses: map[netip.Addr]netip.Addr{}}
-	for inDumps, list := range map[bool][]string{true: names, false: labels} {
-		for _, name := range token.FindAllString(strings.Join(list, " "), -1) {
-			if strings.Trim(name, "0123456789.") != "" {
-				m.names[name] = m.names[name] || inDumps
-			}
+// New returns a Masker whose replacements only the key can retrace.
+func New(key []byte) *Masker {
+	return &Masker{
+		mac:       hmac.New(sha256.New, key),
+		wildcards: map[string]bool{},
+		ordered:   map[netip.Prefix]bool{},
+		owners:    map[string]string{},
+		lines:     map[string]string{},
+		words:     map[string]string{},
+		freeTexts: map[string]string{},
+		addresses: map[netip.Addr]netip.Addr{},
+	}
+}
+
+// Learn notes the wildcards and the ranges of addresses in a line, so that they
+// still match what they did. All lines must be learnt before the first is masked.
+func (m *Masker) Learn(line string) {
+	for i := 1; i < len(line); i++ {
+		switch line[i] {
+		case '+', '*':
+			m.learnWildcard(line[:i], line[i+1:])
+		case '-', ',':
+			m.learnRange(line[:i], line[i:])
 		}
 	}
-	return m
+}
+
+// Names masks text in which a long number may be a name or an account: API objects, or a path.
+func (m *Masker) Names(text string) string {
+	return string(m.appendMasked(nil, text, names))
+}
+
+// AppendNames is Names for one line, whose masked form it appends to out.
+func (m *Masker) AppendNames(out []byte, line string) []byte {
+	return m.appendMasked(out, line, names)
+}
+
+// AppendDump masks one line of a tool's output, and appends it to out.
+func (m *Masker) AppendDump(out []byte, line string) []byte {
+	if masked, seen := m.lines[line]; seen {
+		return append(out, masked...)
+	}
+	if masked, isTable := m.kernelLine(line); isTable {
+		return m.appendMasked(out, masked, kernelTable)
+	}
+	start := len(out)
+	out = m.appendMasked(out, line, dump)
+	// Most rules are the same on every node.
+	if len(line) <= maxRememberedLine {
+		remember(m.lines, strings.Clone(line), string(out[start:]))
+	}
+	return out
+}
+
+// textKind says what a text holds besides words and addresses.
+type textKind int
+
+const (
+	names textKind = iota
+	// A dump has free text, and long numbers that matter, such as marks.
+	dump
+	// A kernelTable has numbers in hexadecimal.
+	kernelTable
+)
+
+func (m *Masker) appendMasked(out []byte, text string, kind textKind) []byte {
+	for at := 0; at < len(text); {
+		start, c := at, text[at]
+		if isHexDigit(c) || c == ':' {
+			if masked, length := m.spelledAddress(text, at); length > 0 {
+				out = append(out, masked...)
+				at += length
+				continue
+			}
+		}
+		switch {
+		case c == '\\':
+			at += escapeLength(text[at:])
+			out = append(out, withoutLetter(text[start:at])...)
+			continue
+		case isWordByte(c):
+			at = endOfWord(text, at)
+			if isSyntax(text, start, at, kind) {
+				out = append(out, text[start:at]...)
+			} else {
+				out = append(out, m.word(text[start:at])...)
+			}
+		default:
+			at++
+			out = append(out, c)
+		}
+		if kind != dump {
+			continue
+		}
+		if from, to := freeTextAfter(text, start, at); from < to {
+			out = append(out, text[at:from]...)
+			out = append(out, m.freeText(text[from:to])...)
+			at = to
+		}
+	}
+	return out
+}
+
+// endOfWord stops before an address that follows letters with no space, as in ip192.0.2.1.
+func endOfWord(text string, start int) int {
+	end := start
+	for end < len(text) && isWordByte(text[end]) {
+		end++
+	}
+	if end == len(text) || text[end] != '.' {
+		return end
+	}
+	digits := start + len(strings.TrimRight(text[start:end], decimalDigits))
+	if digits > start && scanIPv4(text[digits:]).length > 0 && scanIPv4(text[end+1:]).length == 0 {
+		return digits
+	}
+	return end
+}
+
+// maxCounter is the number of digits of a 32-bit value, such as a mark.
+const maxCounter = 10
+
+// isSyntax reports whether the place of the word text[start:end] shows that it is no name.
+func isSyntax(text string, start, end int, kind textKind) bool {
+	word, before, after := text[start:end], text[:start], text[end:]
+	if kind == kernelTable && isHexField(word) {
+		return true
+	}
+	if !isDigit(word[0]) {
+		isOption := strings.HasSuffix(before, " -") || strings.HasSuffix(before, "_-")
+		return isOption && len(word) <= 8 && consistsOf(word, optionLetters)
+	}
+	isFraction := start >= 2 && text[start-1] == '.' && isDigit(text[start-2])
+	if isFraction && consistsOf(strings.TrimSuffix(word, "Z"), decimalDigits) {
+		return true
+	}
+	if kind == names || len(word) > maxCounter || !consistsOf(word, decimalDigits) {
+		return false
+	}
+	inName := strings.HasSuffix(before, "-") || strings.HasPrefix(after, "-") || strings.HasPrefix(after, "_")
+	return !inName
+}
+
+// optionLetters are what clusters of options are made of, as in ss -lntup or iptables -nvL.
+const optionLetters = "aceilmnoptuvwxLS"
+
+func isHexField(word string) bool {
+	switch len(word) {
+	case 2, 4, 8, 16, 32:
+		return consistsOf(word, hexDigits)
+	}
+	return false
+}
+
+// escapeLength measures the escape, as in JSON, that starts a text with a backslash.
+func escapeLength(text string) int {
+	switch {
+	case len(text) >= 6 && text[1] == 'u' && consistsOf(text[2:6], hexDigits):
+		return 6
+	case len(text) >= 2 && strings.IndexByte(`\"nrt`, text[1]) >= 0:
+		return 2
+	}
+	return 1
+}
+
+// withoutLetter hides an escape that may spell a letter, as all do that are not ASCII punctuation.
+func withoutLetter(escape string) string {
+	if len(escape) == 6 && !strings.HasPrefix(escape, `\u002`) && !strings.HasPrefix(escape, `\u003`) {
+		return "_"
+	}
+	return escape
 }
 
 func (m *Masker) secret(text string) []byte {
-	mac := hmac.New(sha256.New, m.key)
-	mac.Write([]byte(text))
-	return mac.Sum(nil)
+	m.mac.Reset()
+	m.mac.Write([]byte(text))
+	return m.mac.Sum(nil)
 }
 
-// common are the words that tell nothing of a cluster's owner, and that the
-// analysis or a reader goes by.
-const common = ` default kube kubernetes k8s io system public lease proxy dns coredns apiserver etcd scheduler controller manager
-	node nodes control plane master worker calico canal rke2 k3s flannel ds cilium anetd router weave net antrea agent kindnet aws
-	ovnkube ovn ovs cni svclb metallb speaker ingress nginx traefik haproxy contour envoy istio kong gateway operator
-	minikube kind docker desktop linux windows virtual kubelet fargate gce azure apps v1 true false
-	tcp udp sctp http https has no local endpoints external cluster ip service services firewall health check port `
-
-var (
-	isCommon = func() map[string]bool {
-		words := map[string]bool{}
-		for word := range strings.FieldsSeq(common) {
-			words[word] = true
-		}
-		return words
-	}()
-	token = regexp.MustCompile(`[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?`)
-	word  = regexp.MustCompile(`[a-zA-Z0-9]+`)
+// These bound the caches, as every node may bring words of its own.
+const (
+	maxRemembered     = 100_000
+	maxRememberedLine = 300
 )
 
-// pseudonym replaces a name word by word, so that kube-proxy-x7k2p is still a
-// pod of kube-proxy. A short number at its end is kept, as in worker-1.
-func (m *Masker) pseudonym(name string) string {
-	stem := strings.TrimRight(name, "0123456789")
-	if len(name)-len(stem) > 2 || !strings.HasSuffix(stem, "-") {
-		stem = name
+func remember[K comparable, V any](cache map[K]V, key K, value V) V {
+	if len(cache) >= maxRemembered {
+		clear(cache)
 	}
-	return word.ReplaceAllStringFunc(stem, func(word string) string {
-		if isCommon[word] {
-			return word
-		}
-		letters := m.secret("word " + word)[:7]
-		for i, b := range letters {
-			letters[i] = 'a' + b%26
-		}
-		return string(letters)
-	}) + name[len(stem):]
+	cache[key] = value
+	return value
 }
 
-// Words masks text in which any word may be a name: prose, a path, a value.
-func (m *Masker) Words(text string) string {
-	text = serverName.ReplaceAllStringFunc(text, func(url string) string {
-		scheme, host, _ := strings.Cut(url, "//")
-		if _, known := m.names[host]; known {
-			return url
-		}
-		return scheme + "//" + m.pseudonym(host)
-	})
-	return m.addressesIn(token.ReplaceAllStringFunc(text, func(name string) string {
-		if _, known := m.names[name]; known {
-			return m.pseudonym(name)
-		} else if stem, extension, _ := strings.Cut(name, "."); m.names[stem] {
-			return m.pseudonym(stem) + "." + extension
-		}
-		return name
-	}))
-}
-
-var (
-	serverName = regexp.MustCompile(`https?://[a-zA-Z][a-zA-Z0-9.-]*`)
-	jsonField  = regexp.MustCompile(`("(?:apiVersion|kind|kernelVersion|command|file)":\s*)?"(?:[^"\\]|\\.)*"(:?)`)
-	// freeText is where a dump has names: comments, and kube-proxy's nft chains.
-	freeText = regexp.MustCompile(`(comment"?:? ?|-[A-Z0-9]{8}-)("(?:[^"\\]|\\.)*"|[^\s",-][^\s",]*)|/\* .*? \*/`)
+const (
+	decimalDigits = "0123456789"
+	hexDigits     = "0123456789abcdefABCDEF"
 )
 
-// JSON masks the values of API objects, or of a manifest.
-func (m *Masker) JSON(text string) string {
-	return jsonField.ReplaceAllStringFunc(text, func(field string) string {
-		if parts := jsonField.FindStringSubmatch(field); parts[1] != "" || parts[2] != "" {
-			return field
-		}
-		return m.Words(field)
-	})
-}
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
-// Dump masks a tool's output. A Service may be named like any of its keywords,
-// so names are replaced only in free text.
-func (m *Masker) Dump(text string) string {
-	var masked strings.Builder
-	for line := range strings.Lines(text) {
-		if strings.Contains(line, "comment") || strings.Contains(line, "/") {
-			line = freeText.ReplaceAllStringFunc(line, func(free string) string {
-				lead := freeText.FindStringSubmatch(free)[1]
-				return lead + m.comment(free[len(lead):])
-			})
-		}
-		masked.WriteString(m.addressesIn(line))
-	}
-	return masked.String()
-}
+func isHexDigit(c byte) bool { return isDigit(c) || ('a' <= c|0x20 && c|0x20 <= 'f') }
 
-// comment also replaces what follows a namespace and a slash, since rules can
-// outlive their Service.
-func (m *Masker) comment(text string) string {
-	var masked strings.Builder
-	end, inNamespace := 0, false
-	for _, at := range token.FindAllStringIndex(text, -1) {
-		name := text[at[0]:at[1]]
-		masked.WriteString(text[end:at[0]])
-		if m.names[name] || inNamespace && text[end:at[0]] == "/" && strings.Trim(name, "0123456789.") != "" {
-			masked.WriteString(m.pseudonym(name))
-		} else {
-			masked.WriteString(name)
-		}
-		end, inNamespace = at[1], m.names[name] && (at[0] == 0 || text[at[0]-1] != '/')
-	}
-	return masked.String() + text[end:]
-}
+// isWordByte counts all that is not ASCII as letters.
+func isWordByte(c byte) bool { return isDigit(c) || ('a' <= c|0x20 && c|0x20 <= 'z') || c >= 0x80 }
 
-// Paste masks text that may hold tools' output among prose, prompts and objects.
-func (m *Masker) Paste(text string) string {
-	pieces, _ := paste.Split(text)
-	maskers := map[int]func(string) string{}
-	for _, piece := range pieces {
-		for i := range strings.Count(strings.TrimRight(piece.Text, "\n"), "\n") + 1 {
-			switch isObjects := strings.Contains(piece.Text[:min(len(piece.Text), 1<<10)], `"apiVersion"`); {
-			case piece.Kind == paste.JSON && isObjects:
-				maskers[piece.Line+i] = m.JSON
-			case piece.Kind == paste.YAML:
-				maskers[piece.Line+i] = m.AfterColon
-			case piece.Kind != paste.Table && piece.Kind != paste.Description:
-				maskers[piece.Line+i] = m.Dump
-			}
+func consistsOf(text, alphabet string) bool {
+	for i := range len(text) {
+		if strings.IndexByte(alphabet, text[i]) < 0 {
+			return false
 		}
 	}
-	var masked strings.Builder
-	number := 0
-	for line := range strings.Lines(text) {
-		if number++; maskers[number] != nil {
-			masked.WriteString(maskers[number](line))
-		} else {
-			masked.WriteString(m.Words(line))
-		}
-	}
-	return masked.String()
-}
-
-// AfterColon masks lines of KEY: VALUE, and leaves their keys.
-func (m *Masker) AfterColon(text string) string {
-	var masked strings.Builder
-	for line := range strings.Lines(text) {
-		if key, value, found := strings.Cut(line, ": "); found {
-			masked.WriteString(key + ": " + m.Words(value))
-		} else if strings.HasSuffix(line, ":\n") {
-			masked.WriteString(line)
-		} else {
-			masked.WriteString(m.Words(line))
-		}
-	}
-	return masked.String()
+	return true
 }
