@@ -7,8 +7,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 )
 
-// Lists replaces the guess at which kinds the batch holds in full. The map
-// gives, by kind, the one namespace that is listed, or "" for all.
+// Lists states which kinds the batch holds in full, where the caller knows that.
+// The map has the one namespace that is listed of each kind, or "" for all.
 func (b *Batch) Lists(whole map[string]string) {
 	b.whole = nil
 	for kind, namespace := range whole {
@@ -16,20 +16,20 @@ func (b *Batch) Lists(whole map[string]string) {
 	}
 }
 
-// MarkChanges sets Changing, by an earlier listing of the same cluster.
+// MarkChanges sets Changing to the Services that differ from an earlier listing of the same cluster.
 func (s *Set) MarkChanges(earlier Set) {
 	s.Changing = map[string]bool{}
-	before := earlier.programmed()
-	for service, now := range s.programmed() {
+	before := earlier.proxyInputs()
+	for service, now := range s.proxyInputs() {
 		if !slices.Equal(before[service], now) {
 			s.Changing[service] = true
 		}
 	}
 }
 
-// programmed spells, by Service, all that kube-proxy makes its rules from. It
-// does not depend on how the endpoints are spread over slices.
-func (s *Set) programmed() map[string][]string {
+// proxyInputs returns, for each Service, all that kube-proxy makes its rules from,
+// as sorted lines of JSON. They do not depend on how the endpoints are spread over slices.
+func (s *Set) proxyInputs() map[string][]string {
 	facts := map[string][]string{}
 	add := func(service string, parts ...any) {
 		text, _ := json.Marshal(parts) // API objects always encode

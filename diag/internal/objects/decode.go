@@ -2,6 +2,7 @@ package objects
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,13 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// newObject returns an empty object of a kind, or nil if the kind is of no
-// use. The group keeps out namesakes, such as Calico's NetworkPolicy and
-// Knative's Service.
+// builtInGroups are the API groups that are read, besides the core one.
+var builtInGroups = []string{"apps", "extensions", "discovery.k8s.io", "networking.k8s.io"}
+
+// newObject returns an empty object of a kind, or nil if that kind is not read.
+// The group keeps out other kinds of the same name, such as Calico's
+// NetworkPolicy and Knative's Service.
 func newObject(apiVersion, kind string) metav1.Object {
-	switch group, _, named := strings.Cut(apiVersion, "/"); {
-	case !named, group == "apps", group == "extensions", group == "discovery.k8s.io", group == "networking.k8s.io":
-	default:
+	group, _, hasGroup := strings.Cut(apiVersion, "/")
+	if hasGroup && !slices.Contains(builtInGroups, group) {
 		return nil
 	}
 	switch kind {
@@ -47,7 +50,7 @@ func newObject(apiVersion, kind string) metav1.Object {
 	return nil
 }
 
-// decode reads one object from JSON. It returns a nil object for a kind of no use.
+// decode reads one object from JSON. It returns a nil object for a kind that is not read.
 func decode(apiVersion, kind string, data []byte) (item, error) {
 	object := newObject(apiVersion, kind)
 	if object == nil {
@@ -69,7 +72,7 @@ func decode(apiVersion, kind string, data []byte) (item, error) {
 	return it, nil
 }
 
-// asWritten reports whether an object lacks what every stored one has.
+// asWritten reports whether a Service or Pod is a manifest: it lacks what the cluster gives to each.
 func asWritten(object metav1.Object) bool {
 	if hasServerFields(object) {
 		return false
@@ -87,42 +90,53 @@ func asWritten(object metav1.Object) bool {
 func upgrade(object metav1.Object, data []byte) error {
 	switch o := object.(type) {
 	case *discoveryv1.EndpointSlice:
-		var old struct {
-			Endpoints []struct{ Topology map[string]string }
-		}
-		if err := json.Unmarshal(data, &old); err != nil {
-			return err
-		}
-		for i, e := range old.Endpoints {
-			if node := e.Topology[corev1.LabelHostname]; node != "" && o.Endpoints[i].NodeName == nil {
-				o.Endpoints[i].NodeName = &node
-			}
-		}
+		return upgradeSlice(o, data)
 	case *networkingv1.Ingress:
-		var old struct {
-			Spec struct {
-				Backend *betaBackend
-				Rules   []struct {
-					HTTP *struct {
-						Paths []struct{ Backend betaBackend }
-					}
+		return upgradeIngress(o, data)
+	}
+	return nil
+}
+
+func upgradeSlice(slice *discoveryv1.EndpointSlice, data []byte) error {
+	var old struct {
+		Endpoints []struct{ Topology map[string]string }
+	}
+	if err := json.Unmarshal(data, &old); err != nil {
+		return err
+	}
+	for i, e := range old.Endpoints {
+		node := e.Topology[corev1.LabelHostname]
+		if node != "" && slice.Endpoints[i].NodeName == nil {
+			slice.Endpoints[i].NodeName = &node
+		}
+	}
+	return nil
+}
+
+func upgradeIngress(ingress *networkingv1.Ingress, data []byte) error {
+	var old struct {
+		Spec struct {
+			Backend *betaBackend
+			Rules   []struct {
+				HTTP *struct {
+					Paths []struct{ Backend betaBackend }
 				}
 			}
 		}
-		if err := json.Unmarshal(data, &old); err != nil {
-			return err
+	}
+	if err := json.Unmarshal(data, &old); err != nil {
+		return err
+	}
+	if b := old.Spec.Backend; b != nil {
+		ingress.Spec.DefaultBackend = &networkingv1.IngressBackend{Service: serviceBackend(b.ServiceName, b.ServicePort)}
+	}
+	for i, rule := range old.Spec.Rules {
+		if rule.HTTP == nil {
+			continue
 		}
-		if b := old.Spec.Backend; b != nil {
-			o.Spec.DefaultBackend = &networkingv1.IngressBackend{Service: serviceBackend(b.ServiceName, b.ServicePort)}
-		}
-		for i, rule := range old.Spec.Rules {
-			if rule.HTTP == nil {
-				continue
-			}
-			for j, path := range rule.HTTP.Paths {
-				if b := path.Backend; b.ServiceName != "" {
-					o.Spec.Rules[i].HTTP.Paths[j].Backend.Service = serviceBackend(b.ServiceName, b.ServicePort)
-				}
+		for j, path := range rule.HTTP.Paths {
+			if b := path.Backend; b.ServiceName != "" {
+				ingress.Spec.Rules[i].HTTP.Paths[j].Backend.Service = serviceBackend(b.ServiceName, b.ServicePort)
 			}
 		}
 	}
@@ -177,12 +191,14 @@ func tidy(object metav1.Object) {
 	}
 }
 
-// defaultService is for a Service that is shown whole, so that what is absent was not set.
+// defaultService fills in the API server's defaults. It is only for a Service
+// that is shown whole, in which an empty field is one that was not set.
 func defaultService(spec *corev1.ServiceSpec) {
 	if spec.Type == "" {
 		spec.Type = corev1.ServiceTypeClusterIP
 	}
-	if spec.ExternalTrafficPolicy == "" && (spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer) {
+	hasNodePorts := spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer
+	if hasNodePorts && spec.ExternalTrafficPolicy == "" {
 		spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyCluster
 	}
 	for i := range spec.Ports {
@@ -193,6 +209,7 @@ func defaultService(spec *corev1.ServiceSpec) {
 	}
 }
 
+// tidyPod keeps little of each container. Above all it drops the environment, which is large and may be secret.
 func tidyPod(spec *corev1.PodSpec) {
 	spec.Volumes, spec.Affinity, spec.Tolerations, spec.EphemeralContainers = nil, nil, nil, nil
 	for _, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ import (
 type description struct {
 	source packet.Source
 	fields []field
+	// fragment says that lines may be missing.
+	fragment bool
 }
 
 // field is a "Key: value" line, with the lines under it that have no key.
@@ -51,43 +54,27 @@ func (d description) get(key string) string {
 	return f.value()
 }
 
+func (d description) at(f field) packet.Source {
+	return packet.Source{File: d.source.File, Line: f.line}
+}
+
 var fieldLine = regexp.MustCompile(`^([A-Z][\w-]*(?: [A-Za-z][\w-]*){0,3}):(?:\s+(.*)|$)`)
 
-// ReadDescription reads what kubectl describe prints of Services, Endpoints
-// and Ingresses, and the addresses and labels of Nodes and Pods.
+// ReadDescription reads what kubectl describe prints of Services, Endpoints,
+// Ingresses and NetworkPolicies, and the addresses, labels and state of Nodes and Pods.
 func ReadDescription(text string, origin Origin) *Batch {
-	var all []description
-	at, margin := origin.Source, 0
-	for line := range strings.Lines(text) {
-		indent := len(line) - len(strings.TrimLeft(line, " \t"))
-		line = strings.TrimSpace(line)
-		m := fieldLine.FindStringSubmatch(line)
-		if m != nil && m[1] == "Name" && (len(all) == 0 || indent <= margin) {
-			all, margin = append(all, description{source: at}), indent
-		}
-		if len(all) > 0 && line != "" {
-			if d := &all[len(all)-1]; m != nil {
-				d.fields = append(d.fields, field{m[1], []string{m[2]}, at.Line})
-			} else {
-				f := &d.fields[len(d.fields)-1]
-				f.lines = append(f.lines, line)
-			}
-		}
-		at.Line++
-	}
 	b := &Batch{}
 	command := parseCommand(origin.Command)
-	for _, d := range all {
+	for _, d := range splitDescriptions(text, origin) {
 		items := d.items(b)
 		if items == nil {
 			b.Ignored++
 		}
 		for _, it := range items {
-			// kubectl ends each description with its events.
-			if it.detail == described && (origin.Fragment || !d.has("Events") && !d.has("External Traffic Policy")) {
+			if it.detail == described && !d.isWhole() {
 				it.detail = excerpt
 			}
-			command.place(it)
+			command.setNamespace(it)
 			b.items = append(b.items, it)
 		}
 	}
@@ -97,151 +84,88 @@ func ReadDescription(text string, origin Origin) *Batch {
 	return b
 }
 
+// splitDescriptions starts a description at each "Name:" that is not nested in another.
+func splitDescriptions(text string, origin Origin) (all []description) {
+	at := origin.Source
+	margin := 0
+	for line := range strings.Lines(text) {
+		indent := len(line) - len(strings.TrimLeft(line, " \t"))
+		line = strings.TrimSpace(line)
+		m := fieldLine.FindStringSubmatch(line)
+		nested := len(all) > 0 && indent > margin
+		if m != nil && m[1] == "Name" && !nested {
+			all = append(all, description{source: at, fragment: origin.Fragment})
+			margin = indent
+		}
+		if len(all) > 0 && line != "" {
+			d := &all[len(all)-1]
+			if m != nil {
+				d.fields = append(d.fields, field{key: m[1], lines: []string{m[2]}, line: at.Line})
+			} else {
+				last := &d.fields[len(d.fields)-1]
+				last.lines = append(last.lines, line)
+			}
+		}
+		at.Line++
+	}
+	return all
+}
+
+// isWhole reports whether the description has one of the fields that kubectl prints last.
+func (d description) isWhole() bool {
+	return !d.fragment && slices.ContainsFunc([]string{"Events", "External Traffic Policy", "Policy Types"}, d.has)
+}
+
+// items tells the kind by the fields, as a description does not name it.
 func (d description) items(b *Batch) []item {
+	meta := d.metadata()
+	hasIngressFields := d.has("Address") || d.has("Default backend")
+	switch {
+	case meta.Name == "":
+		return nil
+	case d.has("Roles"):
+		return []item{{kind: "Node", object: d.node(meta), source: d.source, detail: row}}
+	case d.has("Node") && d.has("Status"):
+		return []item{{kind: "Pod", object: d.pod(meta), source: d.source, detail: row}}
+	case d.has("Subsets"):
+		e, whole := d.endpoints(meta)
+		return []item{{kind: "Endpoints", object: e, source: d.source, detail: described, truncated: !whole}}
+	case d.has("Rules") && hasIngressFields:
+		return []item{{kind: "Ingress", object: d.ingress(meta), source: d.source, detail: described}}
+	case d.has("PodSelector"):
+		return d.policy(meta, b)
+	case slices.Contains([]string{"ClusterIP", "NodePort", "LoadBalancer", "ExternalName"}, d.get("Type")):
+		return d.service(meta, b)
+	}
+	return nil
+}
+
+func (d description) metadata() metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{Name: d.get("Name"), Namespace: d.get("Namespace")}
 	if d.has("Labels") {
 		meta.Labels = parseLabels(d.get("Labels"))
 	}
 	annotations, _ := d.find("Annotations")
 	for _, line := range annotations.lines {
-		if key, value, ok := strings.Cut(line, ": "); ok && !strings.ContainsAny(key, ` "`) {
+		key, value, found := strings.Cut(line, ": ")
+		if found && !strings.ContainsAny(key, ` "`) {
 			metav1.SetMetaDataAnnotation(&meta, key, strings.TrimSpace(value))
 		}
 	}
-	it := item{source: d.source, detail: described}
-	switch {
-	case meta.Name == "":
-		return nil
-	case d.has("Roles"):
-		it.kind, it.object, it.detail = "Node", d.node(meta), row
-	case d.has("Node") && d.has("Status"):
-		it.kind, it.object, it.detail = "Pod", d.pod(meta), row
-	case d.has("Subsets"):
-		e, whole := d.endpoints(meta)
-		it.kind, it.object, it.truncated = "Endpoints", e, !whole
-	case d.has("Rules") && (d.has("Address") || d.has("Default backend")):
-		it.kind, it.object = "Ingress", d.ingress(meta)
-	case slices.Contains([]string{"ClusterIP", "NodePort", "LoadBalancer", "ExternalName"}, d.get("Type")):
-		return d.service(meta, b)
-	default:
-		return nil
-	}
-	return []item{it}
-}
-
-var describedPort = regexp.MustCompile(`^(?:(\S+)\s+)?([\w-]+)/(TCP|UDP|SCTP)$`)
-
-// service returns the Service and, if they are shown, its Endpoints.
-func (d description) service(meta metav1.ObjectMeta, b *Batch) []item {
-	service := &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
-		Type:                     corev1.ServiceType(d.get("Type")),
-		ExternalName:             d.get("External Name"),
-		ExternalIPs:              addresses(d.get("External IPs")),
-		SessionAffinity:          corev1.ServiceAffinity(d.get("Session Affinity")),
-		ExternalTrafficPolicy:    corev1.ServiceExternalTrafficPolicy(d.get("External Traffic Policy")),
-		HealthCheckNodePort:      portNumber(d.get("HealthCheck NodePort")),
-		LoadBalancerSourceRanges: splitList(d.get("LoadBalancer Source Ranges")),
-	}}
-	spec := &service.Spec
-	if d.has("Selector") {
-		spec.Selector = parseLabels(d.get("Selector"))
-	}
-	if spec.ClusterIPs = addresses(d.get("IPs")); spec.ClusterIPs == nil {
-		spec.ClusterIPs = addresses(d.get("IP"))
-	}
-	if len(spec.ClusterIPs) > 0 {
-		spec.ClusterIP = spec.ClusterIPs[0]
-	}
-	for _, family := range splitList(d.get("IP Families")) {
-		spec.IPFamilies = append(spec.IPFamilies, corev1.IPFamily(family))
-	}
-	if policy := d.get("Internal Traffic Policy"); policy != "" {
-		spec.InternalTrafficPolicy = new(corev1.ServiceInternalTrafficPolicy(policy))
-	}
-	for _, address := range splitList(d.get("LoadBalancer Ingress")) {
-		if mode, ok := strings.CutPrefix(address, "("); !ok {
-			addLoadBalancer(service, address)
-		} else if all := service.Status.LoadBalancer.Ingress; len(all) > 0 {
-			all[len(all)-1].IPMode = new(corev1.LoadBalancerIPMode(strings.TrimSuffix(mode, ")")))
-		}
-	}
-
-	e := &endpoints{ObjectMeta: metav1.ObjectMeta{Name: meta.Name, Namespace: meta.Namespace}}
-	backends := item{kind: "Endpoints", object: e, detail: described}
-	port, shown := &corev1.ServicePort{}, 0
-	for _, f := range d.fields {
-		m := describedPort.FindStringSubmatch(strings.TrimSpace(f.lines[0]))
-		switch {
-		case f.key == "Endpoints":
-			if shown++; shown == 1 {
-				backends.source = packet.Source{File: d.source.File, Line: f.line}
-			}
-			if !e.addAll(f.value(), corev1.EndpointPort{Name: port.Name, Protocol: port.Protocol}) {
-				backends.truncated = true
-			}
-		case f.key != "Port" && f.key != "TargetPort" && f.key != "NodePort":
-		case m == nil || f.key != "TargetPort" && portNumber(m[2]) == 0:
-			b.problem(packet.Source{File: d.source.File, Line: f.line}, "Service %s has a %s that cannot be read: %q", meta.Name, f.key, f.lines[0])
-			return nil
-		case f.key == "Port":
-			spec.Ports = append(spec.Ports, corev1.ServicePort{Name: strings.TrimPrefix(m[1], "<unset>"), Port: portNumber(m[2]), Protocol: protocol(m[3])})
-			port = &spec.Ports[len(spec.Ports)-1]
-		case f.key == "TargetPort":
-			port.TargetPort = intstr.Parse(m[2])
-		default:
-			port.NodePort = portNumber(m[2])
-		}
-	}
-	items := []item{{kind: "Service", object: service, source: d.source, detail: described}}
-	if shown > 0 {
-		backends.truncated = backends.truncated || shown < len(spec.Ports)
-		items = append(items, backends)
-	}
-	return items
-}
-
-// addresses returns a list's items, without those that its author has hidden.
-func addresses(list string) []string {
-	var kept []string
-	for _, address := range splitList(list) {
-		if isAddress(address) || address == corev1.ClusterIPNone {
-			kept = append(kept, address)
-		}
-	}
-	return kept
-}
-
-// endpoints also reports whether every address could be read.
-func (d description) endpoints(meta metav1.ObjectMeta) (*endpoints, bool) {
-	e, whole := &endpoints{ObjectMeta: meta}, true
-	parse := func(f field) (list []corev1.EndpointAddress) {
-		for _, ip := range splitList(f.value()) {
-			if whole = whole && isAddress(ip); isAddress(ip) {
-				list = append(list, corev1.EndpointAddress{IP: ip})
-			}
-		}
-		return list
-	}
-	sub := &subset{}
-	for _, f := range d.fields {
-		switch f.key {
-		case "Addresses":
-			e.Subsets = append(e.Subsets, subset{Addresses: parse(f)})
-			sub = &e.Subsets[len(e.Subsets)-1]
-		case "NotReadyAddresses":
-			sub.NotReadyAddresses = parse(f)
-		case "Ports":
-			for _, line := range f.lines {
-				if cells := strings.Fields(line); len(cells) == 3 && portNumber(cells[1]) != 0 {
-					sub.Ports = append(sub.Ports, corev1.EndpointPort{Name: strings.TrimPrefix(cells[0], "<unset>"), Port: portNumber(cells[1]), Protocol: protocol(cells[2])})
-				}
-			}
-		}
-	}
-	return e, whole
+	return meta
 }
 
 var describedBackend = regexp.MustCompile(`^(?:(/\S*)\s+)?([a-z0-9-]+):([\w-]+)(?:\s+\(|$)`)
+
+// parseBackend reads "[/PATH] SERVICE:PORT (ENDPOINTS)".
+func parseBackend(text string) (networkingv1.HTTPIngressPath, bool) {
+	m := describedBackend.FindStringSubmatch(text)
+	if m == nil {
+		return networkingv1.HTTPIngressPath{}, false
+	}
+	backend := networkingv1.IngressBackend{Service: serviceBackend(m[2], intstr.Parse(m[3]))}
+	return networkingv1.HTTPIngressPath{Path: m[1], Backend: backend}, true
+}
 
 func (d description) ingress(meta metav1.ObjectMeta) *networkingv1.Ingress {
 	ingress := &networkingv1.Ingress{ObjectMeta: meta}
@@ -251,8 +175,9 @@ func (d description) ingress(meta metav1.ObjectMeta) *networkingv1.Ingress {
 		spec.IngressClassName = &class
 	}
 	// Older kubectl prints default-http-backend where there is none.
-	if m := describedBackend.FindStringSubmatch(d.get("Default backend")); m != nil && m[2] != "default-http-backend" {
-		spec.DefaultBackend = &networkingv1.IngressBackend{Service: serviceBackend(m[2], intstr.Parse(m[3]))}
+	fallback, found := parseBackend(d.get("Default backend"))
+	if found && fallback.Backend.Service.Name != "default-http-backend" {
+		spec.DefaultBackend = &fallback.Backend
 	}
 	for line := range strings.Lines(d.get("TLS")) {
 		if secret, hosts, ok := strings.Cut(line, " terminates "); ok {
@@ -260,18 +185,27 @@ func (d description) ingress(meta metav1.ObjectMeta) *networkingv1.Ingress {
 		}
 	}
 	rules, _ := d.find("Rules")
-	for _, line := range rules.lines {
-		if cells := strings.Fields(line); len(cells) > 0 && !describedBackend.MatchString(line) && cells[0] != "Host" && cells[0] != "----" {
-			spec.Rules = append(spec.Rules, networkingv1.IngressRule{Host: ruleHost(cells[0])})
-			spec.Rules[len(spec.Rules)-1].HTTP = &networkingv1.HTTPIngressRuleValue{}
-		} else if m := describedBackend.FindStringSubmatch(line); m != nil && len(spec.Rules) > 0 {
-			http := spec.Rules[len(spec.Rules)-1].HTTP
-			http.Paths = append(http.Paths, networkingv1.HTTPIngressPath{
-				Path: m[1], Backend: networkingv1.IngressBackend{Service: serviceBackend(m[2], intstr.Parse(m[3]))},
-			})
+	spec.Rules = readIngressRules(rules.lines)
+	return ingress
+}
+
+// readIngressRules reads a table in which each host has a line, and its paths follow below.
+func readIngressRules(lines []string) (rules []networkingv1.IngressRule) {
+	for _, line := range lines {
+		cells := strings.Fields(line)
+		path, isPath := parseBackend(line)
+		switch {
+		case len(cells) == 0, cells[0] == "Host", cells[0] == "----":
+		case !isPath:
+			rule := networkingv1.IngressRule{Host: ruleHost(cells[0])}
+			rule.HTTP = &networkingv1.HTTPIngressRuleValue{}
+			rules = append(rules, rule)
+		case len(rules) > 0:
+			http := rules[len(rules)-1].HTTP
+			http.Paths = append(http.Paths, path)
 		}
 	}
-	return ingress
+	return rules
 }
 
 func ruleHost(shown string) string {
@@ -283,11 +217,14 @@ func ruleHost(shown string) string {
 
 func (d description) node(meta metav1.ObjectMeta) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: meta}
-	node.Spec.PodCIDR, node.Spec.PodCIDRs = d.get("PodCIDR"), splitList(d.get("PodCIDRs"))
+	node.Spec.PodCIDR = d.get("PodCIDR")
+	node.Spec.PodCIDRs = splitList(d.get("PodCIDRs"))
 	node.Status.NodeInfo.KubeletVersion = d.get("Kubelet Version")
 	for _, f := range d.fields {
-		if (f.key == "InternalIP" || f.key == "ExternalIP") && isAddress(f.value()) {
-			node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeAddressType(f.key), Address: f.value()})
+		kind := corev1.NodeAddressType(f.key)
+		isIP := kind == corev1.NodeInternalIP || kind == corev1.NodeExternalIP
+		if isIP && isAddress(f.value()) {
+			node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: kind, Address: f.value()})
 		}
 	}
 	if status := d.condition("Ready"); status != "" {
@@ -300,14 +237,28 @@ func (d description) pod(meta metav1.ObjectMeta) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: meta}
 	pod.Spec.NodeName, pod.Status.HostIP, _ = strings.Cut(d.get("Node"), "/")
 	summary, _, _ := strings.Cut(d.get("Status"), " ")
-	setPodStatus(pod, summary, d.condition("Ready") != corev1.ConditionFalse)
+	waitingFor := d.waitingReason()
+	setPodStatus(pod, summary, waitingFor == "" && d.condition("Ready") != corev1.ConditionFalse)
+	pod.Status.Reason = cmp.Or(pod.Status.Reason, waitingFor)
 	setPodIP(pod, d.get("IP"))
 	return pod
 }
 
+// waitingReason says why a container of a pod is not running, such as "CrashLoopBackOff".
+func (d description) waitingReason() string {
+	for i, f := range d.fields[1:] {
+		before := d.fields[i]
+		if f.key == "Reason" && before.key == "State" && before.value() == "Waiting" {
+			return f.value()
+		}
+	}
+	return ""
+}
+
 func (d description) condition(name string) corev1.ConditionStatus {
 	for line := range strings.Lines(d.get("Conditions")) {
-		if cells := strings.Fields(line); len(cells) > 1 && cells[0] == name {
+		cells := strings.Fields(line)
+		if len(cells) > 1 && cells[0] == name {
 			return corev1.ConditionStatus(cells[1])
 		}
 	}

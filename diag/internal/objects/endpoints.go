@@ -54,8 +54,9 @@ func (s *Set) addEndpoints(items []item) {
 		if sliced[name] {
 			continue
 		}
-		if service := services[name]; it.detail == row && service != nil && !e.namePorts(service) {
-			it.truncated = true
+		if service := services[name]; it.detail == row && service != nil {
+			allPaired := e.namePorts(service)
+			it.truncated = it.truncated || !allPaired
 		}
 		if it.detail != stored {
 			if podAt == nil {
@@ -74,16 +75,18 @@ func (s *Set) addEndpoints(items []item) {
 	})
 }
 
-// podsByAddress has, by namespace and address, the running pods that are alone there.
+// podsByAddress returns the running pods by namespace and address. It has nil where several share one.
 func (s *Set) podsByAddress() map[objectName]*corev1.Pod {
 	pods := map[objectName]*corev1.Pod{}
 	for _, pod := range s.Pods {
-		if at := (objectName{pod.Namespace, pod.Status.PodIP}); pod.Status.Phase == corev1.PodRunning {
-			if _, taken := pods[at]; taken {
-				pod = nil
-			}
-			pods[at] = pod
+		if pod.Status.Phase != corev1.PodRunning {
+			continue
 		}
+		at := objectName{pod.Namespace, pod.Status.PodIP}
+		if _, taken := pods[at]; taken {
+			pod = nil
+		}
+		pods[at] = pod
 	}
 	return pods
 }
@@ -118,13 +121,14 @@ func (e *endpoints) addAll(list string, port corev1.EndpointPort) (whole bool) {
 				whole = false
 				continue
 			}
-			entry, port.Port = endpoint.Addr().String(), int32(endpoint.Port())
+			entry = endpoint.Addr().String()
+			port.Port = int32(endpoint.Port())
 		}
 		ports := []corev1.EndpointPort{port}
 		if port.Port == 0 {
 			ports = nil
 		}
-		// kubectl prints a few at most, so one port's subset is near the end.
+		// kubectl prints only a few endpoints, so the search can be short. That keeps a huge list linear.
 		recent := e.Subsets[max(len(e.Subsets)-8, 0):]
 		i := slices.IndexFunc(recent, func(s subset) bool { return slices.Equal(s.Ports, ports) })
 		if i < 0 {

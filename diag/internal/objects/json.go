@@ -78,7 +78,8 @@ func (s *scanner) document(l *list) error {
 	if c, _ := s.peek(); c == '[' {
 		return s.sequence('[', ']', addItem)
 	}
-	line, rest := s.line, []byte{'{'}
+	line := s.line
+	rest := []byte{'{'} // the document without its items
 	err := s.sequence('{', '}', func() error {
 		key, err := s.value()
 		if err != nil {
@@ -95,7 +96,7 @@ func (s *scanner) document(l *list) error {
 		if len(rest) > 1 {
 			rest = append(rest, ',')
 		}
-		rest = append(append(append(rest, key...), ':'), value...)
+		rest = fmt.Appendf(rest, "%s:%s", key, value)
 		l.note(strings.Trim(string(key), `"`), value)
 		return err
 	})
@@ -146,11 +147,13 @@ func (s *scanner) peek() (byte, error) {
 	}
 }
 
-// window returns the bytes at hand: at least one.
+// window returns the bytes that are buffered, which are at least one.
 func (s *scanner) window() ([]byte, error) {
-	if _, err := s.in.Peek(1); errors.Is(err, io.EOF) {
+	_, err := s.in.Peek(1)
+	if errors.Is(err, io.EOF) {
 		return nil, errCutOff
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return s.in.Peek(s.in.Buffered())
@@ -205,7 +208,8 @@ func (at *nesting) advance(data []byte) (int, bool) {
 		case at.escaped:
 			at.escaped = false
 		case at.quoted:
-			at.escaped, at.quoted = c == '\\', c != '"'
+			at.escaped = c == '\\'
+			at.quoted = c != '"'
 			if !at.quoted && at.depth == 0 {
 				return i + 1, true
 			}
@@ -213,10 +217,14 @@ func (at *nesting) advance(data []byte) (int, bool) {
 			at.quoted = true
 		case c == '{' || c == '[':
 			at.depth++
-		case at.depth == 0 && (c == ',' || c == '}' || c == ']'):
+		case c == ',' && at.depth == 0:
 			return i, true
 		case c == '}' || c == ']':
-			if at.depth--; at.depth == 0 {
+			if at.depth == 0 { // it closes what holds the value
+				return i, true
+			}
+			at.depth--
+			if at.depth == 0 {
 				return i + 1, true
 			}
 		}
@@ -235,7 +243,9 @@ func typeOf(object []byte) (apiVersion, kind string) {
 	}
 	object = bytes.TrimPrefix(object, []byte{'{'})
 	for apiVersion == "" || kind == "" {
-		switch key, value := next(), next(); string(key) {
+		key := next()
+		value := next()
+		switch string(key) {
 		case "":
 			return apiVersion, kind
 		case "apiVersion":

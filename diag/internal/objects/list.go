@@ -27,8 +27,9 @@ type decoder struct {
 	origin  Origin
 	workers errgroup.Group
 	lists   []*list
-	queue   []*entry
-	queued  int
+	// queue has the entries that no worker has yet; queued is their size in bytes.
+	queue  []*entry
+	queued int
 }
 
 // list is one document: a list of objects, or a single one.
@@ -36,8 +37,9 @@ type list struct {
 	decoder          *decoder
 	apiVersion, kind string
 	hasItems         bool
-	// ended says that the document was read to its end, and is no mere page.
-	ended   bool
+	// ended says that the document was read to its end, and that no page follows.
+	ended bool
+	// paged says that it has a "continue" token.
 	paged   bool
 	entries []*entry
 }
@@ -64,7 +66,7 @@ func (d *decoder) startList() *list {
 	return d.lists[len(d.lists)-1]
 }
 
-// note takes a top-level field of the document, as JSON.
+// note reads a top-level field of the document. The value is JSON.
 func (l *list) note(key string, value []byte) {
 	switch key {
 	case "apiVersion":
@@ -84,15 +86,17 @@ func (l *list) add(line int, data []byte, isYAML bool) {
 	l.entries = append(l.entries, e)
 	d := l.decoder
 	d.queue = append(d.queue, e)
-	if d.queued += len(data); d.queued >= chunkSize {
+	d.queued += len(data)
+	if d.queued >= chunkSize {
 		d.flush()
 	}
 }
 
-// end takes the document without its items, as JSON.
+// end closes the document. rest is its JSON without the items, which is the object itself if it is no list.
 func (l *list) end(line int, rest []byte) {
 	l.ended = !l.paged
-	if l.hasItems = l.hasItems || strings.HasSuffix(l.kind, "List"); !l.hasItems {
+	l.hasItems = l.hasItems || strings.HasSuffix(l.kind, "List")
+	if !l.hasItems {
 		l.add(line, rest, false)
 	}
 }
@@ -101,6 +105,7 @@ func (l *list) fail(line int, cause string) {
 	l.entries = append(l.entries, &entry{line: line, err: errors.New(cause)})
 }
 
+// flush hands the queue to a worker.
 func (d *decoder) flush() {
 	queue := d.queue
 	d.queue, d.queued = nil, 0
@@ -112,11 +117,12 @@ func (d *decoder) flush() {
 	})
 }
 
-// decode leaves the data in place if the kind is not known yet: a list may
-// name it after its items.
+// decode turns the entry's text into its item. If the kind is not known yet, it
+// leaves the text for a second call, because a list may name the kind after its items.
 func (e *entry) decode() {
 	if e.isYAML {
-		if e.data, e.err = yaml.YAMLToJSON(e.data); e.err != nil {
+		e.data, e.err = yaml.YAMLToJSON(e.data)
+		if e.err != nil {
 			e.line, e.err = yamlError(e.line, e.err)
 			return
 		}
@@ -128,7 +134,8 @@ func (e *entry) decode() {
 	if e.kind == "" {
 		return
 	}
-	if e.item, e.err = decode(e.apiVersion, e.kind, e.data); e.err != nil {
+	e.item, e.err = decode(e.apiVersion, e.kind, e.data)
+	if e.err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](e.err); ok {
 			e.line += bytes.Count(e.data[:min(int(syntax.Offset), len(e.data))], []byte{'\n'})
 		}
@@ -137,42 +144,53 @@ func (e *entry) decode() {
 	e.data = nil
 }
 
+// finish waits for the workers, and collects their results in the order of the text.
 func (d *decoder) finish() *Batch {
 	d.flush()
 	_ = d.workers.Wait() // errors are kept in the entries
 	b := &Batch{}
 	command := parseCommand(d.origin.Command)
 	for _, l := range d.lists {
-		first, problems := len(b.items), len(b.Problems)
+		firstItem := len(b.items)
+		firstProblem := len(b.Problems)
 		for _, e := range l.entries {
-			if e.data != nil {
-				e.apiVersion, e.kind = l.apiVersion, l.itemKind()
-				e.decode()
-			}
-			at := packet.Source{File: d.origin.Source.File, Line: e.line}
-			switch {
-			case e.err != nil:
-				b.problem(at, "%v", e.err)
-			case e.item.object == nil:
-				b.Ignored++
-			case e.item.object.GetName() == "":
-				b.problem(at, "this %s has no name", e.kind)
-			default:
-				e.item.source = at
-				e.item.inList = l.hasItems
-				if d.origin.Fragment {
-					e.item.detail, e.item.truncated = excerpt, true
-				}
-				command.place(e.item)
-				b.items = append(b.items, e.item)
-			}
+			l.collect(e, command, b)
 		}
-		if l.hasItems && l.ended && !d.origin.Fragment && len(b.Problems) == problems {
-			b.whole = append(b.whole, command.scopes(b.items[first:])...)
-			if !command.narrow() {
-				b.whole = append(b.whole, evidentScopes(b.items[first:])...)
-			}
+		damaged := !l.ended || d.origin.Fragment || len(b.Problems) > firstProblem
+		if !l.hasItems || damaged {
+			continue
+		}
+		b.whole = append(b.whole, command.scopes(b.items[firstItem:])...)
+		if !command.narrow() {
+			b.whole = append(b.whole, evidentScopes(b.items[firstItem:])...)
 		}
 	}
 	return b
+}
+
+// collect adds an entry's object, or its problem, to the batch.
+func (l *list) collect(e *entry, command command, b *Batch) {
+	if e.data != nil {
+		e.apiVersion, e.kind = l.apiVersion, l.itemKind()
+		e.decode()
+	}
+	origin := l.decoder.origin
+	at := packet.Source{File: origin.Source.File, Line: e.line}
+	switch {
+	case e.err != nil:
+		b.problem(at, "%v", e.err)
+	case e.item.object == nil:
+		b.Ignored++
+	case e.item.object.GetName() == "":
+		b.problem(at, "this %s has no name", e.kind)
+	default:
+		e.item.source = at
+		e.item.inList = l.hasItems
+		if origin.Fragment {
+			e.item.detail = excerpt
+			e.item.truncated = true
+		}
+		command.setNamespace(e.item)
+		b.items = append(b.items, e.item)
+	}
 }

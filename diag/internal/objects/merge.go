@@ -12,8 +12,8 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// Merge makes one Set of batches, whose objects it takes over. Of two
-// sightings of an object the more detailed is believed, and else the later.
+// Merge makes one Set of the batches, and may change their objects. Of two sightings
+// of an object, the more detailed is believed. If they are alike in that, the later is.
 func Merge(batches []*Batch) Set {
 	var items []item
 	for _, b := range batches {
@@ -22,7 +22,7 @@ func Merge(batches []*Batch) Set {
 			items = append(items, it)
 		}
 	}
-	current := placeAll(items)
+	current := fillNamespaces(items)
 	slices.SortStableFunc(items, func(a, b item) int {
 		return cmp.Or(compareIdentity(a, b), cmp.Compare(a.detail, b.detail))
 	})
@@ -78,55 +78,68 @@ func compareIdentity(a, b item) int {
 	return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()), cmp.Compare(a.object.GetName(), b.object.GetName()))
 }
 
-// placeAll gives a namespace to the items whose text names none: that of a
-// namesake if there is just one, else the user's current one, which it returns.
-func placeAll(items []item) (current string) {
-	unplaced := func(it item) bool { return it.object.GetNamespace() == "" && !clusterScoped(it.kind) }
-	if !slices.ContainsFunc(items, unplaced) {
+// fillNamespaces gives a namespace to each item whose text names none. That is the
+// namespace of the only other object of its name, or else the user's current one.
+// It returns its guess at the current one.
+func fillNamespaces(items []item) (current string) {
+	if !slices.ContainsFunc(items, lacksNamespace) {
 		return corev1.NamespaceDefault
 	}
-	type name struct{ kind, name string }
-	nameOf := func(it item) name {
-		if it.kind == "Endpoints" {
-			return name{"Service", it.object.GetName()}
+	namespaceOf := namespacesByName(items)
+	used := map[string]bool{}
+	for _, it := range items {
+		namespace := namespaceOf[nameOf(it)]
+		if lacksNamespace(it) && namespace != "" {
+			it.object.SetNamespace(namespace)
+			used[namespace] = true
+			current = namespace
 		}
-		return name{it.kind, it.object.GetName()}
 	}
-	homes := map[name]string{} // empty where there are several
-	settle := func(n name, namespace string) {
-		if home, seen := homes[n]; seen && home != namespace {
+	if len(used) != 1 {
+		current = corev1.NamespaceDefault
+	}
+	for _, it := range items {
+		if lacksNamespace(it) {
+			it.object.SetNamespace(current)
+		}
+	}
+	return current
+}
+
+func lacksNamespace(it item) bool { return it.object.GetNamespace() == "" && !clusterScoped(it.kind) }
+
+type kindAndName struct{ kind, name string }
+
+// nameOf gives Endpoints the name of their Service, whose namespace they share.
+func nameOf(it item) kindAndName {
+	if it.kind == "Endpoints" {
+		return kindAndName{"Service", it.object.GetName()}
+	}
+	return kindAndName{it.kind, it.object.GetName()}
+}
+
+// namespacesByName has "" for a name that is used in several namespaces.
+func namespacesByName(items []item) map[kindAndName]string {
+	namespaces := map[kindAndName]string{}
+	add := func(name kindAndName, namespace string) {
+		if earlier, seen := namespaces[name]; seen && earlier != namespace {
 			namespace = ""
 		}
-		homes[n] = namespace
+		namespaces[name] = namespace
 	}
 	for _, it := range items {
 		namespace := it.object.GetNamespace()
 		if namespace == "" {
 			continue
 		}
-		settle(nameOf(it), namespace)
+		add(nameOf(it), namespace)
 		if ingress, ok := it.object.(*networkingv1.Ingress); ok {
 			for _, service := range BackendsOf(ingress) {
-				settle(name{"Service", service}, namespace)
+				add(kindAndName{"Service", service}, namespace)
 			}
 		}
 	}
-	found := map[string]bool{}
-	for _, it := range items {
-		if home := homes[nameOf(it)]; unplaced(it) && home != "" {
-			it.object.SetNamespace(home)
-			found[home], current = true, home
-		}
-	}
-	if len(found) != 1 {
-		current = corev1.NamespaceDefault
-	}
-	for _, it := range items {
-		if unplaced(it) {
-			it.object.SetNamespace(current)
-		}
-	}
-	return current
+	return namespaces
 }
 
 // BackendsOf names the Services that an Ingress leads to.

@@ -32,12 +32,13 @@ type Set struct {
 	// "NetworkPolicy"…) of which the input shows every object in every
 	// namespace. Only for these does an absence prove anything.
 	Listed map[string]bool
-	// ListedIn has, by kind, further namespaces that are listed whole.
+	// ListedIn has, for other kinds, the single namespaces that are listed whole.
 	ListedIn map[string]map[string]bool
-	// Partial marks an EndpointSlice that may lack endpoints ("+ 3 more...")
-	// or their ports, and any other object known only from a table or a shortened manifest:
-	// its empty fields are unknown. A map that a table does show, such as
-	// labels, is never nil. A load balancer's hidden address is a Hostname.
+	// Partial marks the objects known only from a table or a shortened manifest, whose
+	// empty fields are unknown. A map that a table does show, such as labels, is never
+	// nil, and a load balancer's redacted address becomes a Hostname.
+	// For an EndpointSlice it means that endpoints ("+ 3 more..."), their addresses
+	// or their ports may be missing.
 	Partial map[any]bool
 	// Unapplied marks the Services and Pods known only from a manifest as its
 	// author wrote it. Their status, and all that the cluster assigns, is unknown.
@@ -106,7 +107,8 @@ func (b *Batch) problem(at packet.Source, format string, args ...any) {
 // scope is all objects of a kind in a namespace, or in every one if that is empty.
 type scope struct{ kind, namespace string }
 
-// item is one sighting of an object. Its namespace is empty if the text does not tell.
+// item is one sighting of an object: what one place in the input says of it.
+// Its namespace is empty if the text does not tell.
 type item struct {
 	kind   string
 	object metav1.Object

@@ -121,15 +121,19 @@ var cases = []struct {
 	readings []reading
 	want     []string
 }{
-	{"typed list that names its kind last", []reading{{readJSON, "", "{\"items\": [\n{\"metadata\": {\"name\": \"a\"}}],\n\"kind\": \"NodeList\"}"}},
+	{"typed list that names its kind last",
+		[]reading{{readJSON, "", "{\"items\": [\n{\"metadata\": {\"name\": \"a\"}}],\n\"kind\": \"NodeList\"}"}},
 		[]string{"2 Node a []", "listed [Node] map[]"}},
-	{"one page of a list", []reading{{readJSON, "", `{"kind": "NodeList", "metadata": {"continue": "x"}, "items": [{"metadata": {"name": "a"}}]}`}},
+	{"one page of a list",
+		[]reading{{readJSON, "", `{"kind": "NodeList", "metadata": {"continue": "x"}, "items": [{"metadata": {"name": "a"}}]}`}},
 		[]string{"1 Node a []"}},
 	{"cut-off list", []reading{{readJSON, "", "{\"items\": [{\"kind\": \"Node\", \"metadata\": {\"name\": \"a\"}},\n{\"kind\": \"No"}},
 		[]string{"f:2: bad JSON: the text ends in the middle of a value", "1 Node a []"}},
 	{"bad item", []reading{{readJSON, "", "{\"kind\": \"List\", \"items\": [{\"kind\": \"Node\",\n\"metadata\": nul}]}"}},
 		[]string{"f:2: bad Node: invalid character '}' in literal null (expecting 'l')"}},
-	{"logs of cluster-info dump", []reading{{readJSON, "", "{}\n==== START logs for c ====\n{oops\n==== END logs for c ====\n" + `{"kind": "Node", "metadata": {"name": "a"}}`}},
+	{"logs of cluster-info dump",
+		[]reading{{readJSON, "", "{}\n==== START logs for c ====\n{oops\n==== END logs for c ====\n" +
+			`{"kind": "Node", "metadata": {"name": "a"}}`}},
 		[]string{"5 Node a []"}},
 	{"closing line of cluster-info dump",
 		[]reading{{readJSON, "", `{"kind": "Node", "metadata": {"name": "a"}}` + "\nCluster info dumped to standard output\n"}},
@@ -144,8 +148,12 @@ kind: Endpoints
 metadata: {name: b}
 subsets: [{addresses: [{ip: x.x.x.x}]}]
 `}}, []string{"1 Slice default/a ***HIDDEN*** partial", "5 Slice default/b x.x.x.x partial"}},
-	{"namesake of another group", []reading{{readJSON, "", `{"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "a"}}`}}, nil},
-	{"pods of kube-system alone", []reading{{readJSON, "", `{"kind": "PodList", "items": [{"metadata": {"name": "a", "namespace": "kube-system", "uid": "1"}}]}`}},
+	{"row of an IngressClass", []reading{{ReadTable, "", "NAME CONTROLLER PARAMETERS AGE\nnginx k8s.io/ingress-nginx <none> 3d"}},
+		[]string{"2 IngressClass /nginx k8s.io/ingress-nginx partial"}},
+	{"namesake of another group",
+		[]reading{{readJSON, "", `{"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "a"}}`}}, nil},
+	{"pods of kube-system alone",
+		[]reading{{readJSON, "", `{"kind": "PodList", "items": [{"metadata": {"name": "a", "namespace": "kube-system", "uid": "1"}}]}`}},
 		[]string{"1 Pod kube-system/a false map[]"}},
 	{"YAML list with beta versions", []reading{{ReadManifests, "", `apiVersion: v1
 items:
@@ -168,22 +176,27 @@ kind: List
 	{"manifest and row", []reading{{ReadManifests, "", flatService}, {ReadTable, "", "shop web NodePort 10.96.0.7 <none> 80:30080/TCP 3d"}},
 		[]string{"1 Service shop/web NodePort 10.96.0.7 Local http=80:30080>8080/TCP map[app:web type:frontend]"}},
 	{"tables", []reading{
-		{ReadTable, "kubectl get nodes -o wide", "NAME STATUS ROLES AGE VERSION INTERNAL-IP EXTERNAL-IP\nw1 Ready <none> 3d v1.30.1 192.0.2.1 x.x.x.x"},
-		{ReadTable, "k get po -n shop -owide --show-labels", "web-0 1/1 Running 2 (3h ago) 3d 10.0.0.1 w1 <none> <none> app=web\nagent 1/1 Running 0 3d 192.0.2.1 w1 <none> <none> <none>"},
-		{ReadTable, "kubectl -n shop get svc,ep web", "service/web NodePort 10.96.0.7 <none> 53:30053/UDP 3d\nNAME ENDPOINTS AGE\nendpoints/web 10.0.0.1:5353 + 3 more... 3d"},
+		{ReadTable, "kubectl get nodes -o wide",
+			"NAME STATUS ROLES AGE VERSION INTERNAL-IP EXTERNAL-IP\nw1 Ready <none> 3d v1.30.1 192.0.2.1 x.x.x.x"},
+		{ReadTable, "k get po -n shop -owide --show-labels",
+			"web-0 1/1 Running 2 (3h ago) 3d 10.0.0.1 w1 <none> <none> app=web\nagent 1/1 Running 0 3d 192.0.2.1 w1 <none> <none> <none>"},
+		{ReadTable, "kubectl -n shop get svc,ep web",
+			"service/web NodePort 10.96.0.7 <none> 53:30053/UDP 3d\nNAME ENDPOINTS AGE\nendpoints/web 10.0.0.1:5353 + 3 more... 3d"},
 	}, []string{
 		"2 Node w1 [{InternalIP 192.0.2.1}] partial", "1 Service shop/web NodePort 10.96.0.7 =53:30053>0/UDP map[] partial",
 		"3 Slice shop/web =5353/UDP 10.0.0.1 on w1 partial", "2 Pod shop/agent 192.0.2.1 w1 true map[] partial",
 		"1 Pod shop/web-0 10.0.0.1 w1 false map[app:web] partial", "listed [Node] map[Pod:map[shop:true]]",
 	}},
 	{"ports that rows cannot pair", []reading{{ReadTable, "", "web ClusterIP 10.96.0.7 <none> 80/TCP,81/TCP 3d\nweb 10.0.0.1:8080 3d"}},
-		[]string{"1 Service default/web ClusterIP 10.96.0.7 =80:0>0/TCP =81:0>0/TCP map[] partial", "2 Slice default/web 10.0.0.1 partial"}},
+		[]string{"1 Service default/web ClusterIP 10.96.0.7 =80:0>0/TCP =81:0>0/TCP map[] partial",
+			"2 Slice default/web 10.0.0.1 partial"}},
 	{"no ready endpoint", []reading{{ReadTable, "", "NAME ENDPOINTS AGE\nweb    5m"}}, []string{"2 Slice default/web"}},
 	{"a selector proves no absence", []reading{{ReadTable, "kubectl get pods -A -l app=x", "No resources found"}}, nil},
 	{"described with no endpoints", []reading{{ReadDescription, "", fmt.Sprintf(describedService, "")}},
 		[]string{"1 Service shop/web NodePort 10.96.0.7 Cluster http=80:30080>web/TCP map[app:web]", "9 Slice shop/web"}},
 	{"described with hidden endpoints", []reading{{ReadDescription, "", fmt.Sprintf(describedService, " x.x.x.x:80,10.0.0.1:80")}},
-		[]string{"1 Service shop/web NodePort 10.96.0.7 Cluster http=80:30080>web/TCP map[app:web]", "9 Slice shop/web http=80/TCP 10.0.0.1 partial"}},
+		[]string{"1 Service shop/web NodePort 10.96.0.7 Cluster http=80:30080>web/TCP map[app:web]",
+			"9 Slice shop/web http=80/TCP 10.0.0.1 partial"}},
 	{"described Endpoints and Ingress", []reading{{ReadDescription, "", `Name: web
 Namespace: a
 Subsets:
@@ -222,6 +235,8 @@ func FuzzRead(f *testing.F) {
 			f.Add(r.text, r.command)
 		}
 	}
+	f.Add(describedPolicy, "")
+	f.Add(crashingPod, "")
 	f.Fuzz(func(t *testing.T, text, command string) {
 		var batches []*Batch
 		for _, read := range []func(string, Origin) *Batch{readJSON, ReadManifests, ReadTable, ReadDescription} {

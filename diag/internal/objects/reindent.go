@@ -40,11 +40,15 @@ type yamlLine struct {
 
 var keyValue = regexp.MustCompile(`^["']?([\w./-]+)["']?:(?:\s+([^#].*?)?(?:\s*#.*)?)?$`)
 
+const tabWidth = 8
+
 func parseYAMLLine(line string) yamlLine {
 	l := yamlLine{text: strings.TrimSpace(line)}
 	for _, c := range line[:len(line)-len(strings.TrimLeft(line, " \t"))] {
-		if l.indent++; c == '\t' {
-			l.indent += -l.indent & 7
+		if c == '\t' {
+			l.indent += tabWidth - l.indent%tabWidth
+		} else {
+			l.indent++
 		}
 	}
 	l.value, l.dashed = strings.CutPrefix(l.text, "- ")
@@ -61,8 +65,7 @@ func documentLength(lines []yamlLine) int {
 		if strings.HasPrefix(l.text, "---") {
 			return i + 1
 		}
-		if i > 0 && !lines[i-1].dashed && !l.dashed && l.indent <= lines[0].indent &&
-			(lines[i-1].key == "apiVersion" && l.key == "kind" || lines[i-1].key == "kind" && l.key == "apiVersion") {
+		if i > 0 && l.indent <= lines[0].indent && statesType(lines[i-1], l) {
 			if typed {
 				return i - 1
 			}
@@ -70,6 +73,14 @@ func documentLength(lines []yamlLine) int {
 		}
 	}
 	return len(lines)
+}
+
+// statesType reports whether two lines are an object's apiVersion and kind, in either order.
+func statesType(a, b yamlLine) bool {
+	if a.key == "kind" {
+		a, b = b, a
+	}
+	return a.key == "apiVersion" && b.key == "kind" && !a.dashed && !b.dashed
 }
 
 // isFlat reports whether a document's indentation no longer shows its nesting.
@@ -87,6 +98,7 @@ func isFlat(doc []yamlLine) bool {
 	return deepest <= 1
 }
 
+// schemaOf returns the Go type of the document's object, or nil for a list or a document without a kind.
 func schemaOf(doc []yamlLine) reflect.Type {
 	i := slices.IndexFunc(doc, func(l yamlLine) bool { return l.key == "kind" })
 	if i < 0 || slices.ContainsFunc(doc[:i], func(l yamlLine) bool { return l.key == "items" }) {
@@ -117,8 +129,9 @@ type level struct {
 	seen   map[string]bool
 }
 
-// reindent gives each line to the innermost open level whose Go type has room
-// for it. Lines that fit nowhere, such as those of a block of text, are blanked.
+// reindent restores the indentation of a flat document. Each line goes to the innermost
+// open level whose Go type has such a field, still unset. Lines that fit nowhere, such
+// as those of a block of text, are blanked.
 func reindent(doc []yamlLine, schema reflect.Type) {
 	open := []level{{schema: schema, seen: map[string]bool{}}}
 	for i := range doc {
@@ -143,42 +156,60 @@ func reindent(doc []yamlLine, schema reflect.Type) {
 				open = append(open, level{element, l.indent + 2, map[string]bool{}})
 			}
 		}
-		if top := open[len(open)-1]; l.key != "" {
-			top.seen[l.key] = true
-			if child := fieldType(top.schema, l.key); child != nil && !isScalar(child) && l.value == "" {
-				open = append(open, level{child, top.indent + 2, map[string]bool{}})
-			}
+		if l.key == "" {
+			continue
+		}
+		innermost := open[len(open)-1]
+		innermost.seen[l.key] = true
+		child := fieldType(innermost.schema, l.key)
+		if child != nil && !isScalar(child) && l.value == "" {
+			open = append(open, level{child, innermost.indent + 2, map[string]bool{}})
 		}
 	}
 }
 
 // fits reports whether the first of the lines can belong to the last open level.
 func fits(open []level, lines []yamlLine) bool {
-	at, l := open[len(open)-1], lines[0]
-	switch kind := at.schema.Kind(); {
+	innermost := open[len(open)-1]
+	l := lines[0]
+	kind := innermost.schema.Kind()
+	switch {
 	case l.dashed != (kind == reflect.Slice):
 		return false
 	case l.dashed:
-		element := deref(at.schema.Elem())
-		return isScalar(element) && l.key == "" || hasRoom(level{schema: element}, l) || strings.HasPrefix(l.value, "{")
+		element := deref(innermost.schema.Elem())
+		isPlainValue := isScalar(element) && l.key == ""
+		return isPlainValue || hasRoom(level{schema: element}, l) || strings.HasPrefix(l.value, "{")
 	case kind == reflect.Map:
-		// A label may be called anything, so a key that is also a field of an
-		// enclosing level is a label only if it comes first, or that field comes later.
-		return l.key != "" && l.value != "" && !at.seen[l.key] && (len(at.seen) == 0 || repeats(lines) ||
-			!slices.ContainsFunc(open, func(outer level) bool { return hasRoom(outer, l) }))
+		return fitsMap(open, lines)
 	}
-	return hasRoom(at, l)
+	return hasRoom(innermost, l)
 }
 
-var serviceOrStrategyType = regexp.MustCompile(`^["']?[A-Z]`)
+// fitsMap is fits for a map, such as labels, whose keys may be anything.
+func fitsMap(open []level, lines []yamlLine) bool {
+	seen := open[len(open)-1].seen
+	l := lines[0]
+	if l.key == "" || l.value == "" || seen[l.key] {
+		return false
+	}
+	// A key such as "name" may be a field of an outer level instead. It is the map's
+	// if the map would be empty otherwise, or if the key comes again for that field.
+	couldBeField := slices.ContainsFunc(open, func(outer level) bool { return hasRoom(outer, l) })
+	return !couldBeField || len(seen) == 0 || repeats(lines)
+}
 
+// capitalised tells the API's values of "type", such as NodePort, from a label of that name.
+var capitalised = regexp.MustCompile(`^["']?[A-Z]`)
+
+// hasRoom reports whether the level is a struct with an unset field that the line could be.
 func hasRoom(at level, l yamlLine) bool {
 	field := fieldType(at.schema, l.key)
 	switch {
 	case field == nil || at.seen[l.key]:
 		return false
 	case l.key == "type":
-		return serviceOrStrategyType.MatchString(l.value)
+		return capitalised.MatchString(l.value)
 	case isScalar(field):
 		return l.value != ""
 	}
@@ -188,7 +219,8 @@ func hasRoom(at level, l yamlLine) bool {
 // repeats reports whether the first line's key comes again before anything nested does.
 func repeats(lines []yamlLine) bool {
 	for _, l := range lines[1:min(len(lines), 32)] {
-		if l.dashed || l.key != "" && l.value == "" {
+		opensLevel := l.key != "" && l.value == ""
+		if l.dashed || opensLevel {
 			break
 		}
 		if l.key == lines[0].key {
@@ -225,7 +257,10 @@ func deref(t reflect.Type) reflect.Type {
 }
 
 func isScalar(t reflect.Type) bool {
-	kind := t.Kind()
-	return kind != reflect.Struct && kind != reflect.Map && kind != reflect.Slice ||
-		reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
+	switch t.Kind() {
+	case reflect.Struct, reflect.Map, reflect.Slice:
+		return reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) // such as a time or an IntOrString
+	default:
+		return true
+	}
 }

@@ -9,7 +9,7 @@ import (
 // command is what a kubectl command line says about its output.
 type command struct {
 	known bool
-	// kinds are those asked for; names, the objects, if only some were.
+	// kinds are those asked for. names is empty unless the command names single objects.
 	kinds, names  []string
 	namespace     string
 	allNamespaces bool
@@ -29,7 +29,7 @@ var kindNames = map[string]string{
 }
 
 // kindOf returns the kind that kubectl means by a word such as "svc" or
-// "ingress.networking.k8s.io", or nothing if it is of no use.
+// "ingress.networking.k8s.io", or "" for a kind that is not read.
 func kindOf(word string) string {
 	name, group, _ := strings.Cut(strings.ToLower(word), ".")
 	if group != "" && group != "extensions" && !strings.HasSuffix(group, "k8s.io") {
@@ -42,50 +42,29 @@ func clusterScoped(kind string) bool {
 	return kind == "Node" || kind == "Namespace" || kind == "IngressClass"
 }
 
+var (
+	kubectlNames = []string{"kubectl", "kubectl.exe", "microk8s.kubectl", "k", "kc", "oc"}
+	// flagsWithValue are those whose value may be the next word.
+	flagsWithValue = []string{
+		"-n", "--namespace", "-l", "--selector", "--field-selector", "-f", "--filename",
+		"-o", "--output", "-L", "--context", "--kubeconfig", "--sort-by",
+	}
+)
+
+// parseCommand returns the zero value for anything but kubectl get or describe.
 func parseCommand(line string) command {
 	line, _, _ = strings.Cut(line, "|")
 	words := strings.Fields(line)
-	start := slices.IndexFunc(words, func(w string) bool {
-		return slices.Contains([]string{"kubectl", "kubectl.exe", "microk8s.kubectl", "k", "kc", "oc"}, path.Base(w))
-	})
+	start := slices.IndexFunc(words, func(w string) bool { return slices.Contains(kubectlNames, path.Base(w)) })
 	if start < 0 {
 		return command{}
 	}
-	var c command
-	var operands []string
-	for i := start + 1; i < len(words); i++ {
-		flag, value, joined := strings.Cut(words[i], "=")
-		switch flag {
-		case "-n", "--namespace", "-l", "--selector", "--field-selector", "-f", "--filename",
-			"-o", "--output", "-L", "--context", "--kubeconfig", "--sort-by":
-			if !joined && i+1 < len(words) {
-				i++
-				value = words[i]
-			}
-		default:
-			if len(flag) > 2 && flag[0] == '-' && flag[1] != '-' {
-				flag, value = flag[:2], words[i][2:]
-			}
-		}
-		switch flag {
-		case "-n", "--namespace":
-			if value = strings.Trim(value, `"'`); !strings.ContainsAny(value, "<$*{") { // else a placeholder
-				c.namespace = value
-			}
-		case "-A", "--all-namespaces":
-			c.allNamespaces = value != "false"
-		case "-l", "--selector", "--field-selector", "-f", "--filename":
-			c.filtered = true
-		default:
-			if !strings.HasPrefix(flag, "-") {
-				operands = append(operands, words[i])
-			}
-		}
-	}
-	if len(operands) < 2 || operands[0] != "get" && operands[0] != "describe" {
+	c := command{known: true}
+	operands := c.takeFlags(words[start+1:])
+	if len(operands) < 2 || !slices.Contains([]string{"get", "describe"}, operands[0]) {
 		return command{}
 	}
-	c.known, c.names = true, operands[2:]
+	c.names = operands[2:]
 	kinds, name, named := strings.Cut(operands[1], "/")
 	if named {
 		c.names = append(c.names, name)
@@ -99,19 +78,55 @@ func parseCommand(line string) command {
 	return c
 }
 
-// narrow reports whether the command asks for less than everything of its kinds.
-func (c command) narrow() bool {
-	return c.known && (c.filtered || len(c.names) > 0 || !c.allNamespaces)
+// takeFlags notes the flags among the words, and returns the other words.
+func (c *command) takeFlags(words []string) (operands []string) {
+	for i := 0; i < len(words); i++ {
+		word := words[i]
+		flag, value, hasValue := strings.Cut(word, "=")
+		isShort := len(flag) > 2 && flag[1] != '-'
+		switch {
+		case !strings.HasPrefix(word, "-"):
+			operands = append(operands, word)
+		case isShort: // as in -nshop
+			c.setFlag(word[:2], word[2:])
+		case !hasValue && slices.Contains(flagsWithValue, flag) && i+1 < len(words):
+			i++
+			c.setFlag(flag, words[i])
+		default:
+			c.setFlag(flag, value)
+		}
+	}
+	return operands
 }
 
-// place gives an item the command's namespace, unless it has one.
-func (c command) place(it item) {
+func (c *command) setFlag(flag, value string) {
+	switch flag {
+	case "-n", "--namespace":
+		isPlaceholder := strings.ContainsAny(value, "<$*{")
+		if !isPlaceholder {
+			c.namespace = strings.Trim(value, `"'`)
+		}
+	case "-A", "--all-namespaces":
+		c.allNamespaces = value != "false"
+	case "-l", "--selector", "--field-selector", "-f", "--filename":
+		c.filtered = true
+	}
+}
+
+// narrow reports whether the command asks for less than everything of its kinds.
+func (c command) narrow() bool {
+	selects := c.filtered || len(c.names) > 0 || !c.allNamespaces
+	return c.known && selects
+}
+
+// setNamespace gives an item the command's namespace, unless it has one.
+func (c command) setNamespace(it item) {
 	if it.object.GetNamespace() == "" && !c.allNamespaces && !clusterScoped(it.kind) {
 		it.object.SetNamespace(c.namespace)
 	}
 }
 
-// scopes returns what the command's whole output, which holds items, lists in full.
+// scopes returns what the command lists in full. The items are all of its output.
 func (c command) scopes(items []item) []scope {
 	if c.filtered || len(c.names) > 0 {
 		return nil
@@ -136,50 +151,79 @@ func (c command) scopes(items []item) []scope {
 	return scopes
 }
 
-// currentNamespace stands for that of the user's context, which no table names.
+// currentNamespace stands for the namespace of the user's context, which no table names.
 const currentNamespace = "(current)"
 
-// evidentScopes returns the kinds that a list holds for the whole cluster, to
-// judge by objects that every cluster has and no narrower query would return.
+// evidentScopes returns the kinds that a list holds for the whole cluster, where
+// no command tells. It goes by objects that every cluster has, and that a
+// narrower query would not return.
 func evidentScopes(items []item) []scope {
-	has, landmark, spans := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	first := map[string]string{}
-	for _, it := range items {
-		namespace := it.object.GetNamespace()
-		if !has[it.kind] {
-			has[it.kind], first[it.kind] = true, namespace
-		}
-		spans[it.kind] = spans[it.kind] || namespace != first[it.kind]
-		switch it.kind {
-		case "Pod":
-			landmark[it.kind] = landmark[it.kind] || namespace == "kube-system"
-		case "Namespace":
-			landmark[it.kind] = landmark[it.kind] || it.object.GetName() == "kube-system"
-		case "Service", "Endpoints", "EndpointSlice":
-			landmark[it.kind] = landmark[it.kind] || namespace == "default" && it.object.GetName() == "kubernetes"
-		}
-	}
-	// One query has one scope, so a kind that spans namespaces vouches for the others.
-	// Nodes beside them show that no label selector narrowed it.
-	everywhere := has["Node"] && spans["Service"] && spans["Pod"]
+	kinds := surveyKinds(items)
+	has := func(kind string) bool { return kinds[kind].present }
+
+	// One query has one scope, so a kind that is listed for all namespaces vouches for the others.
+	// Nodes beside Services and Pods show that no label selector narrowed the query.
+	allNamespaces := has("Node") && kinds["Service"].spansNamespaces && kinds["Pod"].spansNamespaces
 	for _, kind := range []string{"Pod", "Service", "Endpoints", "EndpointSlice"} {
-		everywhere = everywhere || landmark[kind] && spans[kind]
-	}
-	everything := everywhere && has["Node"] && has["Service"] && has["Pod"] && (has["Endpoints"] || has["EndpointSlice"])
-	var scopes []scope
-	for _, kind := range []string{"Node", "Namespace", "Pod", "Service", "Endpoints", "EndpointSlice", "Ingress", "NetworkPolicy"} {
-		whole := has[kind] && everywhere
-		switch kind {
-		case "Node":
-			whole = has[kind]
-		case "Namespace":
-			whole = landmark[kind]
-		case "Ingress", "NetworkPolicy":
-			whole = whole || everything
+		if kinds[kind].hasBuiltIn && kinds[kind].spansNamespaces {
+			allNamespaces = true
 		}
+	}
+	// A list with all of these is taken to have asked for Ingresses and NetworkPolicies too.
+	hasEndpoints := has("Endpoints") || has("EndpointSlice")
+	allKinds := has("Node") && has("Service") && has("Pod") && hasEndpoints
+
+	var scopes []scope
+	addIf := func(whole bool, kind string) {
 		if whole {
 			scopes = append(scopes, scope{kind: kind})
 		}
 	}
+	addIf(has("Node"), "Node")
+	addIf(kinds["Namespace"].hasBuiltIn, "Namespace")
+	if allNamespaces {
+		for _, kind := range []string{"Pod", "Service", "Endpoints", "EndpointSlice"} {
+			addIf(has(kind), kind)
+		}
+		for _, kind := range []string{"Ingress", "NetworkPolicy"} {
+			addIf(has(kind) || allKinds, kind)
+		}
+	}
 	return scopes
+}
+
+// kindSurvey is what a list holds of one kind.
+type kindSurvey struct {
+	present         bool
+	firstNamespace  string
+	spansNamespaces bool
+	// hasBuiltIn says that it holds an object that every cluster has.
+	hasBuiltIn bool
+}
+
+func surveyKinds(items []item) map[string]kindSurvey {
+	kinds := map[string]kindSurvey{}
+	for _, it := range items {
+		namespace := it.object.GetNamespace()
+		survey := kinds[it.kind]
+		if !survey.present {
+			survey = kindSurvey{present: true, firstNamespace: namespace}
+		}
+		survey.spansNamespaces = survey.spansNamespaces || namespace != survey.firstNamespace
+		survey.hasBuiltIn = survey.hasBuiltIn || isBuiltIn(it)
+		kinds[it.kind] = survey
+	}
+	return kinds
+}
+
+func isBuiltIn(it item) bool {
+	switch it.kind {
+	case "Pod":
+		return it.object.GetNamespace() == "kube-system"
+	case "Namespace":
+		return it.object.GetName() == "kube-system"
+	case "Service", "Endpoints", "EndpointSlice":
+		return it.object.GetNamespace() == "default" && it.object.GetName() == "kubernetes"
+	}
+	return false
 }

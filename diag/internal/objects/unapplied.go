@@ -46,8 +46,8 @@ func (s *Set) setAsideManifests(sightings []item) []item {
 		if found && differs(it.object, actual) {
 			s.noteNotApplied(it, false)
 		}
-		// Tables and descriptions leave gaps, which the manifest fills.
-		if !found || actual.detail != stored {
+		fillsGaps := it.detail == manifest && actual.detail != stored
+		if !found || fillsGaps {
 			kept = append(kept, it)
 		}
 	}
@@ -75,14 +75,19 @@ func isManifestOf(it, actual item) bool {
 	switch {
 	case it.detail == manifest:
 		return actual.detail != manifest && actual.detail != excerpt
-	case it.detail != stored || actual.detail != stored || it.inWholeList:
+	case it.detail != stored || !actual.showsWholeSpec() || it.inWholeList:
 		return false
 	case !hasServerFields(it.object):
-		return actual.inWholeList || hasServerFields(actual.object)
+		return actual.detail == described || actual.inWholeList || hasServerFields(actual.object)
 	}
 	// A file that was saved from the cluster keeps its resourceVersion when it is edited.
 	order, err := resourceversion.CompareResourceVersion(it.object.GetResourceVersion(), actual.object.GetResourceVersion())
 	return actual.inWholeList && err == nil && order <= 0
+}
+
+func (it item) showsWholeSpec() bool {
+	describedPolicy := it.detail == described && it.kind == "NetworkPolicy"
+	return it.detail == stored || describedPolicy
 }
 
 // differs reports whether applying a manifest would change something that bears on traffic.
@@ -90,7 +95,7 @@ func differs(wanted metav1.Object, actual item) bool {
 	if service, ok := wanted.(*corev1.Service); ok {
 		return serviceDiffers(service.Spec.DeepCopy(), actual)
 	}
-	if actual.detail != stored {
+	if !actual.showsWholeSpec() {
 		return false
 	}
 	switch want := wanted.(type) {

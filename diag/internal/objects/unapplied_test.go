@@ -39,7 +39,7 @@ func TestManifestsBesideTheClustersObjects(t *testing.T) {
 		"traffic policy": {document("Service", "name: web", nodePort+"externalTrafficPolicy: Local, ports: [{port: 80}]"), differs},
 		"with its IP":    {document("Service", "name: web", edited), differs},
 		"edited export":  {document("Service", `name: web, uid: a, resourceVersion: "20"`, edited), differs},
-		"new":            {document("Service", "name: api, namespace: shop", "ports: [{port: 80}]"), "[{Service shop api manifest:1 true}]"},
+		"new":            {document("Service", "name: api, namespace: shop", ""), "[{Service shop api manifest:1 true}]"},
 		"applied policy": {document("NetworkPolicy", "name: in", "ingress: [{ports: [{port: 80}]}]"), "[]"},
 		"policy":         {document("NetworkPolicy", "name: in", "ingress: []"), "[{NetworkPolicy shop in manifest:1 false}]"},
 		"container port": {

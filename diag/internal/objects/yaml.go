@@ -22,11 +22,11 @@ func ReadYAML(r io.Reader, origin Origin) *Batch {
 	lines.Buffer(nil, maxObjectSize)
 	doc := &yamlDocument{list: d.startList()}
 	number := max(origin.Source.Line, 1)
-	err := error(nil)
+	var err error
 	for ; err == nil && lines.Scan(); number++ {
 		line := lines.Bytes()
 		separator := bytes.HasPrefix(line, []byte("---"))
-		if separator || doc.repeats(line) {
+		if separator || doc.startsAnother(line) {
 			doc.end()
 			doc = &yamlDocument{list: d.startList()}
 		}
@@ -34,7 +34,8 @@ func ReadYAML(r io.Reader, origin Origin) *Batch {
 			err = doc.take(number, line)
 		}
 	}
-	if err = errors.Join(err, lines.Err()); err != nil {
+	err = errors.Join(err, lines.Err())
+	if err != nil {
 		doc.list.fail(number, err.Error())
 	} else {
 		doc.end()
@@ -42,7 +43,7 @@ func ReadYAML(r io.Reader, origin Origin) *Batch {
 	return d.finish()
 }
 
-// yamlDocument parts a document's lines into its items and the rest.
+// yamlDocument splits a document's lines into its items, which are decoded one by one, and the rest.
 type yamlDocument struct {
 	list *list
 	// typeKeys has "apiVersion:" and "kind:", once they are seen.
@@ -56,9 +57,9 @@ type yamlDocument struct {
 	dash     int // the column of the items' dashes
 }
 
-// repeats reports whether a line starts another document with no separator,
+// startsAnother reports whether a line starts another document with no separator,
 // as where the outputs of two commands follow each other.
-func (y *yamlDocument) repeats(line []byte) bool {
+func (y *yamlDocument) startsAnother(line []byte) bool {
 	return slices.ContainsFunc(y.typeKeys, func(key string) bool { return bytes.HasPrefix(line, []byte(key)) })
 }
 
@@ -67,36 +68,53 @@ func (y *yamlDocument) take(number int, line []byte) error {
 	indent := len(line) - len(text)
 	blank := len(text) == 0 || text[0] == '#'
 	dashed := bytes.HasPrefix(text, []byte("- ")) || string(text) == "-"
-	y.inItems = y.inItems || dashed && y.rest == nil // items without their list
+	if dashed && y.rest == nil {
+		y.inItems = true // items that were pasted without their list
+	}
+	startsItem := y.item == nil || indent == y.dash
+	continuesItem := blank || indent > 0
 	switch {
-	case y.inItems && dashed && (y.item == nil || indent == y.dash):
-		y.endItem()
-		y.item, y.itemLine, y.dash = append(bytes.Clone(line), '\n'), number, indent
-		y.item[indent] = ' '
-	case y.inItems && (blank || indent > 0):
+	case y.inItems && dashed && startsItem:
+		y.startItem(number, line, indent)
+	case y.inItems && continuesItem:
 		if y.item != nil {
-			y.item = append(append(y.item, line...), '\n')
+			y.item = appendLine(y.item, line)
 		}
 	case string(bytes.TrimRight(line, " ")) == "items:":
-		y.inItems, y.list.hasItems = true, true
+		y.inItems = true
+		y.list.hasItems = true
 	case blank && y.rest == nil:
 	default:
-		y.endItem()
-		y.inItems = false
-		if y.rest == nil {
-			y.restLine = number
-		}
-		for _, key := range []string{"apiVersion:", "kind:"} {
-			if bytes.HasPrefix(line, []byte(key)) {
-				y.typeKeys = append(y.typeKeys, key)
-			}
-		}
-		y.rest = append(append(y.rest, line...), '\n')
+		y.addToRest(number, line)
 	}
 	if max(len(y.item), len(y.rest)) > maxObjectSize {
 		return errTooLarge
 	}
 	return nil
+}
+
+func appendLine(text, line []byte) []byte { return append(append(text, line...), '\n') }
+
+func (y *yamlDocument) startItem(number int, line []byte, dash int) {
+	y.endItem()
+	y.item = appendLine(nil, line)
+	y.item[dash] = ' ' // which makes the item a document of its own
+	y.itemLine = number
+	y.dash = dash
+}
+
+func (y *yamlDocument) addToRest(number int, line []byte) {
+	y.endItem()
+	y.inItems = false
+	if y.rest == nil {
+		y.restLine = number
+	}
+	for _, key := range []string{"apiVersion:", "kind:"} {
+		if bytes.HasPrefix(line, []byte(key)) {
+			y.typeKeys = append(y.typeKeys, key)
+		}
+	}
+	y.rest = appendLine(y.rest, line)
 }
 
 func (y *yamlDocument) endItem() {
@@ -140,12 +158,13 @@ func (y *yamlDocument) end() {
 
 var errorLine = regexp.MustCompile(`^line (\d+): `)
 
-// yamlError moves the line in a parser's message into the user's numbering.
+// yamlError returns the line in the user's file that a parser's error is about, and the error without its own line.
 func yamlError(start int, err error) (int, error) {
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := errorLine.FindStringSubmatch(cause); m != nil {
 		n, _ := strconv.Atoi(m[1])
-		start, cause = start+n-1, cause[len(m[0]):]
+		start += n - 1
+		cause = cause[len(m[0]):]
 	}
 	return start, errors.New("bad YAML: " + cause)
 }
