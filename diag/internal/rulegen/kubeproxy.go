@@ -124,11 +124,12 @@ func (w *proxyWriter) addPort(p *ServicePort) {
 }
 
 // addSourceRanges drops the clients that loadBalancerSourceRanges leaves out.
+// kube-proxy applies the ranges by family, so a family with none is open to all.
 func (w *proxyWriter) addSourceRanges(p *ServicePort) {
-	if len(p.SourceRanges) == 0 {
+	allowed := slices.DeleteFunc(slices.Clone(p.SourceRanges), func(r netip.Prefix) bool { return r.Addr().Is6() != w.IPv6 })
+	if len(allowed) == 0 {
 		return
 	}
-	allowed := slices.DeleteFunc(slices.Clone(p.SourceRanges), func(r netip.Prefix) bool { return r.Addr().Is6() != w.IPv6 })
 	for _, match := range w.addressMatches(p, p.LoadBalancerIPs) {
 		w.rule("%s%s drop", match, w.notFrom(allowed...))
 	}
