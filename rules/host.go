@@ -114,7 +114,11 @@ func (h *Host) WithStandIn(d *Dump) *Host {
 			return standIn.Family == t.Family && translates(standIn)
 		})
 	})
-	edited.tables = append(edited.tables, d.tables...)
+	for _, t := range d.tables {
+		assumed := *t
+		assumed.Assumed = true
+		edited.tables = append(edited.tables, &assumed)
+	}
 	edited.hooks, edited.classes = newHooks(edited.tables), sync.OnceValue(edited.findClasses)
 	return &edited
 }

@@ -213,7 +213,7 @@ func (r *Run) step(action packet.Action) packet.Step {
 // or of its policy, at position 0.
 func (t *Table) Describe(c *Chain, position int) packet.Step {
 	s := packet.Step{Place: packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Chain: c.Name, Position: position}}
-	s.Place.Assumed = t.Source.File == "" && t.Backend == packet.NFTables
+	s.Place.Assumed = t.Assumed
 	var line int32
 	if position > 0 {
 		rule := t.Chains.shiftOf(c).apply(c.Rules[position-1])

@@ -29,6 +29,8 @@ type Table struct {
 	// Partial says that whole chains may be missing from the input. Rules that
 	// are missing inside a chain are marked there, with a Gap.
 	Partial bool
+	// Assumed says that the table was generated, in place of rules that are not in the input.
+	Assumed bool
 }
 
 // NewTable returns an empty table.
