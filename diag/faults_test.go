@@ -37,7 +37,7 @@ func closeInput(f *fixture, nodes string) {
 	f.replace("nodes/"+nodes+"/iptables-nft-save.txt", `(\*filter\n):INPUT ACCEPT`, "$1:INPUT DROP")
 }
 
-var ruleFaults = []scenario{
+var ruleFaults = listed([]scenario{
 	{name: "FORWARD policy on every node is one finding",
 		edit: func(f *fixture) {
 			f.replace("nodes/*/iptables-nft-save.txt", `(\*filter\n.*\n):FORWARD ACCEPT`, "$1:FORWARD DROP")
@@ -119,9 +119,9 @@ var ruleFaults = []scenario{
 	{name: "a FORWARD drop beside a NetworkPolicy", from: "calico-real-network-policy", edit: func(f *fixture) {
 		f.nft("app01", "table inet filter {\nchain forward {\ntype filter hook forward priority filter; policy drop;\n}\n}")
 	}, want: []string{"error forward-drop app01 fixed", "error network-policy-blocks app01,app02"}, status: report.Failed},
-}
+})
 
-var networkFaults = []scenario{
+var networkFaults = listed([]scenario{
 	{name: "FDB names a node's old address", edit: func(f *fixture) { f.replace("nodes/kube1/bridge-fdb.json", `10\.156\.0\.41`, "10.156.0.77") },
 		want: only("error overlay-misaddressed kube1 fixed"), status: report.Failed},
 	{name: "FDB lacks a node", edit: func(f *fixture) { f.replace("nodes/kube1/bridge-fdb.json", `\{[^{]*10\.156\.0\.41[^}]*\},`, "") },
@@ -177,7 +177,7 @@ var networkFaults = []scenario{
 	}},
 	{name: "masquerading to an address that nobody has", edit: withRules("kube1", "nat", "-A POSTROUTING -o flannel.1 -j SNAT --to-source 10.156.0.99"),
 		want: only("error unexplained kube2,kube3"), status: report.Failed},
-}
+})
 
 func masqueradedTunnelOnNewKernel(f *fixture) {
 	checksumOffload(f)

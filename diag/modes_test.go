@@ -24,7 +24,7 @@ func turnAwayInNft(f *fixture) {
 
 // modeFaults are faults that iptables mode shows in one way, and kube-proxy's
 // other modes or other firewalls in another.
-var modeFaults = []scenario{
+var modeFaults = listed([]scenario{
 	{name: "nftables: affinity", from: nftMode, edit: func(f *fixture) {
 		f.replace(app01Nft, `\tchain reject-chain`, "set affinity-a {\ntype ipv4_addr\nsize 65535\nflags dynamic,timeout\ntimeout 3h\nelements = { 10.10.0.81 expires 2h59m58s }\n}\n$0")
 		f.replace(app01Nft, `chain endpoint-77ZRCCOU.*`, "$0\nupdate @affinity-a { ip saddr }")
@@ -92,4 +92,4 @@ var modeFaults = []scenario{
 	{name: "Calico lacks the route to its own pod", from: "calico-real-policy-allows-lan", edit: func(f *fixture) {
 		f.replace("nodes/worker1/ip-route.json", `\{"dst":"[\d.]+","dev":"cali[^}]*\},`, "")
 	}, want: []string{"error route-missing worker1", "warning incomplete-input worker1"}, status: report.Failed},
-}
+})

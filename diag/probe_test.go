@@ -55,7 +55,7 @@ var (
 	}
 )
 
-var probeCases = []scenario{
+var probeCases = listed([]scenario{
 	{name: "all agree", check: CheckOptions{Probe: network(laptop, nil)}},
 	{
 		name: "one node is cut off", check: CheckOptions{Probe: network(laptop, map[string][]error{"10.156.0.41": silence})},
@@ -105,7 +105,7 @@ var probeCases = []scenario{
 		name: "too few nodes", check: CheckOptions{ExpectNodes: 4},
 		want: []string{"warning incomplete-input"}, status: report.Undecided, says: []string{"3 of the 4 expected"},
 	},
-}
+})
 
 func TestProbes(t *testing.T) { runScenarios(t, probeCases) }
 

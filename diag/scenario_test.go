@@ -57,6 +57,15 @@ func wording(findings []report.Finding) string {
 	return strings.Join(lines, "\n")
 }
 
+// allScenarios has every table that was passed through listed.
+var allScenarios []scenario
+
+// listed makes a table count for the test that every finding is raised.
+func listed(scenarios []scenario) []scenario {
+	allScenarios = append(allScenarios, scenarios...)
+	return scenarios
+}
+
 func runScenarios(t *testing.T, scenarios []scenario) {
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
@@ -106,25 +115,29 @@ func (f *fixture) requireQuotes(found report.Finding) {
 }
 
 func TestEveryFindingIsRegisteredDocumentedAndRaised(t *testing.T) {
-	promised := strings.Fields(`address-not-served bridge-netfilter-off conntrack-full conntrack-stale firewalld-blocks forward-drop
+	released := strings.Fields(`address-not-served bridge-netfilter-off conntrack-full conntrack-stale firewalld-blocks forward-drop
 		forwarding-off hairpin-off health-check-blocked hostport-rules-missing hostport-stale incomplete-input load-balancer-pending
-		local-policy model-wrong mtu-mismatch nested-node network-policy-blocks no-endpoints other-dataplane outside-the-nodes overlay-blocked overlay-misaddressed
-		pod-cidr-mismatch proxy-node-name proxy-rules-missing reply-bypasses-nat reverse-path-drop route-missing rule-blocks
+		local-policy model-wrong mtu-mismatch nested-node network-policy-blocks no-endpoints other-dataplane outside-the-nodes
+		overlay-blocked overlay-misaddressed pod-cidr-mismatch proxy-node-name proxy-rules-missing reply-bypasses-nat reverse-path-drop route-missing rule-blocks
 		source-not-allowed split-backends stale-endpoints target-port-closed traffic-diverted ufw-blocks unexplained vxlan-checksum wrong-address`)
 	raised := map[string]bool{}
-	for _, s := range slices.Concat(ruleFaults, networkFaults, serviceFaults, modeFaults, apiOnlyCases, stockClusters, probeCases) {
+	for _, s := range allScenarios {
 		for _, line := range s.want {
 			raised[strings.Fields(line)[1]] = true
 		}
 	}
 	topics := Topics()
-	for _, id := range promised {
-		i := slices.IndexFunc(topics, func(topic report.Topic) bool { return topic.ID == id })
-		if i < 0 || topics[i].Title == "" || topics[i].Text == "" {
-			t.Errorf("%s is not registered, or not documented", id)
+	for _, id := range released {
+		if !slices.ContainsFunc(topics, func(topic report.Topic) bool { return topic.ID == id }) {
+			t.Errorf("%s was released, and is gone", id)
 		}
-		if !raised[id] {
-			t.Errorf("no scenario raises %s", id)
+	}
+	for _, topic := range topics {
+		if topic.Title == "" || topic.Text == "" {
+			t.Errorf("%s has no text in analyzers/doc", topic.ID)
+		}
+		if !raised[topic.ID] {
+			t.Errorf("no scenario raises %s", topic.ID)
 		}
 	}
 }

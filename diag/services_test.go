@@ -37,7 +37,7 @@ func withLoadBalancer(f *fixture, addr string) {
 	f.rules("*", "nat", "-A KUBE-SERVICES -d "+addr+"/32 -p tcp -m tcp --dport 80"+toBilling)
 }
 
-var serviceFaults = []scenario{
+var serviceFaults = listed([]scenario{
 	{name: "kube-proxy never ran", from: "kube-proxy-never-ran", want: only("error proxy-rules-missing ash"), status: report.Failed},
 	{name: "a node lacks a new Service", edit: func(f *fixture) {
 		f.replace("nodes/kube3/iptables-nft-save.txt", `^-A KUBE-(SERVICES|NODEPORTS) .*billing.*\n`, "")
@@ -109,7 +109,7 @@ var serviceFaults = []scenario{
 		withIngress("")(f)
 		f.replace("cluster.json", `"service":\{"name":"kube-dns"`, `"service":{"name":"cart"`)
 	}, want: only("error no-endpoints"), status: report.Failed, says: []string{"kube-system/cart"}},
-}
+})
 
 // withoutEndpoints is API-only input in which default/billing has no endpoint.
 func withoutEndpoints(pattern, patch string) func(*fixture) {
@@ -129,7 +129,7 @@ func apiOnlyWith(pattern, patch string) func(*fixture) {
 
 var noEndpointsBlind = []string{"error no-endpoints", blindEveryone}
 
-var apiOnlyCases = []scenario{
+var apiOnlyCases = listed([]scenario{
 	{name: "sound", edit: (*fixture).apiOnly, want: only(blindEveryone), status: report.Undecided},
 	{name: "selector typo", edit: withoutEndpoints("Service/billing", `spec: {selector: {app: biling}}`),
 		want: noEndpointsBlind, status: report.Failed, says: []string{"app=billing, not biling", `{"spec":{"selector":{"app":"billing"}}}`}},
@@ -164,7 +164,7 @@ var apiOnlyCases = []scenario{
 	{name: "NetworkPolicy that admits the nodes", from: "calico-real-policy-allows-lan", edit: (*fixture).apiOnly, check: CheckOptions{From: []string{"external"}},
 		want: only("warning incomplete-input master,worker1,worker2"), status: report.Undecided},
 	{name: "an empty namespace", check: CheckOptions{Namespace: "empty"}, want: only("warning incomplete-input"), status: report.Undecided, says: []string{"namespace empty"}},
-}
+})
 
 func TestARolloutDuringCollectionIsNoError(t *testing.T) {
 	for name, want := range map[string]string{"stale-endpoints": "stale-endpoints", "no-endpoints-selector-typo": "no-endpoints", "kube-proxy-never-ran": "proxy-rules-missing"} {

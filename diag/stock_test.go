@@ -41,7 +41,7 @@ func notReady(f *fixture, node string) {
 	f.remove("nodes/" + node)
 }
 
-var stockClusters = []scenario{
+var stockClusters = listed([]scenario{
 	{name: "k3s's svclb", edit: withSvclb},
 	{name: "k3s's svclb, traced", edit: withSvclb, trace: TraceOptions{To: "10.156.0.40:80"}},
 	{name: "kind's queue rule", edit: withQueue},
@@ -126,4 +126,4 @@ var stockClusters = []scenario{
 		f.patch("Node/kube1", `metadata: {labels: {kubernetes.io/os: windows}}`)
 		f.remove("nodes/kube1")
 	}, want: only("warning other-dataplane kube1"), status: report.Undecided},
-}
+})
