@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -15,6 +17,7 @@ import (
 type IngressRoute struct {
 	Ingress    *networkingv1.Ingress
 	Host, Path string
+	PathType   networkingv1.PathType
 	// Service is the name that the Ingress gives. Port is nil if there is no such port.
 	Service string
 	Port    *Port
@@ -25,11 +28,11 @@ type IngressRoute struct {
 // IngressRoutes returns the routes of all Ingresses.
 func (m *Model) IngressRoutes() (routes []IngressRoute) {
 	for _, ing := range m.Objects.Ingresses {
-		add := func(host, path string, backend *networkingv1.IngressBackend) {
+		add := func(host, path string, pathType *networkingv1.PathType, backend *networkingv1.IngressBackend) {
 			if backend == nil || backend.Service == nil {
 				return
 			}
-			r := IngressRoute{Ingress: ing, Host: host, Path: path, Service: backend.Service.Name}
+			r := IngressRoute{Ingress: ing, Host: host, Path: path, PathType: ptr.Deref(pathType, ""), Service: backend.Service.Name}
 			if s := m.Service(ing.Namespace, r.Service); s != nil {
 				r.Port = m.backendPort(s, backend.Service.Port)
 			}
@@ -38,10 +41,10 @@ func (m *Model) IngressRoutes() (routes []IngressRoute) {
 		}
 		for _, rule := range ing.Spec.Rules {
 			for i := 0; rule.HTTP != nil && i < len(rule.HTTP.Paths); i++ {
-				add(rule.Host, rule.HTTP.Paths[i].Path, &rule.HTTP.Paths[i].Backend)
+				add(rule.Host, rule.HTTP.Paths[i].Path, rule.HTTP.Paths[i].PathType, &rule.HTTP.Paths[i].Backend)
 			}
 		}
-		add("", "", ing.Spec.DefaultBackend)
+		add("", "", nil, ing.Spec.DefaultBackend)
 	}
 	return routes
 }
@@ -77,15 +80,29 @@ func (m *Model) RouteFor(host, path string) (best IngressRoute, found bool) {
 		if r.Host != best.Host {
 			return r.Host == host
 		}
+		if len(r.Path) == len(best.Path) {
+			return r.PathType == networkingv1.PathTypeExact
+		}
 		return len(r.Path) > len(best.Path)
 	}
 	_, parent, _ := strings.Cut(host, ".")
 	for _, r := range m.IngressRoutes() {
-		if (r.Host == host || r.Host == "*."+parent) && strings.HasPrefix(path+"/", r.Path) && (!found || better(r)) {
+		if (r.Host == host || r.Host == "*."+parent) && r.matchesPath(path) && (!found || better(r)) {
 			best, found = r, true
 		}
 	}
 	return best, found
+}
+
+func (r *IngressRoute) matchesPath(path string) bool {
+	path = cmp.Or(path, "/")
+	switch r.PathType {
+	case networkingv1.PathTypeExact:
+		return path == r.Path
+	case networkingv1.PathTypePrefix: // by whole elements, so /api does not match /apiary
+		return strings.HasPrefix(path+"/", strings.TrimSuffix(r.Path, "/")+"/")
+	}
+	return strings.HasPrefix(path+"/", r.Path) // it is up to the controller, and most take it for a plain prefix
 }
 
 // publishedAddresses returns the addresses that an Ingress's status publishes.
