@@ -85,7 +85,7 @@ func (p *Plan) followIngresses(selected *selection) (calledBy map[*cluster.Port]
 	calledBy, controllers = map[*cluster.Port][]*cluster.Pod{}, map[*cluster.Pod]bool{}
 	for _, route := range p.Cluster.IngressRoutes() {
 		pods := p.Cluster.Controllers(route.Ingress)
-		calledBy[route.Port] = pods
+		calledBy[route.Port] = union(calledBy[route.Port], pods)
 		backendUnknown := route.Port == nil && !route.Dangling
 		if backendUnknown || !selected.includes(route.Ingress.Namespace, route.Service) {
 			continue
@@ -99,6 +99,15 @@ func (p *Plan) followIngresses(selected *selection) (calledBy map[*cluster.Port]
 		}
 	}
 	return calledBy, controllers
+}
+
+func union(pods, more []*cluster.Pod) []*cluster.Pod {
+	for _, pod := range more {
+		if !slices.Contains(pods, pod) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }
 
 func (p *Plan) addServicePorts(selected *selection, calledBy map[*cluster.Port][]*cluster.Pod, controllers map[*cluster.Pod]bool) {
