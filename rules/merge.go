@@ -107,7 +107,8 @@ func newerNote(newer, older tableCopy) string {
 	if !hasGaps(newer.Table) && doubtDifferences(newer, older) == nil {
 		return ""
 	}
-	return fmt.Sprintf("Table %s is in both %s and %s. The first is newer by its date, and is used.", newer.Name, newer.Source, older.Source)
+	return fmt.Sprintf("Table %s is in both %s and %s. The first is newer by its date, and is used.",
+		newer.Name, newer.Source, older.Source)
 }
 
 // showsMore prefers a whole table to a part, and any other form to iptables -L, which hides details.

@@ -56,7 +56,9 @@ func TestFormatsAreRecognized(t *testing.T) {
 }
 
 func TestUnusableListings(t *testing.T) {
-	for _, c := range [][2]string{{"", "ingress.txt"}, {"Try iptables -A INPUT -j ACCEPT.", "iptables-save"}, {`[{"dst":`, ""}, {`{"items":[]}`, ""}} {
+	for _, c := range [][2]string{
+		{"", "ingress.txt"}, {"Try iptables -A INPUT -j ACCEPT.", "iptables-save"}, {`[{"dst":`, ""}, {`{"items":[]}`, ""},
+	} {
 		_, err := new(Reader).Read(Listing{Source: packet.Source{File: "f"}, Text: c[0], Command: c[1]})
 		if p, ok := errors.AsType[packet.Problem](err); !ok || p.File != "f" {
 			t.Errorf("%q: got %v", c, err)

@@ -27,7 +27,9 @@ func (n Network) Complete() Network {
 	}
 	have := map[netip.Prefix]bool{} // from an earlier call
 	for _, r := range n.Routes {
-		have[r.Dst] = r.Source.File == "" && r.Src.IsValid() || have[r.Dst]
+		if r.Source.File == "" && r.Src.IsValid() {
+			have[r.Dst] = true
+		}
 	}
 	for _, link := range n.Links {
 		for _, a := range link.Addresses {

@@ -177,7 +177,8 @@ func ParseLinksJSON(in Input) (Network, []packet.Problem) {
 }
 
 func (l *Link) setDetailsJSON(data json.RawMessage) error {
-	if len(data) == 0 || l.Kind != "bridge" && !isTunnelKind(l.Kind) {
+	hasModelledDetails := l.Kind == "bridge" || isTunnelKind(l.Kind)
+	if len(data) == 0 || !hasModelledDetails {
 		return nil
 	}
 	var d struct {

@@ -18,7 +18,8 @@ var (
 	// linkLine starts a link in "ip addr", "ip link" or "bridge link".
 	linkLine = regexp.MustCompile(`^\d+: +([^\s@:]+)(?:@[^\s:]+)?(?: state \w+ )?(?:@[^\s:]+)?: +<([A-Z_,-]*)>`)
 	// briefLine is a link in "ip -br addr" or "ip -br link".
-	briefLine = regexp.MustCompile(`^([^\s@:]+)(?:@\S+)?\s+(UP|DOWN|UNKNOWN|LOWERLAYERDOWN|DORMANT)(?:$|\s+(?:[\da-f]*[.:][\da-f.:]+(?:[/ ]|$)|<))`)
+	briefLine = regexp.MustCompile(`^([^\s@:]+)(?:@\S+)?\s+(UP|DOWN|UNKNOWN|LOWERLAYERDOWN|DORMANT)` +
+		`(?:$|\s+(?:[\da-f]*[.:][\da-f.:]+(?:[/ ]|$)|<))`)
 	// oneLineAddress is an address in "ip -o addr".
 	oneLineAddress = regexp.MustCompile(`^\d+: +(\S+)\s+inet6? `)
 	addressLine    = regexp.MustCompile(`^(?:inet6? +[\da-f.:]+(?:/\d+| peer)|\d+: +\S+\s+inet6? |\S+\s+[A-Z]+\s+[\da-f.:]+/\d+)`)
@@ -53,13 +54,15 @@ func isTunnelKind(kind string) bool { return kind == "vxlan" || kind == "ipip" }
 // isGlobalScope goes by the address where the listing shows no scope.
 func isGlobalScope(scope string, a netip.Addr) bool {
 	if scope == "" {
-		return !a.IsLoopback() && (a.Is4() || !a.IsLinkLocalUnicast())
+		linkLocalIPv6 := a.Is6() && a.IsLinkLocalUnicast()
+		return !a.IsLoopback() && !linkLocalIPv6
 	}
 	return scope != "host" && scope != "link"
 }
 
 func (l *Link) setFlags(flags []string, state string) {
-	l.Down = len(flags) > 0 && !slices.Contains(flags, "UP") || slices.Contains(flags, "NO-CARRIER") || strings.HasSuffix(state, "DOWN")
+	switchedOff := len(flags) > 0 && !slices.Contains(flags, "UP")
+	l.Down = switchedOff || slices.Contains(flags, "NO-CARRIER") || strings.HasSuffix(state, "DOWN")
 	l.Promiscuous = slices.Contains(flags, "PROMISC")
 	if slices.Contains(flags, "LOOPBACK") || l.Name == "lo" {
 		l.Kind = "loopback"
@@ -100,12 +103,14 @@ func ParseLinks(in Input) (Network, []packet.Problem) {
 
 func (l *Link) readBrief(fields []string) error {
 	for w := (words{rest: fields}); w.more(); {
-		switch word := w.rest[0]; {
+		word := w.rest[0]
+		hasPeer := len(w.rest) > 1 && w.rest[1] == "peer"
+		switch {
 		case word[0] == '<':
 			l.setFlags(strings.Split(strings.Trim(w.next(), "<>"), ","), "")
 		case word == "metric" || word == "peer":
 			w.rest = w.rest[min(2, len(w.rest)):]
-		case !strings.Contains(word, "/") && (len(w.rest) == 1 || w.rest[1] != "peer"):
+		case !strings.Contains(word, "/") && !hasPeer:
 			l.MAC = macOrNone(w.next())
 		default:
 			p := w.prefix()
@@ -214,7 +219,9 @@ func ParseFDB(in Input) (Network, []packet.Problem) {
 	problems := kernel.ReadLines(in.Text, in.Start, func(line string, at packet.Source) error {
 		w := words{rest: strings.Fields(line)}
 		entry, _ := w.fdbEntry()
-		if entry.Source, entry.Link = at, cmp.Or(entry.Link, in.Link); w.err == nil {
+		entry.Source = at
+		entry.Link = cmp.Or(entry.Link, in.Link)
+		if w.err == nil {
 			n.FDB = append(n.FDB, entry)
 		}
 		return w.err
@@ -224,7 +231,8 @@ func ParseFDB(in Input) (Network, []packet.Problem) {
 
 // fdbEntry reads an entry. It also gives the first word that it does not know.
 func (w *words) fdbEntry() (e FDBEntry, foreign string) {
-	if e.MAC = strings.ToLower(w.next()); macOrNone(e.MAC) == "" {
+	e.MAC = strings.ToLower(w.next())
+	if macOrNone(e.MAC) == "" {
 		w.failf("%.40q is not a MAC address", e.MAC)
 	}
 	for w.more() {

@@ -43,7 +43,8 @@ func ParseProcRoutes(in Input) (Network, []packet.Problem) {
 	problems := kernel.ReadLines(in.Text, in.Start, func(line string, at packet.Source) error {
 		file, rest, _ := strings.Cut(line, ":")
 		ok, fields := true, strings.Fields(rest)
-		switch file += ":"; {
+		file += ":"
+		switch {
 		case file == procTrie:
 			p.readTrie(fields, at)
 		case file == procRoutes && len(fields) >= 8:
@@ -186,7 +187,8 @@ func ParseSysfsLinks(in Input) (Network, []packet.Problem) {
 				l.Kind = kind
 			}
 		case "brport/hairpin_mode":
-			if l.HairpinOff = number == 0; l.HairpinOff {
+			l.HairpinOff = number == 0
+			if l.HairpinOff {
 				l.Source = at
 			}
 		default:

@@ -90,7 +90,8 @@ func (w *words) route(table string) (r Route, foreign string) {
 	r.Dst = w.prefix().Masked()
 	hop, dead := Hop{Weight: 1}, false
 	endHop := func() {
-		if (hop.Link != "" || hop.Gateway.IsValid()) && !dead && r.Type < Blackhole {
+		shown := hop.Link != "" || hop.Gateway.IsValid()
+		if shown && !dead && r.Type < Blackhole {
 			r.Hops = append(r.Hops, hop)
 		}
 		hop, dead = Hop{Weight: 1}, false
@@ -98,9 +99,11 @@ func (w *words) route(table string) (r Route, foreign string) {
 	for w.more() {
 		switch key := w.next(); key {
 		case "via":
-			family, other := w.ipv6, w.skip("inet6") || w.skip("inet")
-			if hop.Gateway = w.addr(); other {
-				w.ipv6 = family
+			routeIsIPv6 := w.ipv6
+			ofOtherFamily := w.skip("inet6") || w.skip("inet")
+			hop.Gateway = w.addr()
+			if ofOtherFamily {
+				w.ipv6 = routeIsIPv6
 			}
 		case "dev", "oif":
 			hop.Link = w.next()
@@ -168,7 +171,9 @@ func (in Input) rules(listed []Rule) (Network, []packet.Problem) {
 		priority, rest, _ := strings.Cut(l.Text, ":")
 		w := words{rest: append([]string{"priority", priority}, strings.Fields(rest)...), ipv6: in.IPv6}
 		r := w.rule()
-		if r.Source, r.Text = l.Source, l.Text; w.err != nil {
+		r.Source = l.Source
+		r.Text = l.Text
+		if w.err != nil {
 			problems = append(problems, packet.Problem{Source: l.Source, Cause: w.err.Error()})
 		} else {
 			n.Rules, in.IPv6 = append(n.Rules, r), w.ipv6
@@ -195,7 +200,8 @@ func (w *words) rule() Rule {
 			r.Dst = w.prefix().Masked()
 		case "fwmark":
 			mark, mask, masked := strings.Cut(w.next(), "/")
-			if r.Mask = ^uint32(0); masked {
+			r.Mask = ^uint32(0)
+			if masked {
 				r.Mask = w.toNumber(mask, 32)
 			}
 			r.Mark = w.toNumber(mark, 32) & r.Mask
@@ -205,7 +211,8 @@ func (w *words) rule() Rule {
 			r.Out = w.next()
 		case "ipproto":
 			var known bool
-			if r.Protocol, known = packet.ParseProtocol(strings.TrimPrefix(w.next(), "ipproto-")); !known {
+			r.Protocol, known = packet.ParseProtocol(strings.TrimPrefix(w.next(), "ipproto-"))
+			if !known {
 				r.Unsupported = key
 			}
 		case "sport":
@@ -213,7 +220,8 @@ func (w *words) rule() Rule {
 		case "dport":
 			r.DstPort = w.ports()
 		case "lookup", "table":
-			if r.Table = w.table(); r.Table == "[l3mdev-table]" {
+			r.Table = w.table()
+			if r.Table == "[l3mdev-table]" {
 				r.Table, r.Unsupported = "", "l3mdev"
 			}
 		case "goto":

@@ -46,7 +46,8 @@ func (w *widestRules) areChopped() bool {
 	}
 	// Rules that only count packets have no target, and often are alike in length.
 	someLostTheirTarget := noTarget > 0 && noTarget < len(w.rules)
-	return len(w.rules) > 1 && (unreadable > 0 || someLostTheirTarget)
+	someEndEarly := unreadable > 0 || someLostTheirTarget
+	return len(w.rules) > 1 && someEndEarly
 }
 
 // doubtChoppedRules makes the widest rules unreadable, if they were chopped.

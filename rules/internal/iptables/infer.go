@@ -38,7 +38,8 @@ func (s *section) inferTable(command string, fragment bool) string {
 			builtin = append(builtin, c.Name)
 		}
 	}
-	loose := fragment || slices.ContainsFunc(s.runs, func(r run) bool { return r.chain != "" && !declared[r.chain] })
+	hasUndeclared := slices.ContainsFunc(s.runs, func(r run) bool { return r.chain != "" && !declared[r.chain] })
+	loose := fragment || hasUndeclared
 	candidates := []string{"filter", "nat", "mangle"}
 	switch {
 	case hinted != "" && !loose:
@@ -74,7 +75,8 @@ func (s *section) splitByTable() []*section {
 		}
 		i := slices.IndexFunc(parts, func(p *section) bool { return p.table == table })
 		if i < 0 {
-			i, parts = len(parts), append(parts, &section{table: table, family: s.family, line: s.line})
+			i = len(parts)
+			parts = append(parts, &section{table: table, family: s.family, line: s.line})
 		}
 		return parts[i]
 	}
@@ -87,7 +89,8 @@ func (s *section) splitByTable() []*section {
 			listed := s.rules[i]
 			part := partFor(cmp.Or(s.hints[i], tableOf[jumpTarget(listed.Rule)], tableOf[r.chain], otherwise), r.chain)
 			n := int32(len(part.rules))
-			part.rules, part.runs = append(part.rules, listed), append(part.runs, run{chain: r.chain, from: n, to: n + 1, line: listed.Line})
+			part.rules = append(part.rules, listed)
+			part.runs = append(part.runs, run{chain: r.chain, from: n, to: n + 1, line: listed.Line})
 		}
 	}
 	return parts
@@ -99,11 +102,13 @@ func (s *section) tablesOfChains() map[string]string {
 	var queue []string
 	settle := func(chain, table string) {
 		if tableOf[chain] == "" && table != "" {
-			tableOf[chain], queue = table, append(queue, chain)
+			tableOf[chain] = table
+			queue = append(queue, chain)
 		}
 	}
 	s.eachRule(func(chain, hint string, r *ruleset.Rule) {
-		if settle(chain, hint); jumpTarget(r) != "" {
+		settle(chain, hint)
+		if jumpTarget(r) != "" {
 			callers[jumpTarget(r)] = append(callers[jumpTarget(r)], chain)
 		}
 	})

@@ -87,7 +87,8 @@ func (r *listReading) heading(chain, policy, line string) {
 	}
 	r.chain = chain
 	r.open.declare(chain, cmp.Or(policies[policy], packet.Undecided), line, r.line)
-	r.open.runs = append(r.open.runs, run{chain: chain, from: int32(len(r.open.rules)), to: int32(len(r.open.rules)), line: r.line, heading: true})
+	next := int32(len(r.open.rules))
+	r.open.runs = append(r.open.runs, run{chain: chain, from: next, to: next, line: r.line, heading: true})
 }
 
 func (r *listReading) rule(line string, row row) {
@@ -106,14 +107,20 @@ func (r *listReading) rule(line string, row row) {
 }
 
 var (
-	proxyComment   = regexp.MustCompile(`^[Kk]ubernetes (service|externally-visible|forwarding|health check|postrouting|load balancer|firewall) `)
-	serviceComment = regexp.MustCompile(`^[a-z][a-z0-9-]*/[a-z][a-z0-9-]*(:[a-z0-9-]*)?($| (->|has no|cluster IP|external IP|loadbalancer IP|health check))`)
+	proxyComment = regexp.MustCompile(`^[Kk]ubernetes ` +
+		`(service|externally-visible|forwarding|health check|postrouting|load balancer|firewall) `)
+	serviceComment = regexp.MustCompile(`^[a-z][a-z0-9-]*/[a-z][a-z0-9-]*(:[a-z0-9-]*)?` +
+		`($| (->|has no|cluster IP|external IP|loadbalancer IP|health check))`)
 )
 
 func isProxyRule(r *rule, chain string) bool {
+	if proxyComment.MatchString(r.Comment) {
+		return true
+	}
 	_, builtin := hooks[chain]
-	return proxyComment.MatchString(r.Comment) || !builtin && serviceComment.MatchString(r.Comment) &&
-		(jumpTarget(&r.Rule) != "" || strings.Contains(r.Comment, " "))
+	// Anyone may write a bare "namespace/name", so that counts only on a jump.
+	distinctive := jumpTarget(&r.Rule) != "" || strings.Contains(r.Comment, " ")
+	return !builtin && distinctive && serviceComment.MatchString(r.Comment)
 }
 
 var hiddenLinks = ruleset.UnknownMatch{Why: "iptables -L without -v does not show a rule's interfaces", Hidden: true}
@@ -125,7 +132,8 @@ var hiddenLinks = ruleset.UnknownMatch{Why: "iptables -L without -v does not sho
 func (r *listReading) hideLinks() {
 	for _, t := range r.terse {
 		byLink := strings.HasPrefix(t.Comment, "pod traffic for ") && len(t.Statements) == 1
-		if byLink || !r.proxyChains[t.chain] && !isProxyRule(t.rule, t.chain) {
+		ofKubeProxy := r.proxyChains[t.chain] || isProxyRule(t.rule, t.chain)
+		if byLink || !ofKubeProxy {
 			t.Statements = slices.Insert(t.Statements, 0, ruleset.Statement(hiddenLinks))
 			if t.Opaque() && !t.opaque {
 				r.Opaque++
@@ -177,7 +185,9 @@ func splitRow(line string, c *columns) (r row, ok bool) {
 		r.protocol = protocol
 	} else if isFragmentsColumn(peek(0)) {
 		r.fragments = next()
-	} else if r.ipv6 = true; !isProtocolColumn(r.protocol) {
+	} else if isProtocolColumn(r.protocol) {
+		r.ipv6 = true // ip6tables leaves the fragments' column blank
+	} else {
 		return r, false
 	}
 	if c.verbose {
@@ -185,7 +195,11 @@ func splitRow(line string, c *columns) (r row, ok bool) {
 	}
 	r.src, r.dst = next(), next()
 	r.details = line
-	return r, r.dst != "" && (!r.ipv6 || r.src == "anywhere" || r.dst == "anywhere" || strings.ContainsAny(r.src+r.dst, ":-/"))
+	hasAddresses := r.src == "anywhere" || r.dst == "anywhere" || strings.ContainsAny(r.src+r.dst, ":-/")
+	if r.ipv6 && !hasAddresses {
+		return r, false // without the fragments' column, nothing else tells a row from prose
+	}
+	return r, r.dst != ""
 }
 
 func isProtocolColumn(word string) bool {
@@ -211,7 +225,9 @@ func (r row) args() (args []string) {
 		if not {
 			args = append(args, "!")
 		}
-		if host, bits, _ := strings.Cut(value, "/"); hostNames[host] != "" && (option == "-s" || option == "-d") {
+		host, bits, _ := strings.Cut(value, "/")
+		isAddress := option == "-s" || option == "-d"
+		if isAddress && hostNames[host] != "" {
 			if r.ipv6 && host == "localhost" {
 				host = "ip6-localhost"
 			}
@@ -227,7 +243,8 @@ func (r row) args() (args []string) {
 	args = append(args, map[string][]string{"-f": {"-f"}, "!f": {"!", "-f"}}[r.fragments]...)
 	details, isGoto := strings.CutPrefix(r.details, "[goto]")
 	matchArgs, targetArgs := translate(strings.TrimSpace(details), r.target)
-	if args = append(args, matchArgs...); isGoto {
+	args = append(args, matchArgs...)
+	if isGoto {
 		return append(args, "-g", r.target)
 	}
 	if r.target != "" {

@@ -36,7 +36,8 @@ func (f *loopFinder) find(s *section) (line int32, cause string) {
 	if _, known := f.loopless.Load(jumps); known {
 		return 0, ""
 	}
-	if line, cause = s.findLoop(); cause == "" {
+	line, cause = s.findLoop()
+	if cause == "" {
 		f.loopless.Store(jumps, nil)
 	}
 	return line, cause
@@ -65,20 +66,23 @@ func (s *section) findLoop() (line int32, cause string) {
 		for len(stack) > 0 {
 			top := &stack[len(stack)-1]
 			if top.rule == s.runs[top.run].to {
-				if top.run = following[top.run]; top.run == 0 {
+				top.run = following[top.run]
+				if top.run == 0 {
 					stack, state[top.chain] = stack[:len(stack)-1], left
 				} else {
 					top.rule, state[top.run] = s.runs[top.run].from, left
 				}
 				continue
 			}
-			if top.rule++; s.targets[top.rule-1] == 0 {
+			top.rule++
+			if s.targets[top.rule-1] == 0 {
 				continue
 			}
 			switch chain, hasRules := first[s.targets[top.rule-1]]; {
 			case !hasRules || state[chain] == left:
 			case state[chain] == entered:
-				return s.rules[top.rule-1].Line, fmt.Sprintf("the chains loop: %.40s jumps back to %.40s", s.runs[top.chain].chain, s.runs[chain].chain)
+				cause = fmt.Sprintf("the chains loop: %.40s jumps back to %.40s", s.runs[top.chain].chain, s.runs[chain].chain)
+				return s.rules[top.rule-1].Line, cause
 			default:
 				enter(chain)
 			}

@@ -198,7 +198,10 @@ var addrTypes = []string{"UNSPEC", "UNICAST", "LOCAL", "BROADCAST", "ANYCAST", "
 	"BLACKHOLE", "UNREACHABLE", "PROHIBIT", "THROW", "NAT", "XRESOLVE"}
 
 func matchAddrType(b *builder, list options) {
-	fib := ruleset.Fib{Result: ruleset.FibType, OfIPTables: true, ViaIn: list.has("--limit-iface-in"), ViaOut: list.has("--limit-iface-out")}
+	fib := ruleset.Fib{
+		Result: ruleset.FibType, OfIPTables: true,
+		ViaIn: list.has("--limit-iface-in"), ViaOut: list.has("--limit-iface-out"),
+	}
 	for _, o := range list {
 		if !strings.HasSuffix(o.name, "-type") {
 			continue

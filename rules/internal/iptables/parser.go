@@ -78,8 +78,9 @@ type reading struct {
 
 var (
 	backendInName = regexp.MustCompile(`tables(?:[-_.]save)?[-_.](legacy|nft)`)
-	tableOption   = regexp.MustCompile(`(?:\s(?:-[vnw]*t\s*|--table[= ]\s*)|tables[\w.-]*[-_.])(filter|nat|mangle|raw|security)(?:$|[^a-z])`)
-	incompatible  = regexp.MustCompile(`^# Table .(\w+)' (?:is|contains) incompatible`)
+	tableOption   = regexp.MustCompile(`(?:\s(?:-[vnw]*t\s*|--table[= ]\s*)|tables[\w.-]*[-_.])` +
+		`(filter|nat|mangle|raw|security)(?:$|[^a-z])`)
+	incompatible = regexp.MustCompile(`^# Table .(\w+)' (?:is|contains) incompatible`)
 )
 
 func newReading(in Input) *reading {
@@ -123,7 +124,8 @@ func (r *reading) lines() iter.Seq[string] {
 			} else if begun != "" {
 				begun, line, r.line = "", begun+line, count-1
 			}
-			if line = strings.TrimSpace(line); line != "" && !yield(line) {
+			line = strings.TrimSpace(line)
+			if line != "" && !yield(line) {
 				return
 			}
 		}
@@ -198,7 +200,8 @@ func (r *reading) stray(line string) {
 	} else {
 		r.problem(r.line, "%.60q is neither a chain nor a rule", line)
 	}
-	if r.Whole = false; r.open != nil {
+	r.Whole = false
+	if r.open != nil {
 		r.open.elide(r.line)
 	}
 }

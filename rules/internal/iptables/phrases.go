@@ -62,9 +62,10 @@ var matchPhrases = phrases(
 )
 
 const (
-	recentWords = `(?: seconds: (\d+))?(?: reap)?(?: hit_count: (\d+))?(?: TTL-Match)?(?: name: (\S+))?(?: side: (source|dest))?(?: mask: (\S+))?`
-	recentArgs  = " --seconds $2 --hitcount $3 --name $4 --r$5 --mask $6"
-	natWords    = `(?: ?(random-fully|random)| ?persistent)*`
+	recentWords = `(?: seconds: (\d+))?(?: reap)?(?: hit_count: (\d+))?(?: TTL-Match)?` +
+		`(?: name: (\S+))?(?: side: (source|dest))?(?: mask: (\S+))?`
+	recentArgs = " --seconds $2 --hitcount $3 --name $4 --r$5 --mask $6"
+	natWords   = `(?: ?(random-fully|random)| ?persistent)*`
 )
 
 var markPhrases = phrases(
@@ -149,7 +150,8 @@ func joinConntrack(args []string) []string {
 	joined, last := args[:0:0], ""
 	for i := 0; i < len(args); i++ {
 		if args[i] == "-m" && i+1 < len(args) {
-			if args[i+1] == "conntrack" && last == "conntrack" && !strings.Contains(strings.Join(args[i:min(i+4, len(args))], " "), "--ctstate") {
+			repeated := args[i+1] == "conntrack" && last == "conntrack"
+			if repeated && !strings.Contains(strings.Join(args[i:min(i+4, len(args))], " "), "--ctstate") {
 				i++
 				continue
 			}

@@ -64,7 +64,8 @@ func (s *section) declare(chain string, policy packet.Action, text string, line 
 	if policy != packet.Undecided {
 		c.Base = &ruleset.Base{Policy: policy, Text: text}
 	}
-	if s.chains = append(grown(s.chains), c); s.table == "" || c.Base != nil {
+	s.chains = append(grown(s.chains), c)
+	if s.table == "" || c.Base != nil {
 		s.declared[chain] = true
 	}
 }
@@ -83,7 +84,8 @@ func (s *section) endsBefore(chain string, builtin bool) bool {
 	}
 	// Built-in chains come first, in the order of their hooks; xtables-save 1.8.2 has its own.
 	last := s.chains[len(s.chains)-1]
-	return last.Base == nil || !s.needsCommit && hooks[chain] < hooks[last.Name]
+	outOfOrder := !s.needsCommit && hooks[chain] < hooks[last.Name]
+	return last.Base == nil || outOfOrder
 }
 
 func (s *section) add(chain string, parsed *rule, line int32) {
@@ -162,7 +164,9 @@ func (r *reading) addTable(s *section, scattered bool, sharer *ruleset.Sharer) {
 	if undeclared != nil && !scattered && !s.elided && s.needsCommit {
 		r.problem(undeclared.Line, "chain %.40s is not declared, so lines must be missing", undeclared.Name)
 	}
-	switch scattered = scattered || undeclared != nil || s.elided && !ordered || s.inDoubt(t, builtins); {
+	gapsCannotBePlaced := s.elided && !ordered
+	scattered = scattered || undeclared != nil || gapsCannotBePlaced || s.inDoubt(t, builtins)
+	switch {
 	case scattered:
 		scatter(t)
 	case s.elided:
@@ -172,7 +176,8 @@ func (r *reading) addTable(s *section, scattered bool, sharer *ruleset.Sharer) {
 	if t.Name == "nat" && t.Chains.Get("INPUT") == nil {
 		builtins++
 	}
-	t.Partial = scattered || s.elided || s.hidden || builtins < len(builtinChains[t.Name]) && s.unnamed
+	lacksBuiltins := s.unnamed && builtins < len(builtinChains[t.Name])
+	t.Partial = scattered || s.elided || s.hidden || lacksBuiltins
 	if !s.date.IsZero() {
 		r.Dates[t] = s.date
 	}
@@ -203,7 +208,8 @@ func (s *section) inDoubt(t *ruleset.Table, builtins int) bool {
 		}
 	}
 	// So may the chains that are declared after the cut, even if they have no rules.
-	return doubt || elidedAt != 0 && slices.ContainsFunc(s.chains, func(c *ruleset.Chain) bool { return c.Line > elidedAt })
+	declaredAfterCut := elidedAt != 0 && slices.ContainsFunc(s.chains, func(c *ruleset.Chain) bool { return c.Line > elidedAt })
+	return doubt || declaredAfterCut
 }
 
 // keep adds a table. One that iptables said it cannot show in full stays partial.

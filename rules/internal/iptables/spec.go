@@ -114,18 +114,27 @@ func (s *spec) parse(args []string) error {
 		f, common := commonSyntax[o.name]
 		var owner *clause
 		if !common {
-			if owner, f = s.owner(o.name, last); owner == nil {
+			owner, f = s.owner(o.name, last)
+			if owner == nil {
 				return fmt.Errorf("no match or target takes %.40q", o.name)
 			}
 		}
-		var err error
 		if f.name == "" {
 			args = owner.skipForeign(o, args)
-		} else if args, err = o.take(f, args); err != nil {
+			continue
+		}
+		var err error
+		args, err = o.take(f, args)
+		if err != nil {
 			return err
-		} else if !common {
-			owner.options, last = append(owner.options, o), owner
-		} else if last, err = s.setCommon(o, last); err != nil {
+		}
+		if !common {
+			owner.options = append(owner.options, o)
+			last = owner
+			continue
+		}
+		last, err = s.setCommon(o, last)
+		if err != nil {
 			return err
 		}
 	}
@@ -201,7 +210,9 @@ func (s *spec) addMatch(name string) *clause {
 // protocol's own match if need be. The form is zero for a foreign option.
 func (s *spec) owner(name string, last *clause) (*clause, form) {
 	if last != nil {
-		if f := last.form(name); f.name != "" || last.extension == nil && last != &s.target {
+		f := last.form(name)
+		unmodelledMatch := last.extension == nil && last != &s.target
+		if f.name != "" || unmodelledMatch {
 			return last, f
 		}
 	}

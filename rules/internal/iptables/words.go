@@ -31,7 +31,8 @@ func appendWords(words []string, line string) ([]string, error) {
 			continue
 		case '"':
 			var closed bool
-			if word, line, closed = cutQuoted(line[1:]); !closed {
+			word, line, closed = cutQuoted(line[1:])
+			if !closed {
 				return words, errors.New("a quotation is not closed")
 			}
 		case '<':

@@ -47,9 +47,10 @@ func Parse(text string, start packet.Source, hosts map[string]netip.Addr) Result
 	result := Result{Problems: kernel.ReadLines(text, start, r.read)}
 	hasSetup := slices.ContainsFunc(r.entries, func(e *entry) bool { return !e.statistics && len(e.Servers) > 0 })
 	for _, e := range r.entries {
+		mayHaveServers := e.unknown || len(e.Servers) > 0
 		switch {
 		case e.statistics && hasSetup:
-		case e.statistics && (e.unknown || len(e.Servers) > 0):
+		case e.statistics && mayHaveServers:
 			result.OnlyStatistics = true
 		case !e.unknown:
 			result.Services = append(result.Services, e.Service)

@@ -30,7 +30,8 @@ func TestParse(t *testing.T) {
 		services, problems := result.Services, result.Problems
 		var got string
 		for _, s := range services {
-			got += fmt.Sprintln(s.Protocol, s.Addr, s.Mark, s.Scheduler, len(s.Servers), s.Servers[0].Addr, s.Servers[0].Weight, s.Servers[0].Masquerade)
+			first := s.Servers[0]
+			got += fmt.Sprintln(s.Protocol, s.Addr, s.Mark, s.Scheduler, len(s.Servers), first.Addr, first.Weight, first.Masquerade)
 		}
 		if got != "tcp [fd00::1]:80 0 rr 1 [fd01::2]:8080 0 true\n0 invalid AddrPort 7 sh 1 10.1.0.2:0 2 false\n" || len(problems) != 1 {
 			t.Errorf("got %s%v", got, problems)

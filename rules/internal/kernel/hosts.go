@@ -15,7 +15,8 @@ func HostAddr(text string, hosts map[string]netip.Addr) (addr netip.Addr, found 
 	if text == "localhost" {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), true
 	}
-	if addr, found = hosts[text]; found {
+	addr, found = hosts[text]
+	if found {
 		return addr, true
 	}
 	for name, candidate := range hosts {

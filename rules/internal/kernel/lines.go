@@ -13,7 +13,8 @@ func ReadLines(text string, start packet.Source, read func(line string, at packe
 	at := packet.Source{File: start.File, Line: max(start.Line, 1) - 1}
 	for line := range strings.Lines(text) {
 		at.Line++
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if err := read(strings.Clone(line), at); err != nil {

@@ -75,7 +75,8 @@ func TestSettings(t *testing.T) {
 
 func TestFlows(t *testing.T) {
 	got, problems := ParseFlows(flows, packet.Source{})
-	if len(got) != 1 || fmt.Sprint(got[0].Original, got[0].Reply) != "10.0.0.1:5 → 10.0.0.2:53 10.1.0.2:5353 → 10.0.0.1:5" || len(problems) != 1 {
+	const want = "10.0.0.1:5 → 10.0.0.2:53 10.1.0.2:5353 → 10.0.0.1:5"
+	if len(got) != 1 || fmt.Sprint(got[0].Original, got[0].Reply) != want || len(problems) != 1 {
 		t.Errorf("got %v, %v", got, problems)
 	}
 }

@@ -41,7 +41,9 @@ func ParseProcSockets(text string, start packet.Source) (sockets []Socket, whole
 		}
 		shown[m[1]] = true
 		fields := strings.Fields(m[2])
-		if state := fields[3]; m[1] == "tcp" && state != listening || m[1] == "udp" && state != unconnected {
+		connectedTCP := m[1] == "tcp" && fields[3] != listening
+		connectedUDP := m[1] == "udp" && fields[3] != unconnected
+		if connectedTCP || connectedUDP {
 			return nil
 		}
 		host, portText, _ := strings.Cut(fields[1], ":")

@@ -53,7 +53,8 @@ func ParseFeatures(text string, start packet.Source) ([]Setting, []packet.Proble
 		}
 		name, rest, _ := strings.Cut(line, ": ")
 		state, _, _ := strings.Cut(rest, " ")
-		if prefix == "" || state != "on" && state != "off" {
+		hasState := state == "on" || state == "off"
+		if prefix == "" || !hasState {
 			return fmt.Errorf("%.60q is not a feature of a link", line)
 		}
 		setting := Setting{Name: prefix + name, Source: at, Text: line}

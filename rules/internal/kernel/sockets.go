@@ -70,7 +70,8 @@ func (s *Socket) parse(fields []string) (listens bool, err error) {
 		s.Protocol = packet.TCP
 	}
 	unconnected := local+1 < len(fields) && strings.HasSuffix(fields[local+1], ":*")
-	if !slices.Contains(fields, "LISTEN") && (s.Protocol != packet.UDP || !unconnected) {
+	takesDatagrams := s.Protocol == packet.UDP && unconnected
+	if !slices.Contains(fields, "LISTEN") && !takesDatagrams {
 		return false, nil
 	}
 	colon := strings.LastIndexByte(fields[local], ':')
@@ -78,7 +79,8 @@ func (s *Socket) parse(fields []string) (listens bool, err error) {
 	host, s.Link, _ = strings.Cut(host, "%")
 	s.Link = strings.TrimSuffix(s.Link, "]")
 	var known bool
-	if s.Port, known = ServicePort(port); !known {
+	s.Port, known = ServicePort(port)
+	if !known {
 		return false, fmt.Errorf("%.40q is not a port's number; list sockets with -n", port)
 	}
 	switch host {
@@ -103,7 +105,8 @@ func ListsAllListeners(command, text string) bool {
 	args := strings.Fields(command)
 	start := slices.IndexFunc(args, func(arg string) bool { return path.Base(arg) == "ss" || path.Base(arg) == "netstat" })
 	if start < 0 || start == len(args)-1 {
-		return !withoutProtocol.MatchString(text) && (!strings.Contains(text, "Proto ") || strings.Contains(text, "\nudp"))
+		netstatWithoutUDP := strings.Contains(text, "Proto ") && !strings.Contains(text, "\nudp")
+		return !withoutProtocol.MatchString(text) && !netstatWithoutUDP
 	}
 	var flags string
 	for _, arg := range args[start+1:] {

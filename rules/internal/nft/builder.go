@@ -43,7 +43,8 @@ var families = wordSet("ip ip6 inet bridge arp netdev")
 func (b *builder) table(family, name string, line int) *ruleset.Table {
 	t := b.byName[[2]string{family, name}]
 	if t == nil {
-		t = ruleset.NewTable(packet.NFTables, packet.Family(b.parser.name(family)), b.parser.name(name), packet.Source{File: b.file, Line: line})
+		at := packet.Source{File: b.file, Line: line}
+		t = ruleset.NewTable(packet.NFTables, packet.Family(b.parser.name(family)), b.parser.name(name), at)
 		b.byName[[2]string{family, name}] = t
 		b.tables = append(b.tables, t)
 	}

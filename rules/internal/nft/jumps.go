@@ -58,7 +58,8 @@ func followJumps(t *ruleset.Table) (dangling bool, loop *loopError) {
 			}
 			rule := f.chain.Rules[f.next].Rule
 			f.next++
-			if f.verdictMap = verdictMapOf(rule); !followed[f.verdictMap] {
+			f.verdictMap = verdictMapOf(rule)
+			if !followed[f.verdictMap] {
 				f.targets = t.Targets(rule)
 			}
 		}

@@ -123,7 +123,12 @@ func (l *lexer) unexpected() {
 }
 
 // atWord reports whether the token in hand is a word or a string.
-func (l *lexer) atWord() bool { return l.token.quoted || !l.done() && !endsWord[l.token.text[0]] }
+func (l *lexer) atWord() bool {
+	if l.token.quoted {
+		return true
+	}
+	return !l.done() && !endsWord[l.token.text[0]]
+}
 
 func (l *lexer) word() string {
 	if !l.atWord() {

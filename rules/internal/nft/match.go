@@ -45,8 +45,11 @@ func (c *compiler) match(subject node) {
 // isStump reports whether a rule's last word, which should be a value, shows
 // that someone shortened the rule.
 func isStump(value node) bool {
+	if value.kind != literalNode || value.quoted {
+		return false
+	}
 	_, isVerdict := verdictKinds[value.text]
-	return value.kind == literalNode && !value.quoted && (isVerdict || strings.Contains(value.text, "..") || strings.Contains(value.text, "…"))
+	return isVerdict || strings.Contains(value.text, "..") || strings.Contains(value.text, "…")
 }
 
 // flagMask reads "syn,ack" as "syn | ack".
@@ -101,8 +104,10 @@ func (c *compiler) compare(subject node, op string, value node) error {
 		return err
 	}
 	// nft takes "new | related" for any of the two, but lists an equality so.
-	anyOf := op == "" && subject.kind != binaryNode && (value.kind != binaryNode || c.typed)
-	if o.typ.flags && r.Single() && (anyOf || op == "!") {
+	listedEquality := value.kind == binaryNode && !c.typed
+	anyOf := op == "" && subject.kind != binaryNode && !listedEquality
+	testsBits := anyOf || op == "!"
+	if o.typ.flags && r.Single() && testsBits {
 		c.test(&ruleset.Binary{Left: o.expr, Op: ruleset.And, Right: ruleset.Constant(r.From)}, ruleset.Range{}, op == "")
 		return nil
 	}
@@ -130,7 +135,8 @@ func (c *compiler) compareParts(subject node, op string, value node) error {
 		return err
 	}
 	spans, err := spans(types, value)
-	if err != nil || len(spans) != len(types) || op != "" && op != "==" && op != "!=" {
+	testsEquality := op == "" || op == "==" || op == "!="
+	if err != nil || len(spans) != len(types) || !testsEquality {
 		return errNoConstant
 	}
 	set := &ruleset.Set{Elements: []ruleset.Element{{Key: spans}}}

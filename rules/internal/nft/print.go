@@ -141,7 +141,10 @@ func (p printer) operand(v gjson.Result, op string) string {
 	}
 	inner, _ := only(v)
 	_, outerBinds := operator(op)
-	if _, binds := operator(inner); binds != 0 && (binds < outerBinds || binds == outerBinds && op[0] != '|') {
+	_, binds := operator(inner)
+	bindsLess := binds != 0 && binds < outerBinds
+	orderMatters := binds != 0 && binds == outerBinds && op[0] != '|'
+	if bindsLess || orderMatters {
 		return "(" + p.expr(v) + ")"
 	}
 	return p.expr(v)
@@ -191,7 +194,9 @@ func (p printer) selector(kind string, v gjson.Result) string {
 			return "@" + word(base) + "," + word(v.Get("offset")) + "," + word(v.Get("len"))
 		}
 		field := v.Get("field").Str
-		if first, second, two := strings.Cut(field, " "); !isPlainWord(first) || two && second != "ip" && second != "ether" {
+		first, second, two := strings.Cut(field, " ")
+		badSecond := two && second != "ip" && second != "ether"
+		if !isPlainWord(first) || badSecond {
 			field = unprintable
 		}
 		return strings.TrimPrefix(option(v, "tunnel", "")+" ", " ") + word(v.Get("protocol")) + " " + field
@@ -203,7 +208,9 @@ func (p printer) selector(kind string, v gjson.Result) string {
 		return "meta " + key
 	case "ct":
 		key := v.Get("key").Str
-		if address, has := strings.CutPrefix(strings.TrimPrefix(key, "ip6 "), "ip "); !isPlainWord(address) || has && address == "" {
+		address, hasFamily := strings.CutPrefix(strings.TrimPrefix(key, "ip6 "), "ip ")
+		onlyFamily := hasFamily && address == ""
+		if !isPlainWord(address) || onlyFamily {
 			key = unprintable
 		}
 		return "ct" + option(v, "dir", "") + option(v, "family", "") + " " + key

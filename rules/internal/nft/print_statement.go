@@ -100,7 +100,10 @@ func (p printer) match(v gjson.Result) string {
 		inner, _ := only(subject)
 		_, binds := operator(inner)
 		typ := selectors[key].typ
-		if isSet := values != "" && (values[0] == '{' || values[0] == '@'); isSet || binds == 0 && (typ == nil || !typ.flags) {
+		isSet := strings.HasPrefix(values, "{") || strings.HasPrefix(values, "@")
+		isFlags := typ != nil && typ.flags
+		isPlainField := binds == 0 && !isFlags
+		if isSet || isPlainField {
 			return key + " " + values
 		}
 	case "!=", "<", "<=", ">", ">=", "!":

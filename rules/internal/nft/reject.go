@@ -31,14 +31,16 @@ func (c *compiler) reject() (ruleset.Reject, error) {
 	case "icmp":
 		c.requireVersion(4)
 		v, err := icmpCodeType.constant(code)
-		if r.Code4 = uint8(v.Lo); r.Code4 == portUnreachable.Code4 {
+		r.Code4 = uint8(v.Lo)
+		if r.Code4 == portUnreachable.Code4 {
 			r = portUnreachable
 		}
 		return r, err
 	case "icmpv6":
 		c.requireVersion(6)
 		v, err := icmpv6CodeType.constant(code)
-		if r.Code6 = uint8(v.Lo); r.Code6 == portUnreachable.Code6 {
+		r.Code6 = uint8(v.Lo)
+		if r.Code6 == portUnreachable.Code6 {
 			r = portUnreachable
 		}
 		return r, err

@@ -72,7 +72,11 @@ func (s *scanner) next(inBody bool) item {
 func (s *scanner) advance() {
 	b := s.text[s.pos]
 	s.pos++
-	if s.pos < len(s.text) && (b == '\n' || b == '\r' && s.text[s.pos] != '\n') {
+	if s.pos == len(s.text) {
+		return
+	}
+	bareReturn := b == '\r' && s.text[s.pos] != '\n'
+	if b == '\n' || bareReturn {
 		s.line++
 	}
 }
@@ -106,8 +110,10 @@ func (s *scanner) item(inBody bool) item {
 	}
 	it.padded = strings.HasSuffix(raw, "  ")
 	// What looks like a remark may be the rest of an iptables-nft rule.
-	isRule := inBody && it.kind == plainItem && (strings.Contains(remark, ruleCounter) || endsInCounter(it.text))
-	if isRule || it.text == "" && (item{text: remark}).isEllipsis() {
+	hasCounter := strings.Contains(remark, ruleCounter) || endsInCounter(it.text)
+	isRule := inBody && it.kind == plainItem && hasCounter
+	isEllipsis := it.text == "" && (item{text: remark}).isEllipsis()
+	if isRule || isEllipsis {
 		it.text = strings.TrimSpace(s.text[start : start+len(raw)+len(remark)])
 	}
 	return it
@@ -122,10 +128,12 @@ func (s *scanner) scan(inBody bool) itemKind {
 			s.pos++
 			continue
 		case b == '\n' || b == '\r':
-			if quoted = false; depth == 0 {
+			quoted = false
+			if depth == 0 {
 				return plainItem
 			}
-			if s.advance(); isHeader(s.restOfLine()) {
+			s.advance()
+			if isHeader(s.restOfLine()) {
 				return brokenItem
 			}
 			continue

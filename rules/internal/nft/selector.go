@@ -215,7 +215,8 @@ func (c *compiler) arithmetic(n node, want *datatype) (operand, error) {
 	}
 	op, other := operators[n.text], x.typ
 	shift := op == ruleset.ShiftLeft || op == ruleset.ShiftRight
-	if !x.typ.ordered() || shift && x.typ.bits > 32 {
+	wideShift := shift && x.typ.bits > 32
+	if !x.typ.ordered() || wideShift {
 		return x, notModelled(n.text)
 	}
 	if shift {

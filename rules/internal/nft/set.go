@@ -86,7 +86,8 @@ func declaredShape(declaration string) (s shape, err error) {
 	}
 	if c.accept(":") {
 		c.accept("interval")
-		if s.verdicts = c.accept("verdict"); !s.verdicts {
+		s.verdicts = c.accept("verdict")
+		if !s.verdicts {
 			s.data, err = read()
 		}
 	}
@@ -125,7 +126,8 @@ func (s shape) element(l *lexer) (e ruleset.Element, err error) {
 		return e, err
 	}
 	var conditional bool
-	if e.Comment, conditional = l.elementOptions(); conditional {
+	e.Comment, conditional = l.elementOptions()
+	if conditional {
 		return e, errors.New(doubtLimited)
 	}
 	if s.verdicts {

@@ -48,8 +48,9 @@ var listsOneObject = regexp.MustCompile(`list +(chain|set|map)`)
 // isPreamble reports whether a line between tables is a command or a prompt.
 func isPreamble(it item) bool {
 	first := it.firstWord()
-	return first == "flush" || first == "define" || first == "nft" || strings.Contains(it.text, " nft ") ||
-		it.kind != opening && !strings.HasPrefix(first, "@") && strings.ContainsAny(first, "@0")
+	isCommand := first == "flush" || first == "define" || first == "nft" || strings.Contains(it.text, " nft ")
+	isPrompt := it.kind != opening && !strings.HasPrefix(first, "@") && strings.ContainsAny(first, "@0")
+	return isCommand || isPrompt
 }
 
 func (r *textReader) read(inBody bool) item {
@@ -63,7 +64,11 @@ func (r *textReader) read(inBody bool) item {
 // cutBy reports whether an item shows that a block has lost its end, and if so
 // keeps the item for the block that it belongs to.
 func (r *textReader) cutBy(it item, kind, name string) bool {
-	if it.kind != endOfText && (it.kind != opening || !isDeclaration(it.text) || kind == "table" && it.firstWord() != "table") {
+	startsAnother := it.kind == opening && isDeclaration(it.text)
+	if kind == "table" { // which holds the other declarations
+		startsAnother = startsAnother && it.firstWord() == "table"
+	}
+	if it.kind != endOfText && !startsAnother {
 		return false
 	}
 	if n := len(r.problems); n == 0 || r.problems[n-1].Line != it.line {
@@ -111,7 +116,8 @@ func (r *textReader) readTable(header item) {
 			if !it.isEllipsis() && !t.Partial {
 				r.problem(it.line, "%.60q is outside any chain, and is not read", it.text)
 			}
-			if t.Partial = true; it.kind == opening {
+			t.Partial = true
+			if it.kind == opening {
 				r.skipBlock()
 			}
 		}
@@ -208,7 +214,8 @@ func (r *textReader) readSet(t *ruleset.Table, name string) {
 			source.intervals = strings.Contains(it.text, "interval")
 		case first == "elements" || first == "elements=":
 			_, list, _ := strings.Cut(it.text, "{")
-			if source.elements = strings.TrimSuffix(list, "}"); it.kind == brokenItem { // so is its last element
+			source.elements = strings.TrimSuffix(list, "}")
+			if it.kind == brokenItem { // its last element may be cut off too
 				source.elements = list[:max(strings.LastIndexByte(list, ','), 0)]
 			}
 		case first == "limit" || first == "quota" || first == "ct":
