@@ -41,7 +41,8 @@ func TestSplit(t *testing.T) {
 	if want := [][]string{{"a", "b c"}, {"d"}, {"e f"}}; err != nil || !cmp.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	for _, line := range []string{"", "# a", "a 'b", "a | b", "a || b", "a &", "! a", "a > b", "a $b", `a "$(b)"`, "a `b`", "A=1 b", "(a)", "if a; then b; fi"} {
+	for _, line := range []string{"", "# a", "a 'b", "a | b", "a || b", "a &", "! a", "a > b", "a $b", `a "$(b)"`, "a `b`",
+		"A=1 b", "(a)", "if a; then b; fi"} {
 		if got, err := split(line); err == nil {
 			t.Errorf("%s is read as %q", line, got)
 		}
@@ -93,19 +94,23 @@ func TestFirewallCommands(t *testing.T) {
 		{dump: withUFW, line: "sudo /usr/sbin/ufw allow 80", rules: "--dport 80 -j ACCEPT\nufw-user-input: -p udp"},
 		{dump: withUFW, line: "ufw route allow from any to 10.42.0.0/16", rules: "ufw-user-forward: -d 10.42.0.0/16 -j ACCEPT"},
 		{dump: withUFW, line: "ufw allow out 8000:9000/udp", rules: "ufw-user-output: -p udp -m udp --dport 8000:9000 -j ACCEPT"},
-		{dump: withUFW, line: "ufw prepend allow proto tcp from any port 1:65535 to any port 23", rules: "--dport 23 -j ACCEPT\nufw-user-input: -p tcp -m tcp --dport 23 -j DROP"},
+		{dump: withUFW, line: "ufw prepend allow proto tcp from any port 1:65535 to any port 23",
+			rules: "--dport 23 -j ACCEPT\nufw-user-input: -p tcp -m tcp --dport 23 -j DROP"},
 		{dump: withUFW, line: "ufw prepend allow 23/tcp", err: "would replace or keep"},
 		{dump: withUFW, line: "ufw allow ssh", err: "no port"},
 		{dump: withUFW, line: "ufw disable", err: "can be simulated"},
 		{dump: withDirect, line: "ufw allow 80", err: "no ufw rules"},
 		{dump: withFirewalld, line: "firewall-cmd --add-port 8472/udp", rules: "filter_IN_k8s_nodes_allow: udp dport 8472 accept"},
-		{dump: withFirewalld, line: `firewall-cmd '--add-rich-rule=rule family="ipv4" source address="10.0.0.0/24" port port="80" protocol="tcp" accept'`,
+		{dump: withFirewalld, line: `firewall-cmd '--add-rich-rule=rule family="ipv4" source address="10.0.0.0/24" ` +
+			`port port="80" protocol="tcp" accept'`,
 			rules: "filter_IN_k8s_nodes_allow: ip saddr 10.0.0.0/24 tcp dport 80 accept"},
-		{dump: withFirewalld, line: "firewall-cmd --zone=trusted --add-source=10.42.0.0/16", rules: "filter_INPUT_ZONES: ip saddr 10.42.0.0/16 accept\nfilter_INPUT_ZONES: goto"},
+		{dump: withFirewalld, line: "firewall-cmd --zone=trusted --add-source=10.42.0.0/16",
+			rules: "filter_INPUT_ZONES: ip saddr 10.42.0.0/16 accept\nfilter_INPUT_ZONES: goto"},
 		{dump: withFirewalld, line: "firewall-cmd --zone=home --add-port=80/tcp", err: `no rules for zone "home"`},
 		{dump: withFirewalld, line: "firewall-cmd --permanent --add-port=80/tcp", err: "until a reload"},
 		{dump: withFirewalld, line: "firewall-cmd --reload", err: "can be simulated"},
-		{dump: withFirewalld, line: "firewall-cmd --direct --add-rule ipv4 filter FORWARD 0 -j ACCEPT", err: "only with the iptables backend"},
+		{dump: withFirewalld, line: "firewall-cmd --direct --add-rule ipv4 filter FORWARD 0 -j ACCEPT",
+			err: "only with the iptables backend"},
 		{dump: withDirect, line: "firewall-cmd --direct --add-rule ipv4 filter FORWARD 0 -j ACCEPT", rules: "FORWARD_direct: -j ACCEPT"},
 		{dump: withDirect, line: "kubectl delete pod x", err: "controllers"},
 	} {
@@ -133,7 +138,8 @@ func TestAccept(t *testing.T) {
 	pods := Traffic{Dst: netip.MustParsePrefix("10.42.0.0/16")}
 	at := packet.Place{Backend: packet.IPTablesLegacy, Family: packet.IPv4, Table: "mangle", Chain: "FORWARD", Position: 3}
 	const rule = " -d 10.42.0.0/16 -m comment --comment kubectl-nodeport -j ACCEPT"
-	if run, undo, _ := Accept(at, pods); run != "iptables-legacy -t mangle -I FORWARD 3"+rule || undo != "iptables-legacy -t mangle -D FORWARD"+rule {
+	if run, undo, _ := Accept(at, pods); run != "iptables-legacy -t mangle -I FORWARD 3"+rule ||
+		undo != "iptables-legacy -t mangle -D FORWARD"+rule {
 		t.Errorf("got %s and %s", run, undo)
 	}
 
@@ -161,7 +167,8 @@ func TestDeleteRepeatsOnlyARule(t *testing.T) {
 		"-vM /bin/x": false, "-t raw -j DROP": false, "--tab raw -j DROP": false, "-m ../../x": false, "--match ../../x": false,
 		"-j ../../x": false, "-m comment --comment --modprobe=/bin/x": false, "7": false, "-- x": false,
 	} {
-		step := packet.Step{Place: packet.Place{Backend: packet.IPTablesNFT, Table: "filter", Chain: "INPUT", Position: 1}, Text: "-A INPUT " + rule}
+		step := packet.Step{Place: packet.Place{Backend: packet.IPTablesNFT, Table: "filter", Chain: "INPUT", Position: 1},
+			Text: "-A INPUT " + rule}
 		if run, _, err := Delete(step); (err == nil) != safe {
 			t.Errorf("%s: got %q, %v", rule, run, err)
 		}
@@ -169,7 +176,8 @@ func TestDeleteRepeatsOnlyARule(t *testing.T) {
 }
 
 func TestUndosPutDeletedRulesBack(t *testing.T) {
-	whole := host(t, "*filter\n:INPUT ACCEPT [0:0]\n-A INPUT -i a -j DROP\n-A INPUT -i b -j DROP\n-A INPUT -i c -j DROP\n-A INPUT -i d -j DROP\nCOMMIT\n")
+	whole := host(t, "*filter\n:INPUT ACCEPT [0:0]\n"+
+		"-A INPUT -i a -j DROP\n-A INPUT -i b -j DROP\n-A INPUT -i c -j DROP\n-A INPUT -i d -j DROP\nCOMMIT\n")
 	for _, order := range [][]int{{0, 3}, {3, 0}, {1, 3, 2}, {0, 1, 2, 3}} {
 		var fix []report.Command
 		for _, i := range order {

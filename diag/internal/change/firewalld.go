@@ -13,116 +13,156 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
+// This file simulates firewall-cmd.
+
 var errFirewallCmd = errors.New("firewall-cmd: only --add-port, --add-protocol, --add-rich-rule for a source and a port or protocol, " +
 	"--zone=trusted --add-source, and --direct --add-rule can be simulated")
+
+// firewalldOption is an option of firewall-cmd, with its value.
+type firewalldOption struct{ name, value string }
 
 // firewallCmd makes the edit to the rules that firewalld would, in either backend.
 func firewallCmd(h *rules.Host, args []string) (*rules.Host, error) {
 	if len(args) > 0 && args[0] == "--direct" {
-		return directRule(h, args[1:])
+		return addDirectRule(h, args[1:])
 	}
 	if slices.Contains(args, "--permanent") {
 		return nil, errors.New("firewall-cmd: --permanent changes no rule until a reload; leave it out")
 	}
 	zone := DefaultZone(h)
-	var actions [][2]string
-	for len(args) > 0 {
-		flag, value, joined := strings.Cut(args[0], "=")
-		if args = args[1:]; !joined && len(args) > 0 {
-			value, args = args[0], args[1:]
-		}
-		if flag == "--zone" {
-			zone = value
+	var actions []firewalldOption
+	for _, option := range parseFirewalldOptions(args) {
+		if option.name == "--zone" {
+			zone = option.value
 		} else {
-			actions = append(actions, [2]string{flag, value})
+			actions = append(actions, option)
 		}
 	}
-	err := errFirewallCmd
-	for _, action := range actions {
-		if h, err = zoneAction(h, zone, action[0], action[1]); err != nil {
-			break
-		}
-	}
-	return h, err
-}
-
-var richRule = regexp.MustCompile(`^rule family="?ipv[46]"? source address="?([^" ]+)"? (?:port port="?([^" ]+)"? protocol="?(\w+)"?|protocol value="?([-\w]+)"?) accept$`)
-
-func zoneAction(h *rules.Host, zone, flag, value string) (*rules.Host, error) {
-	var t Traffic
-	var err error
-	protocol := ""
-	switch rich := richRule.FindStringSubmatch(value); {
-	case flag == "--add-source" && zone == "trusted":
-		return trustSource(h, value)
-	case flag == "--add-port":
-		ports, name, _ := strings.Cut(value, "/")
-		err = t.setPorts(ports, name)
-	case flag == "--add-protocol":
-		protocol = value
-	case flag == "--add-rich-rule" && rich != nil:
-		if t.Src, err = parseNetwork(rich[1]); err == nil && rich[4] == "" {
-			err = t.setPorts(rich[2], rich[3])
-		}
-		protocol = rich[4]
-	default:
+	if len(actions) == 0 {
 		return nil, errFirewallCmd
 	}
-	if protocol != "" {
-		if t.Protocol, _ = packet.ParseProtocol(protocol); t.Protocol == 0 {
-			err = fmt.Errorf("%q is no protocol", protocol)
+	for _, action := range actions {
+		changed, err := addToZone(h, zone, action)
+		if err != nil {
+			return nil, err
 		}
+		h = changed
+	}
+	return h, nil
+}
+
+// parseFirewalldOptions reads options that are written "--name=value" or "--name value".
+func parseFirewalldOptions(args []string) (options []firewalldOption) {
+	for len(args) > 0 {
+		name, value, hasValue := strings.Cut(args[0], "=")
+		args = args[1:]
+		if !hasValue && len(args) > 0 {
+			value = args[0]
+			args = args[1:]
+		}
+		options = append(options, firewalldOption{name, value})
+	}
+	return options
+}
+
+// addToZone carries out one --add-… option.
+func addToZone(h *rules.Host, zone string, action firewalldOption) (*rules.Host, error) {
+	var traffic Traffic
+	var err error
+	switch {
+	case action.name == "--add-source" && zone == "trusted":
+		return trustSource(h, action.value)
+	case action.name == "--add-port":
+		ports, protocol, _ := strings.Cut(action.value, "/")
+		err = traffic.setPorts(ports, protocol)
+	case action.name == "--add-protocol":
+		err = traffic.setProtocol(action.value)
+	case action.name == "--add-rich-rule" && richRule.MatchString(action.value):
+		traffic, err = parseRichRule(action.value)
+	default:
+		return nil, errFirewallCmd
 	}
 	if err != nil {
 		return nil, fmt.Errorf("firewall-cmd: %w", err)
 	}
-	h, found, err := addTo(h, t, "accept", false, "IN_"+zone+"_allow", "filter_IN_"+zone+"_allow")
-	if err == nil && found == 0 {
-		err = fmt.Errorf("firewall-cmd: the node has no rules for zone %q", zone)
+	allowChain := "IN_" + zone + "_allow"
+	h, added, err := addToChains(h, traffic, "accept", atEnd, allowChain, "filter_"+allowChain)
+	if err == nil && !added {
+		return nil, fmt.Errorf("firewall-cmd: the node has no rules for zone %q", zone)
 	}
 	return h, err
 }
 
-// trustSource binds a source to the zone that accepts everything. Sources are
-// tried before interfaces, in chains whose names have changed with releases.
+// richRule matches the rich rules that can be simulated: a source, and a port or a protocol.
+var richRule = regexp.MustCompile(`^rule family="?ipv[46]"? source address="?([^" ]+)"? ` +
+	`(?:port port="?([^" ]+)"? protocol="?(\w+)"?|protocol value="?([-\w]+)"?) accept$`)
+
+// parseRichRule returns the traffic that a rule accepts. The rule must match richRule.
+func parseRichRule(rule string) (traffic Traffic, err error) {
+	match := richRule.FindStringSubmatch(rule)
+	source, ports, portProtocol, wholeProtocol := match[1], match[2], match[3], match[4]
+	traffic.Src, err = parseNetwork(source)
+	if err != nil {
+		return Traffic{}, err
+	}
+	if wholeProtocol != "" {
+		err = traffic.setProtocol(wholeProtocol)
+	} else {
+		err = traffic.setPorts(ports, portProtocol)
+	}
+	return traffic, err
+}
+
+// trustSource binds a source to the zone that accepts everything. firewalld
+// tries sources before interfaces, so the rules go first in their chains.
 func trustSource(h *rules.Host, source string) (*rules.Host, error) {
 	network, err := parseNetwork(source)
 	if err != nil {
 		return nil, fmt.Errorf("firewall-cmd: %w", err)
 	}
-	h, found, err := addTo(h, Traffic{Src: network}, "accept", true, zoneChains("INPUT", "FORWARD", "FORWARD_IN")...)
-	if err == nil && found == 0 {
-		err = errors.New("firewall-cmd: the node has no firewalld rules")
-	}
+	h, added, err := addToChains(h, Traffic{Src: network}, "accept", atStart, zoneDispatchChains("INPUT", "FORWARD", "FORWARD_IN")...)
 	if err != nil {
 		return nil, err
 	}
+	if !added {
+		return nil, errors.New("firewall-cmd: the node has no firewalld rules")
+	}
 	// Packets to that source now leave by the trusted zone too, which does not masquerade.
-	h, _, err = addTo(h, Traffic{Dst: network}, "return", true, "POSTROUTING_ZONES", "nat_POSTROUTING_ZONES")
+	h, _, err = addToChains(h, Traffic{Dst: network}, "return", atStart, "POSTROUTING_ZONES", "nat_POSTROUTING_ZONES")
 	return h, err
 }
 
-func zoneChains(hooks ...string) (names []string) {
+// zoneDispatchChains names the chains that pick a packet's zone. The names differ between backends and releases.
+func zoneDispatchChains(hooks ...string) (names []string) {
 	for _, hook := range hooks {
 		names = append(names, hook+"_ZONES", "filter_"+hook+"_ZONES", hook+"_POLICIES", "filter_"+hook+"_POLICIES")
 	}
 	return names
 }
 
-var zoneChain = regexp.MustCompile(`(?:^|\s)(?:filter_)?IN_([-\w]+?)(?:_(?:pre|log|deny|allow|post))?(?:$|[\s,}])`)
+// zoneInputChain matches the name of a zone's input chain, or of a policy's, which has the same form.
+var zoneInputChain = regexp.MustCompile(`(?:^|\s)(?:filter_)?IN_([-\w]+?)(?:_(?:pre|log|deny|allow|post))?(?:$|[\s,}])`)
 
 // ZoneIn returns the firewalld zone whose input chain a text names, or "".
 func ZoneIn(text string) string {
-	if found := zoneChain.FindStringSubmatch(text); found != nil && found[1] != "allow-host-ipv6" && !strings.HasPrefix(found[1], "policy_") {
-		return found[1]
+	match := zoneInputChain.FindStringSubmatch(text)
+	if match == nil {
+		return ""
 	}
-	return ""
+	name := match[1]
+	isPolicy := name == "allow-host-ipv6" || strings.HasPrefix(name, "policy_")
+	if isPolicy {
+		return ""
+	}
+	return name
 }
 
-// DefaultZone returns the zone that takes what no source or interface claims.
+// DefaultZone returns the zone for packets whose source and interface are bound to none.
+// It is the last that the dispatch chains name.
 func DefaultZone(h *rules.Host) string {
 	zone := "public"
-	for _, chain := range h.Chains(func(p packet.Place) bool { return slices.Contains(zoneChains("INPUT"), p.Chain) }) {
+	names := zoneDispatchChains("INPUT")
+	for _, chain := range h.Chains(func(p packet.Place) bool { return slices.Contains(names, p.Chain) }) {
 		for _, rule := range chain.Rules() {
 			zone = cmp.Or(ZoneIn(rule.Text), zone)
 		}
@@ -130,18 +170,23 @@ func DefaultZone(h *rules.Host) string {
 	return zone
 }
 
-// directRule handles "--add-rule ipv4 filter CHAIN PRIORITY ARGS". With the
+// addDirectRule handles "--add-rule FAMILY TABLE CHAIN PRIORITY ARGS". With the
 // iptables backend such rules go into CHAIN_direct, ahead of the zones.
-func directRule(h *rules.Host, args []string) (*rules.Host, error) {
-	if len(args) < 6 || args[0] != "--add-rule" || args[1] != "ipv4" && args[1] != "ipv6" {
+func addDirectRule(h *rules.Host, args []string) (*rules.Host, error) {
+	if len(args) < 6 || args[0] != "--add-rule" {
+		return nil, errFirewallCmd
+	}
+	family, table, chain, rule := args[1], args[2], args[3], args[5:]
+	if family != "ipv4" && family != "ipv6" {
 		return nil, errFirewallCmd
 	}
 	chains := h.Chains(func(p packet.Place) bool {
-		return p.Table == args[2] && p.Chain == args[3]+"_direct" && p.Backend != packet.NFTables && (p.Family == packet.IPv6) == (args[1] == "ipv6")
+		sameFamily := (p.Family == packet.IPv6) == (family == "ipv6")
+		return sameFamily && p.Table == table && p.Chain == chain+"_direct" && p.Backend != packet.NFTables
 	})
 	if len(chains) == 0 {
 		return nil, errors.New("firewall-cmd: direct rules override zones only with the iptables backend")
 	}
 	at := chains[0].Policy.Place
-	return h.Apply(append([]string{sim.Tool(at), "-t", at.Table, "-I", at.Chain}, args[5:]...))
+	return h.Apply(append([]string{sim.Tool(at), "-t", at.Table, "-I", at.Chain}, rule...))
 }
