@@ -37,7 +37,7 @@ func (f *Folder) Close() error { return errors.Join(f.root.Close(), os.RemoveAll
 // FS shows the files.
 func (f *Folder) FS() fs.FS { return f.root.FS() }
 
-// Write makes a file of what fill writes. If that fails, there is no file.
+// Write makes a file with what fill writes. If that fails, there is no file.
 func (f *Folder) Write(name string, fill func(io.Writer) error) error {
 	if err := f.root.MkdirAll(path.Dir(name), 0o700); err != nil {
 		return err
@@ -56,7 +56,7 @@ func (f *Folder) Write(name string, fill func(io.Writer) error) error {
 	return err
 }
 
-// WriteText makes a file of a text.
+// WriteText makes a file with this text.
 func (f *Folder) WriteText(name, text string) error {
 	return f.Write(name, func(w io.Writer) error {
 		_, err := io.WriteString(w, text)
@@ -128,10 +128,11 @@ func (f *Folder) Save(path string, overwrite bool) error {
 	staged := &Folder{root}
 	defer staged.Close()
 	if !isArchive(path) {
-		if err := f.eachFile(func(name string, _ fs.FileInfo, write func(io.Writer) error) error { return staged.Write(name, write) }); err != nil {
+		stage := func(name string, _ fs.FileInfo, write func(io.Writer) error) error { return staged.Write(name, write) }
+		if err := f.eachFile(stage); err != nil {
 			return err
 		}
-		// Windows renames no open folder, and only an empty one can be in the way.
+		// Windows cannot rename a folder that is open. What is at the path can only be an empty folder.
 		_, _ = root.Close(), os.Remove(path)
 		return os.Rename(staging, path)
 	}

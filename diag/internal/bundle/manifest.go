@@ -13,7 +13,7 @@ import (
 // Added files and fields leave it alone; it goes up when a meaning changes.
 const Version = 1
 
-// The files that are no tool's plain output.
+// The files that the collector writes itself. All others are the output of a tool.
 const (
 	ManifestFile = "manifest.json"
 	ObjectsFile  = "cluster.json"
@@ -78,7 +78,8 @@ func ParseManifest(data []byte) (*Manifest, error) {
 	case head.BundleFormatVersion == 0:
 		return nil, nil
 	case head.BundleFormatVersion > Version:
-		return nil, fmt.Errorf("the bundle has format version %d, and this build knows up to %d: %w", head.BundleFormatVersion, Version, ErrNewer)
+		return nil, fmt.Errorf("the bundle has format version %d, and this build knows up to %d: %w",
+			head.BundleFormatVersion, Version, ErrNewer)
 	}
 	var m Manifest
 	if err := json.Unmarshal(data, &m); err != nil {

@@ -13,7 +13,7 @@ var Cores = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
 // Each calls work for 0 to n-1, in no set order, and waits for all.
 func Each(n int, work func(i int)) { Spread(n, func(_, i int) { work(i) }) }
 
-// Spread is Each for work that keeps state for each core.
+// Spread is like Each, but also tells work which goroutine calls it, so that it can keep state for each.
 func Spread(n int, work func(core, i int)) {
 	var next atomic.Int64
 	var running sync.WaitGroup

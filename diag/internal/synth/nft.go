@@ -35,12 +35,14 @@ func header(protocol, field string) both {
 }
 
 var (
-	protocol = both{"meta l4proto", object{"meta": object{"key": "l4proto"}}}
-	mark     = object{"meta": object{"key": "mark"}}
+	protocol   = both{"meta l4proto", object{"meta": object{"key": "l4proto"}}}
+	mark       = object{"meta": object{"key": "mark"}}
+	masquerade = verdict("jump", "mark-for-masquerade")
 )
 
 func match(left both, op string, right both) both {
-	return both{strings.Replace(left.text+" "+op+" "+right.text, " ==", "", 1), object{"match": object{"op": op, "left": left.json, "right": right.json}}}
+	text := strings.Replace(left.text+" "+op+" "+right.text, " ==", "", 1)
+	return both{text, object{"match": object{"op": op, "left": left.json, "right": right.json}}}
 }
 
 func literal(v any) both { return both{fmt.Sprint(v), v} }
@@ -52,7 +54,8 @@ func verdict(verb, chain string) both {
 func join(separator string, parts ...both) (text string, values []any) {
 	texts := make([]string, len(parts))
 	for i, p := range parts {
-		texts[i], values = p.text, append(values, p.json)
+		texts[i] = p.text
+		values = append(values, p.json)
 	}
 	return strings.Join(texts, separator), values
 }
@@ -72,8 +75,6 @@ func vmap(key, data both) both {
 
 // nftTable is kube-proxy's table in nftables mode, without Local policies.
 func nftTable(node int, services []service) table {
-	pods := netip.MustParsePrefix(podNetwork)
-	masquerade := verdict("jump", "mark-for-masquerade")
 	addresses := nftMap{name: "service-ips", types: []string{"ipv4_addr", "inet_proto", "inet_service"}}
 	ports := nftMap{name: "service-nodeports", types: []string{"inet_proto", "inet_service"}}
 	t := table{chains: []nftChain{
@@ -87,32 +88,53 @@ func nftTable(node int, services []service) table {
 			{{"meta mark set meta mark | 0x00004000", object{"mangle": object{"key": mark, "value": object{"|": []any{mark, 0x4000}}}}}}}},
 		{name: "services", rules: [][]both{
 			{vmap(concat(header("ip", "daddr"), protocol, header("th", "dport")), literal("@service-ips"))},
-			{match(header("ip", "daddr"), "==", literal(nodeAddr(node))), vmap(concat(protocol, header("th", "dport")), literal("@service-nodeports"))}}},
+			{match(header("ip", "daddr"), "==", literal(nodeAddr(node))),
+				vmap(concat(protocol, header("th", "dport")), literal("@service-nodeports"))}}},
 	}}
 	for _, i := range rand.New(rand.NewPCG(uint64(node), 0)).Perm(len(services)) {
 		s := services[i]
 		suffix := fmt.Sprintf("-%08d-%s/%s/tcp/http", i, s.namespace, s.name)
-		addresses.elements = append(addresses.elements, element(concat(literal(s.ip), literal("tcp"), literal(80)), verdict("goto", "service"+suffix)))
+		toService := verdict("goto", "service"+suffix)
+		addresses.elements = append(addresses.elements, element(concat(literal(s.ip), literal("tcp"), literal(80)), toService))
 		if s.nodePort != 0 {
-			ports.elements = append(ports.elements, element(concat(literal("tcp"), literal(s.nodePort)), verdict("goto", "external"+suffix)))
-			t.chains = append(t.chains, nftChain{name: "external" + suffix, rules: [][]both{{masquerade}, {verdict("goto", "service"+suffix)}}})
+			toExternal := verdict("goto", "external"+suffix)
+			ports.elements = append(ports.elements, element(concat(literal("tcp"), literal(s.nodePort)), toExternal))
+			t.chains = append(t.chains, nftChain{name: "external" + suffix, rules: [][]both{{masquerade}, {toService}}})
 		}
 		var choices []both
 		for n, p := range s.pods {
 			name := fmt.Sprintf("endpoint%s__%s/8080", suffix, p.ip)
 			choices = append(choices, element(literal(n), verdict("goto", name)))
-			t.chains = append(t.chains, nftChain{name: name, rules: [][]both{{match(header("ip", "saddr"), "==", literal(p.ip)), masquerade},
-				{match(protocol, "==", literal("tcp")), {fmt.Sprintf("dnat to %s:8080", p.ip), object{"dnat": object{"addr": p.ip, "port": 8080}}}}}})
+			t.chains = append(t.chains, endpointChain(name, p))
 		}
-		text, values := join(", ", choices...)
-		t.chains = append(t.chains, nftChain{name: "service" + suffix, rules: [][]both{
-			{match(header("ip", "daddr"), "==", literal(s.ip)),
-				match(header("ip", "saddr"), "!=", both{podNetwork, object{"prefix": object{"addr": pods.Addr(), "len": pods.Bits()}}}), masquerade},
-			{vmap(both{fmt.Sprint("numgen random mod ", len(choices)), object{"numgen": object{"mode": "random", "mod": len(choices), "offset": 0}}},
-				both{"{ " + text + " }", object{"set": values}})}}})
+		t.chains = append(t.chains, serviceChain("service"+suffix, s, choices))
 	}
 	t.maps = []nftMap{addresses, ports}
 	return t
+}
+
+// endpointChain DNATs to a pod, and masquerades the pod's connections to itself.
+func endpointChain(name string, p pod) nftChain {
+	dnat := both{fmt.Sprintf("dnat to %s:8080", p.ip), object{"dnat": object{"addr": p.ip, "port": 8080}}}
+	return nftChain{name: name, rules: [][]both{
+		{match(header("ip", "saddr"), "==", literal(p.ip)), masquerade},
+		{match(protocol, "==", literal("tcp")), dnat},
+	}}
+}
+
+// serviceChain picks one of the choices at random, and masquerades clients that are not pods.
+func serviceChain(name string, s service, choices []both) nftChain {
+	network := netip.MustParsePrefix(podNetwork)
+	pods := both{podNetwork, object{"prefix": object{"addr": network.Addr(), "len": network.Bits()}}}
+	random := both{
+		fmt.Sprint("numgen random mod ", len(choices)),
+		object{"numgen": object{"mode": "random", "mod": len(choices), "offset": 0}},
+	}
+	text, values := join(", ", choices...)
+	return nftChain{name: name, rules: [][]both{
+		{match(header("ip", "daddr"), "==", literal(s.ip)), match(header("ip", "saddr"), "!=", pods), masquerade},
+		{vmap(random, both{"{ " + text + " }", object{"set": values}})},
+	}}
 }
 
 func (t table) text() string {
@@ -123,7 +145,8 @@ func (t table) text() string {
 		fmt.Fprintf(&b, "\tmap %s {\n\t\ttype %s : verdict\n\t\telements = { %s }\n\t}\n\n", m.name, strings.Join(m.types, " . "), elements)
 	}
 	for _, c := range t.chains {
-		if fmt.Fprintf(&b, "\tchain %s {\n", c.name); c.hook != "" {
+		fmt.Fprintf(&b, "\tchain %s {\n", c.name)
+		if c.hook != "" {
 			fmt.Fprintf(&b, "\t\ttype nat hook %s priority %d; policy accept;\n", c.hook, c.priority)
 		}
 		for _, rule := range c.rules {

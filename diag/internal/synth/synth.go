@@ -33,7 +33,7 @@ type Cluster struct {
 	Counters bool
 	// FullPods are as large as real ones, with env, volumes and managed fields.
 	FullPods bool
-	// LocalEvery gives every so-manieth Service externalTrafficPolicy Local.
+	// LocalEvery, if it is n, gives every nth Service externalTrafficPolicy Local.
 	LocalEvery int
 	// Broken names a node whose FORWARD policy is DROP.
 	Broken string
@@ -55,6 +55,7 @@ type pod struct {
 
 const podNetwork = "10.128.0.0/9"
 
+// nth returns the address that is n after base.
 func nth(base string, n int) netip.Addr {
 	b := netip.MustParseAddr(base).As4()
 	v := int(b[1])<<16 + int(b[2])<<8 + int(b[3]) + n
@@ -66,6 +67,7 @@ func NodeName(node int) string { return fmt.Sprintf("node-%04d", node) }
 
 func nodeAddr(node int) netip.Addr { return nth("172.20.0.10", node) }
 
+// block returns a node's podCIDR: a /24, or larger if its pods need that.
 func (c Cluster) block(node int) netip.Prefix {
 	bits := 24
 	for 1<<(32-bits) < c.Services*c.Endpoints/c.Nodes+4 {
@@ -81,7 +83,8 @@ func (c Cluster) services() []service {
 	for i := range services {
 		s := service{namespace: fmt.Sprint("ns", i%100), name: fmt.Sprint("svc-", i), ip: nth("10.96.0.10", i)}
 		if i < 2768 {
-			s.nodePort, s.local = 30000+i, c.LocalEvery > 0 && i%c.LocalEvery == 0
+			s.nodePort = 30000 + i
+			s.local = c.LocalEvery > 0 && i%c.LocalEvery == 0
 		}
 		for n := i * c.Endpoints; n < (i+1)*c.Endpoints; n++ {
 			s.pods = append(s.pods, pod{fmt.Sprint(s.name, "-", n), n % c.Nodes, nth(c.block(n%c.Nodes).Addr().String(), n/c.Nodes+2)})
@@ -140,18 +143,22 @@ func (c Cluster) objects(services []service) (items []object) {
 			"status": object{"conditions": ready, "addresses": []object{{"type": "InternalIP", "address": nodeAddr(node)}}}})
 	}
 	for _, s := range services {
-		app, port := object{"app": s.name}, object{"name": "http", "port": 80, "targetPort": 8080}
+		app := object{"app": s.name}
+		port := object{"name": "http", "port": 80, "targetPort": 8080}
 		spec := object{"clusterIP": s.ip, "selector": app, "ports": []object{port}}
 		if s.nodePort != 0 {
-			spec["type"], port["nodePort"] = "NodePort", s.nodePort
+			spec["type"] = "NodePort"
+			port["nodePort"] = s.nodePort
 		}
 		if s.local {
 			spec["externalTrafficPolicy"] = "Local"
 		}
 		var endpoints []object
 		for _, p := range s.pods {
-			endpoints = append(endpoints, object{"addresses": []any{p.ip}, "nodeName": NodeName(p.node), "targetRef": object{"kind": "Pod", "name": p.name}})
-			meta, container := object{"name": p.name, "namespace": s.namespace, "labels": app}, object{"name": "app", "image": "app:1"}
+			target := object{"kind": "Pod", "name": p.name}
+			endpoints = append(endpoints, object{"addresses": []any{p.ip}, "nodeName": NodeName(p.node), "targetRef": target})
+			meta := object{"name": p.name, "namespace": s.namespace, "labels": app}
+			container := object{"name": "app", "image": "app:1"}
 			if c.FullPods {
 				addBulk(meta, container)
 			}
@@ -159,7 +166,8 @@ func (c Cluster) objects(services []service) (items []object) {
 				"spec":   object{"nodeName": NodeName(p.node), "containers": []object{container}},
 				"status": object{"phase": "Running", "conditions": ready, "podIP": p.ip}})
 		}
-		items = append(items, object{"apiVersion": "v1", "kind": "Service", "metadata": object{"name": s.name, "namespace": s.namespace}, "spec": spec},
+		items = append(items,
+			object{"apiVersion": "v1", "kind": "Service", "metadata": object{"name": s.name, "namespace": s.namespace}, "spec": spec},
 			object{"apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4", "endpoints": endpoints,
 				"metadata": object{"name": s.name, "namespace": s.namespace, "labels": object{"kubernetes.io/service-name": s.name}},
 				"ports":    []object{{"name": "http", "port": 8080}}})

@@ -137,13 +137,16 @@ func (s Setup) objects() string {
 	var items []string
 	for i, name := range nodeNames {
 		items = append(items,
-			fmt.Sprintf(`{"kind":"Node","apiVersion":"v1","metadata":{"name":%q},"spec":{"podCIDR":%q},"status":{"addresses":[{"type":"InternalIP","address":%q},{"type":"InternalIP","address":%q}]}}`,
+			fmt.Sprintf(`{"kind":"Node","apiVersion":"v1","metadata":{"name":%q},"spec":{"podCIDR":%q},`+
+				`"status":{"addresses":[{"type":"InternalIP","address":%q},{"type":"InternalIP","address":%q}]}}`,
 				name, s.block(i), s.node(i), s.secondary(i)),
-			fmt.Sprintf(`{"kind":"Service","apiVersion":"v1","metadata":{"name":"via-%s","namespace":"default"},"spec":{"clusterIP":%q,"ports":[{"port":9}]}}`,
+			fmt.Sprintf(`{"kind":"Service","apiVersion":"v1","metadata":{"name":"via-%s","namespace":"default"},`+
+				`"spec":{"clusterIP":%q,"ports":[{"port":9}]}}`,
 				name, s.service(i)))
 	}
 	for i, name := range podNames {
-		items = append(items, fmt.Sprintf(`{"kind":"Pod","apiVersion":"v1","metadata":{"name":%q,"namespace":%q},"spec":{"nodeName":%q},"status":{"phase":"Running","podIP":%q}}`,
+		items = append(items, fmt.Sprintf(`{"kind":"Pod","apiVersion":"v1","metadata":{"name":%q,"namespace":%q},`+
+			`"spec":{"nodeName":%q},"status":{"phase":"Running","podIP":%q}}`,
 			name, podNamespace, nodeNames[i/2], s.pod(i)))
 	}
 	return `{"apiVersion":"v1","kind":"List","items":[` + "\n" + strings.Join(items, ",\n") + "]}\n"

@@ -214,11 +214,13 @@ func (g *generator) routing() (s Script) {
 		for _, k := range g.Perm(len(selectors))[:1+g.IntN(2)] {
 			line = append(line, selectors[k]())
 		}
-		s.add(append(line, g.one("lookup 100", "lookup 100", "lookup 100", "lookup 100 suppress_prefixlength 0", "lookup main", "goto 32766", "blackhole"))...)
+		s.add(append(line, g.one("lookup 100", "lookup 100", "lookup 100", "lookup 100 suppress_prefixlength 0", "lookup main",
+			"goto 32766", "blackhole"))...)
 	}
 	// These are narrow: IPv4 answers them once a second, and no namespace can lift that limit.
 	if g.percent(40) {
-		s.add(fmt.Sprint("rule add pref 200 to ", g.anyPod(), " from ", g.one(g.anyPod(), g.near(), g.anyNode())), g.one("unreachable", "prohibit", "lookup 101"))
+		s.add(fmt.Sprint("rule add pref 200 to ", g.anyPod(), " from ", g.one(g.anyPod(), g.near(), g.anyNode())),
+			g.one("unreachable", "prohibit", "lookup 101"))
 	}
 	return s
 }
@@ -272,4 +274,9 @@ func (g *generator) connections() (all []Connection) {
 		}
 	}
 	return all
+}
+
+// containsAny reports whether a text contains one of the words.
+func containsAny(text string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }

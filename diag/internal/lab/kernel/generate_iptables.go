@@ -52,7 +52,8 @@ func (w *iptablesWriter) proxy() {
 	w.script.add("nat -N SERVICE")
 	for _, protocol := range []string{"tcp", "udp"} {
 		if w.percent(40) {
-			w.script.add("nat -A SERVICE -p "+protocol, "-m statistic --mode random --probability 0.5", "-j DNAT --to-destination "+w.withPort(w.anyPod(), "80"))
+			w.script.add("nat -A SERVICE -p "+protocol, "-m statistic --mode random --probability 0.5",
+				"-j DNAT --to-destination "+w.withPort(w.anyPod(), "80"))
 		}
 		w.script.add("nat -A SERVICE -p "+protocol, "-j DNAT --to-destination "+w.withPort(w.anyPod(), "8080"))
 	}
@@ -100,7 +101,7 @@ func (w *iptablesWriter) rule(start string, depth int) {
 	}
 	line := []string{start}
 	// What ends a connection is narrow, or few would get far.
-	if strings.Contains(target, "DROP") || strings.Contains(target, "REJECT") || strings.Contains(target, "NAT") || strings.Contains(target, "REDIRECT") {
+	if containsAny(target, "DROP", "REJECT", "NAT", "REDIRECT") {
 		if conditions = 1 + w.IntN(2); w.percent(60) {
 			line = append(line, w.one("-s ", "-d ")+w.network())
 		}
@@ -155,7 +156,8 @@ func (w *iptablesWriter) match() string {
 	const states = "NEW NEW ESTABLISHED RELATED INVALID UNTRACKED"
 	switch w.IntN(30) {
 	case 0, 1, 2:
-		return w.not() + w.one("-s ", "-d ") + w.one(w.network(), w.network(), w.network(), w.either("10.244.0.2/255.255.0.255", "fd00:244::2/ffff:ffff::ffff"))
+		return w.not() + w.one("-s ", "-d ") +
+			w.one(w.network(), w.network(), w.network(), w.either("10.244.0.2/255.255.0.255", "fd00:244::2/ffff:ffff::ffff"))
 	case 3, 4:
 		return when(hasIn, w.not()+"-i "+w.linkPattern())
 	case 5, 6:
@@ -163,7 +165,8 @@ func (w *iptablesWriter) match() string {
 	case 7, 8, 9, 10:
 		return w.transport()
 	case 11:
-		return when(w.hasPorts(), "-m multiport"+w.option(w.word("--dports --dports --sports --ports"))+w.several(3, ",", func() string { return w.ports(":") }))
+		return when(w.hasPorts(), "-m multiport"+w.option(w.word("--dports --dports --sports --ports"))+
+			w.several(3, ",", func() string { return w.ports(":") }))
 	case 12, 13:
 		return "-m mark" + w.option("--mark") + w.markAndMask()
 	case 14:
@@ -177,10 +180,12 @@ func (w *iptablesWriter) match() string {
 	case 20:
 		return "-m iprange" + w.option(w.word("--src-range --dst-range")) + w.addressRange()
 	case 21, 22:
-		return "-m addrtype" + w.option(w.word("--src-type --dst-type")) + w.word("LOCAL LOCAL LOCAL UNICAST "+w.either("LOCAL,BROADCAST", "MULTICAST")) +
+		return "-m addrtype" + w.option(w.word("--src-type --dst-type")) +
+			w.word("LOCAL LOCAL LOCAL UNICAST "+w.either("LOCAL,BROADCAST", "MULTICAST")) +
 			w.maybe(30, w.one(when(hasIn, " --limit-iface-in"), when(hasOut, " --limit-iface-out")))
 	case 23, 24:
-		set, dimensions, _ := strings.Cut(w.word("ip:1 net:1 port:1 ipport:2 netport:2 netiface:2 list:2 ipportip:3 ipportnet:3 ipport:1"), ":")
+		const sets = "ip:1 net:1 port:1 ipport:2 netport:2 netiface:2 list:2 ipportip:3 ipportnet:3 ipport:1"
+		set, dimensions, _ := strings.Cut(w.word(sets), ":")
 		sides := []string{w.word("src dst"), w.word("src dst dst"), w.word("src dst")}
 		return "-m set" + w.option("--match-set") + set + " " + strings.Join(sides[:dimensions[0]-'0'], ",") +
 			w.maybe(10, w.one(" ! --update-counters", " ! --update-subcounters"))
@@ -192,12 +197,16 @@ func (w *iptablesWriter) match() string {
 		return when(w.hook == "PREROUTING" && w.table != "nat",
 			"-m rpfilter"+w.maybe(30, " --loose")+w.maybe(30, " --validmark")+w.maybe(30, " --accept-local")+w.maybe(50, " --invert"))
 	case 27:
-		list := w.one(" --name seen", " --name masked --mask "+w.either("255.255.255.0", "ffff:ffff:ffff::")) + w.one(" --rsource", " --rdest")
-		return "-m recent " + w.one("--set", "--set", w.not()+w.word("--rcheck --update")+w.maybe(50, " --seconds 600"+w.maybe(50, " --reap"))+w.maybe(30, " --hitcount 2")) + list
+		list := w.one(" --name seen", " --name masked --mask "+w.either("255.255.255.0", "ffff:ffff:ffff::")) +
+			w.one(" --rsource", " --rdest")
+		return "-m recent " + w.one("--set", "--set",
+			w.not()+w.word("--rcheck --update")+w.maybe(50, " --seconds 600"+w.maybe(50, " --reap"))+w.maybe(30, " --hitcount 2")) + list
 	case 28:
-		return w.maybe(40, "-m statistic --mode "+w.one("random"+w.option("--probability")+w.word("0.0 0.3 1.0"), "nth"+w.option("--every")+"3 --packet 0"))
+		return w.maybe(40, "-m statistic --mode "+
+			w.one("random"+w.option("--probability")+w.word("0.0 0.3 1.0"), "nth"+w.option("--every")+"3 --packet 0"))
 	}
-	return w.one(`-m comment --comment "a -j DROP /* b"`, "-m nfacct --nfacct-name "+accountName, "-m pkttype"+w.option("--pkt-type")+w.word("unicast broadcast multicast"),
+	return w.one(`-m comment --comment "a -j DROP /* b"`, "-m nfacct --nfacct-name "+accountName,
+		"-m pkttype"+w.option("--pkt-type")+w.word("unicast broadcast multicast"),
 		w.either(w.not()+"-f", w.one("-m rt"+w.option("--rt-type")+"0", "-m frag --fragmore")))
 }
 
@@ -208,9 +217,11 @@ func (w *iptablesWriter) transport() string {
 	case w.protocol == "":
 		return ""
 	case w.protocol == "icmp":
-		return w.either("-m icmp"+w.option("--icmp-type")+w.word("3 3/3 3/1 3/13 8 any"), "-m icmp6"+w.option("--icmpv6-type")+w.word("1 1/4 1/1 1/3 128"))
+		return w.either("-m icmp"+w.option("--icmp-type")+w.word("3 3/3 3/1 3/13 8 any"),
+			"-m icmp6"+w.option("--icmpv6-type")+w.word("1 1/4 1/1 1/3 128"))
 	case w.protocol == "tcp" && w.percent(30):
-		return "-m tcp " + w.not() + w.one("--syn", "--tcp-flags SYN,ACK SYN,ACK", "--tcp-flags RST RST", "--tcp-flags ALL NONE", "--tcp-flags SYN,ACK ACK", "--tcp-flags PSH PSH")
+		return "-m tcp " + w.not() + w.one("--syn", "--tcp-flags SYN,ACK SYN,ACK", "--tcp-flags RST RST",
+			"--tcp-flags ALL NONE", "--tcp-flags SYN,ACK ACK", "--tcp-flags PSH PSH")
 	}
 	return "-m " + w.protocol + w.option(w.word("--dport --dport --sport")) + w.ports(":")
 }
@@ -238,8 +249,10 @@ func (w *iptablesWriter) drawTarget() string {
 	case w.table == "raw" && w.percent(20):
 		return w.one("NOTRACK", "CT --notrack", "CT --notrack", "CT --ctevents new")
 	case w.table == "filter" && w.percent(25):
-		return "REJECT" + w.maybe(80, " --reject-with "+w.one(when(w.protocol == "tcp", "tcp-reset")+when(w.protocol != "tcp", "port-unreach"),
-			w.word(w.either("net-unreach host-unreach proto-unreach net-prohib host-prohib admin-prohib", "no-route adm-prohibited addr-unreach policy-fail reject-route"))))
+		return "REJECT" + w.maybe(80, " --reject-with "+
+			w.one(when(w.protocol == "tcp", "tcp-reset")+when(w.protocol != "tcp", "port-unreach"),
+				w.word(w.either("net-unreach host-unreach proto-unreach net-prohib host-prohib admin-prohib",
+					"no-route adm-prohibited addr-unreach policy-fail reject-route"))))
 	case k < 3:
 		return "ACCEPT"
 	case k < 7:
@@ -251,21 +264,25 @@ func (w *iptablesWriter) drawTarget() string {
 	case k < 16:
 		return "CONNMARK " + w.markChange()
 	case k < 18:
-		return "CONNMARK " + w.word("--save-mark --restore-mark") + w.one("", " --mask "+w.mark(), " --nfmask "+w.mark()+" --ctmask "+w.mark())
+		return "CONNMARK " + w.word("--save-mark --restore-mark") +
+			w.one("", " --mask "+w.mark(), " --nfmask "+w.mark()+" --ctmask "+w.mark())
 	case w.percent(4):
-		return when(w.table != "nat", w.one("NFQUEUE --queue-num 7 --queue-bypass", "NFQUEUE --queue-balance 1:2 --queue-cpu-fanout", when(w.legacy, "QUEUE")))
+		return when(w.table != "nat", w.one("NFQUEUE --queue-num 7 --queue-bypass",
+			"NFQUEUE --queue-balance 1:2 --queue-cpu-fanout", when(w.legacy, "QUEUE")))
 	}
 	mangle, tcp := w.table == "mangle", w.protocol == "tcp"
 	// Filling in a tunnel's outer checksum shows that NAT has spoilt it, which is not modelled.
 	checksum := when(tcp || !w.VXLAN, "CHECKSUM --checksum-fill")
 	return w.one(`LOG --log-prefix "-j DROP "`, "NFLOG --nflog-group 5", when(w.table == "raw", "TRACE"), when(mangle, w.one(
-		checksum, "DSCP --set-dscp 8", "TOS --set-tos 0x20", when(w.hook == "INPUT", w.either("TTL --ttl-set 9", "HL --hl-set 9")), "CONNSECMARK --save",
+		checksum, "DSCP --set-dscp 8", "TOS --set-tos 0x20",
+		when(w.hook == "INPUT", w.either("TTL --ttl-set 9", "HL --hl-set 9")), "CONNSECMARK --save",
 		when(w.at("FORWARD OUTPUT POSTROUTING"), "CLASSIFY --set-class 1:1"), when(tcp && !w.IPv6, "ECN --ecn-tcp-remove"),
 		when(tcp, "TCPOPTSTRIP --strip-options sack-permitted"), when(tcp, "TCPMSS --set-mss 1200 -m tcp --syn"))))
 }
 
 func (w *iptablesWriter) markChange() string {
-	return w.one(w.word("--set-xmark --set-mark")+" "+w.markAndMask(), w.word("--set-mark --or-mark --or-mark --xor-mark --and-mark")+" "+w.mark())
+	return w.one(w.word("--set-xmark --set-mark")+" "+w.markAndMask(),
+		w.word("--set-mark --or-mark --or-mark --xor-mark --and-mark")+" "+w.mark())
 }
 
 func (w *iptablesWriter) nat() string {

@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -24,7 +23,8 @@ func (g *generator) nftables(proxy bool) Script {
 	for range 1 + g.IntN(2) {
 		w.newTable(g.one("inet", w.ip()))
 		for range 1 + g.IntN(4) {
-			w.kind, w.hook, _ = strings.Cut(g.word("filter:prerouting filter:prerouting filter:input filter:forward filter:forward filter:output "+
+			w.kind, w.hook, _ = strings.Cut(g.word("filter:prerouting filter:prerouting filter:input "+
+				"filter:forward filter:forward filter:output "+
 				"filter:postrouting route:output nat:prerouting nat:output nat:postrouting nat:input"), ":")
 			w.baseChain("", w.priority())
 		}
@@ -75,14 +75,16 @@ func (w *nftWriter) proxy() {
 	w.script.add("add chain " + w.table + " service")
 	w.script.add(rule+" service", w.maybe(30, ip+" saddr != "+w.podRange()), "meta mark set meta mark | 0x4000")
 	if w.percent(40) {
-		w.script.add(rule+" service meta l4proto { tcp, udp }", fmt.Sprintf("dnat %s addr . port to numgen random mod 2 map { 0 : %s . 80, 1 : %s . 8080 }", ip, w.anyPod(), w.anyPod()))
+		w.script.add(rule+" service meta l4proto { tcp, udp }",
+			fmt.Sprintf("dnat %s addr . port to numgen random mod 2 map { 0 : %s . 80, 1 : %s . 8080 }", ip, w.anyPod(), w.anyPod()))
 	}
 	w.script.add(rule+" service meta l4proto { tcp, udp }", "dnat "+ip+" to "+w.withPort(w.anyPod(), "8080"))
 	for _, hook := range []string{"prerouting", "output", "postrouting"} {
 		w.script.add(fmt.Sprintf("add chain %s %s { type nat hook %[2]s priority %d; }", w.table, hook, w.IntN(260)-130))
 		if hook != "postrouting" {
 			w.script.add(rule+" "+hook, ip+" daddr "+w.serviceRange(), "jump service")
-			w.script.add(rule+" "+hook, "fib daddr type local", "meta l4proto . th dport vmap { tcp . 30080 : goto service, udp . 30080 : goto service, tcp . 30081 : goto service }")
+			w.script.add(rule+" "+hook, "fib daddr type local",
+				"meta l4proto . th dport vmap { tcp . 30080 : goto service, udp . 30080 : goto service, tcp . 30081 : goto service }")
 		}
 	}
 	if w.percent(85) {
@@ -93,7 +95,8 @@ func (w *nftWriter) proxy() {
 func (w *nftWriter) baseChain(device string, priority int) {
 	name, closed := w.name("base"), w.kind != "nat" && w.percent(10)
 	w.finished = nil
-	w.script.add(fmt.Sprintf("add chain %s %s { type %s hook %s%s priority %d;", w.table, name, w.kind, w.hook, device, priority), when(closed, "policy drop;"), "}")
+	w.script.add(fmt.Sprintf("add chain %s %s { type %s hook %s%s priority %d;", w.table, name, w.kind, w.hook, device, priority),
+		when(closed, "policy drop;"), "}")
 	start := "add rule " + w.table + " " + name
 	if closed && !w.belowIP() && w.percent(80) {
 		w.script.add(start, "ct state established,related", "accept")
@@ -126,7 +129,7 @@ func (w *nftWriter) rule(chain string, drawAction func() string) {
 		action = drawAction()
 	}
 	// What ends a connection is narrow, or few would get far.
-	if slices.ContainsFunc([]string{"drop", "reject", "nat", "redirect"}, func(word string) bool { return strings.Contains(action, word) }) {
+	if containsAny(action, "drop", "reject", "nat", "redirect") {
 		if conditions = 1 + w.IntN(2); w.percent(60) {
 			line = append(line, w.addressField()+" "+w.network())
 		}
@@ -206,7 +209,8 @@ func (w *nftWriter) match() string {
 	case k < 8:
 		return w.transport()
 	case k == 8 && w.hasPorts():
-		return w.addressField() + " . " + w.portField() + w.not() + w.set("set", w.addrType()+" . inet_service", w.list(func() string { return w.address() + " . " + w.port() }))
+		return w.addressField() + " . " + w.portField() + w.not() +
+			w.set("set", w.addrType()+" . inet_service", w.list(func() string { return w.address() + " . " + w.port() }))
 	case k == 9 && w.hasPorts():
 		return w.addressField() + " . " + w.portField() + w.not() + w.set("set", w.addrType()+" . inet_service; flags interval",
 			fmt.Sprintf("{ %s . %s, %s . %s }", w.block(w.IntN(2)), w.ports("-"), w.lan(), w.ports("-")))
@@ -228,7 +232,8 @@ func (w *nftWriter) match() string {
 	case k == 20:
 		return "ct mark" + w.markTest()
 	case k == 21:
-		return w.one("ct direction"+w.not()+w.word("original reply"), "ct status"+w.one(" ", " ", " ! ")+w.words(2, "dnat snat confirmed seen-reply assured"))
+		return w.one("ct direction"+w.not()+w.word("original reply"),
+			"ct status"+w.one(" ", " ", " ! ")+w.words(2, "dnat snat confirmed seen-reply assured"))
 	case k == 22:
 		return "ct " + w.word("original reply") + " " + w.addressField() + w.not() + w.network()
 	case k == 23:
@@ -237,11 +242,13 @@ func (w *nftWriter) match() string {
 		via := w.one("", when(w.at("prerouting input forward"), " . iif"), when(w.at("forward output postrouting"), " . oif"))
 		return "fib " + w.word("saddr daddr") + via + " type" + w.not() + w.one("local", "local", "unicast", "{ local, broadcast }")
 	}
-	return when(w.at("prerouting input forward"), "fib "+w.one("saddr . iif oif", "saddr . mark . iif oif", "saddr oif", "daddr oif")+w.one(" missing", " exists", ` "eth0"`))
+	return when(w.at("prerouting input forward"),
+		"fib "+w.one("saddr . iif oif", "saddr . mark . iif oif", "saddr oif", "daddr oif")+w.one(" missing", " exists", ` "eth0"`))
 }
 
 func (w *nftWriter) markTest() string {
-	return w.one(w.not()+w.one(w.mark(), "0x0"), " & "+w.mark()+w.one(" == ", " != ")+w.word("0x0 0x1"), w.one(" < ", " >= ", " > ")+w.mark())
+	return w.one(w.not()+w.one(w.mark(), "0x0"), " & "+w.mark()+w.one(" == ", " != ")+w.word("0x0 0x1"),
+		w.one(" < ", " >= ", " > ")+w.mark())
 }
 
 func (w *nftWriter) transport() string {
@@ -251,9 +258,11 @@ func (w *nftWriter) transport() string {
 	case w.protocol == "icmp":
 		return w.header() + w.one(" type"+w.not()+w.word("destination-unreachable echo-request"), " code"+w.not()+w.word("1 3 4"))
 	case w.protocol == "tcp" && w.percent(30):
-		return "tcp flags " + w.one("syn", "syn,rst", "!= syn", "== syn", "& (syn | ack) == syn", "& (fin | syn | rst | ack) != syn", "& ack == 0", "{ syn, syn | ack }", "psh")
+		return "tcp flags " + w.one("syn", "syn,rst", "!= syn", "== syn", "& (syn | ack) == syn",
+			"& (fin | syn | rst | ack) != syn", "& ack == 0", "{ syn, syn | ack }", "psh")
 	}
-	return w.portField() + w.one(w.not()+w.ports("-"), w.not()+w.ports("-"), w.not()+w.list(w.port), w.one(" < ", " >= ")+"1024", w.one(" <= ", " > ")+"80")
+	return w.portField() + w.one(w.not()+w.ports("-"), w.not()+w.ports("-"), w.not()+w.list(w.port),
+		w.one(" < ", " >= ")+"1024", w.one(" <= ", " > ")+"80")
 }
 
 // rarity is a match that few packets pass, or few fail.
@@ -264,7 +273,8 @@ func (w *nftWriter) rarity() string {
 	case w.percent(25):
 		return "numgen " + w.word("random inc") + " mod 4" + w.one(" 0", " < 2", " offset 1 >= 1", " > 3")
 	}
-	return w.one("meta pkttype"+w.not()+w.word("host broadcast"), w.ip()+" version "+w.either("4", "6"), when(w.family == "inet", "meta nfproto "+w.either("ipv4", "ipv6")),
+	return w.one("meta pkttype"+w.not()+w.word("host broadcast"), w.ip()+" version "+w.either("4", "6"),
+		when(w.family == "inet", "meta nfproto "+w.either("ipv4", "ipv6")),
 		w.either("ip frag-off & 0x1fff"+w.one(" == 0", " != 0"), "exthdr "+w.word("frag rt hbh dst mh")+w.one(" exists", " missing")))
 }
 
@@ -298,14 +308,17 @@ func (w *nftWriter) action() string {
 	case w.belowIP() || k < 15:
 		return ""
 	case k < 17:
-		return w.one("ct mark set "+w.mark(), "ct mark set meta mark", "meta mark set ct mark", "ct mark set ct mark | "+w.mark()) + w.maybe(20, " accept")
+		return w.one("ct mark set "+w.mark(), "ct mark set meta mark", "meta mark set ct mark",
+			"ct mark set ct mark | "+w.mark()) + w.maybe(20, " accept")
 	case k == 17:
 		return when(w.at("prerouting output") && w.kind != "nat", "notrack")
 	case k == 18:
 		return w.one("meta nftrace set 1", w.ip()+" dscp set cs1", "meta priority set 1:1", when(w.hasPorts(), w.remember()))
 	}
-	with := w.one("", " with "+w.either("icmp "+w.word("host-unreachable net-unreachable admin-prohibited port-unreachable"), "icmpv6 "+w.word("no-route admin-prohibited port-unreachable")),
-		when(w.family == "inet", " with icmpx "+w.word("no-route host-unreachable admin-prohibited port-unreachable")), when(w.protocol == "tcp", " with tcp reset"))
+	with := w.one("", " with "+w.either("icmp "+w.word("host-unreachable net-unreachable admin-prohibited port-unreachable"),
+		"icmpv6 "+w.word("no-route admin-prohibited port-unreachable")),
+		when(w.family == "inet", " with icmpx "+w.word("no-route host-unreachable admin-prohibited port-unreachable")),
+		when(w.protocol == "tcp", " with tcp reset"))
 	return when(w.hook != "postrouting", "reject"+with)
 }
 
@@ -313,7 +326,8 @@ func (w *nftWriter) action() string {
 // that earlier connections leave nothing that a later one finds.
 func (w *nftWriter) remember() string {
 	name, key := w.name("seen"), w.addressField()+" . th sport . th dport"
-	w.script.add(fmt.Sprintf("add set %s %s { type %s . inet_service . inet_service; flags dynamic,timeout; timeout 1h; }", w.table, name, w.addrType()))
+	w.script.add(fmt.Sprintf("add set %s %s { type %s . inet_service . inet_service; flags dynamic,timeout; timeout 1h; }",
+		w.table, name, w.addrType()))
 	w.script.add("add chain " + w.table + " " + name)
 	w.script.add("add rule "+w.table+" "+name, key+" @"+name, "drop")
 	w.script.add("add rule "+w.table+" "+name, w.word("add update")+" @"+name+" { "+key+" }")
@@ -326,7 +340,8 @@ func (w *nftWriter) nat() string {
 	case w.at("prerouting output") && k < 2:
 		return "redirect" + when(ports, " to :"+w.backendPort())
 	case w.at("prerouting output") && k < 4 && ports:
-		return "dnat " + w.ip() + " addr . port to " + w.lookup("map", w.addrType()+" . inet_service", func() string { return w.backend() + " . " + w.backendPort() })
+		return "dnat " + w.ip() + " addr . port to " +
+			w.lookup("map", w.addrType()+" . inet_service", func() string { return w.backend() + " . " + w.backendPort() })
 	case w.at("prerouting output") && k < 5:
 		return "dnat " + w.ip() + " to " + w.lookup("map", w.addrType(), w.backend)
 	case w.at("prerouting output") && ports:

@@ -142,7 +142,8 @@ func (l *lab) loadIPTables(node int, backend string, script Script, form string)
 	default:
 		for _, table := range tables {
 			command := tool + " -t " + table + " " + form
-			l.dumps[nodeFile(node, tool+"-tables.txt")] += "root@" + nodeNames[node] + ":~# " + command + "\n" + l.host(node).run(command, "")
+			l.dumps[nodeFile(node, tool+"-tables.txt")] += "root@" + nodeNames[node] + ":~# " + command + "\n" +
+				l.host(node).run(command, "")
 		}
 	}
 }
@@ -187,7 +188,8 @@ func (l *lab) loadSettings(node int, script Script) {
 	settings := []string{l.forwarding(), "1", "net/bridge/bridge-nf-call-iptables", "1", "net/bridge/bridge-nf-call-ip6tables", "1"}
 	for _, link := range append(l.links(node), "all") {
 		if conf := "net/ipv4/conf/" + link; !l.IPv6 {
-			settings = append(settings, conf+"/forwarding", "1", conf+"/rp_filter", "0", conf+"/route_localnet", "0", conf+"/accept_local", "0", conf+"/src_valid_mark", "0")
+			settings = append(settings, conf+"/forwarding", "1", conf+"/rp_filter", "0", conf+"/route_localnet", "0",
+				conf+"/accept_local", "0", conf+"/src_valid_mark", "0")
 		}
 	}
 	command := "sysctl"

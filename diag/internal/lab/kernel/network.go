@@ -32,13 +32,15 @@ func newNetwork(s Setup) *network {
 		n.hosts[name] = newNamespace()
 		// A new namespace copies some IPv4 settings from the machine's.
 		for _, conf := range []string{"all", "default", "lo"} {
-			for _, setting := range strings.Fields("rp_filter accept_redirects send_redirects route_localnet accept_local src_valid_mark forwarding") {
+			const settings = "rp_filter accept_redirects send_redirects route_localnet accept_local src_valid_mark forwarding"
+			for _, setting := range strings.Fields(settings) {
 				n.hosts[name].set("net/ipv4/conf/"+conf+"/"+setting, "0")
 			}
 			n.hosts[name].set("net/ipv6/conf/"+conf+"/accept_redirects", "0", "net/ipv6/conf/"+conf+"/accept_dad", "0",
 				"net/ipv6/conf/"+conf+"/router_solicitations", "0", "net/ipv6/conf/"+conf+"/disable_ipv6", s.either("1", "0"))
 		}
-		n.hosts[name].set("net/ipv4/icmp_ratelimit", "0", "net/ipv4/icmp_ratemask", "0", "net/ipv6/icmp/ratelimit", "0", "net/ipv6/icmp/ratemask", "",
+		n.hosts[name].set("net/ipv4/icmp_ratelimit", "0", "net/ipv4/icmp_ratemask", "0",
+			"net/ipv6/icmp/ratelimit", "0", "net/ipv6/icmp/ratemask", "",
 			"net/ipv4/tcp_synack_retries", "0") // so that a half-open connection dies in silence
 	}
 	n.addOutside()
@@ -155,7 +157,8 @@ func (n *network) addNode(i int) {
 	}
 	for pod := 2 * i; pod < 2*i+2; pod++ {
 		link := podLink(pod)
-		s.add("link add", link, "address", mac(podEndMAC+pod), "up type veth peer name eth0 address", mac(podMAC+pod), "netns", n.hosts[podNames[pod]].path())
+		s.add("link add", link, "address", mac(podEndMAC+pod), "up type veth peer name eth0 address", mac(podMAC+pod),
+			"netns", n.hosts[podNames[pod]].path())
 		if n.Bridged {
 			s.add("link set", link, "master cni0")
 			s.add("link set", link, "type bridge_slave hairpin", when(n.Hairpin, "on")+when(!n.Hairpin, "off"))
@@ -167,7 +170,8 @@ func (n *network) addNode(i int) {
 		}
 	}
 	if n.VXLAN {
-		s.add("link add flannel.1 address", mac(tunnelMAC+i), fmt.Sprint("up type vxlan id 1 dstport ", tunnelPort), "local", n.node(i), "dev eth0 nolearning")
+		s.add("link add flannel.1 address", mac(tunnelMAC+i), fmt.Sprint("up type vxlan id 1 dstport ", tunnelPort),
+			"local", n.node(i), "dev eth0 nolearning")
 		s.add("addr add", n.endpoint(i)+n.single(), "dev flannel.1")
 		s.add("route add", n.block(peer), "via", n.endpoint(peer), "dev flannel.1 onlink")
 		s.neighbour(n.endpoint(peer), tunnelMAC+peer, "flannel.1")

@@ -149,7 +149,8 @@ func (s *Simulator) Predict(conn Connection) (p Prediction) {
 
 // Allows reports whether the prediction leaves room for what really happened.
 func (p Prediction) Allows(real Ending) bool {
-	return p.Doubt != "" || slices.Contains(p.Endings, real) || slices.Contains(p.Endings, Ending{real.Outcome, real.Backend, real.Target, ""})
+	anySource := Ending{real.Outcome, real.Backend, real.Target, ""}
+	return p.Doubt != "" || slices.Contains(p.Endings, real) || slices.Contains(p.Endings, anySource)
 }
 
 // Explain gives the simulated paths of a connection, hop by hop.

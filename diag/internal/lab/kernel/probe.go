@@ -135,7 +135,8 @@ func (p *prober) openRecent() (files []int) {
 	for _, name := range nodeNames {
 		p.net.hosts[name].enter()
 		for _, list := range recentLists {
-			if fd, err := unix.Open("/proc/thread-self/net/xt_recent/"+list, unix.O_WRONLY|unix.O_CLOEXEC, 0); !errors.Is(err, os.ErrNotExist) {
+			fd, err := unix.Open("/proc/thread-self/net/xt_recent/"+list, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+			if !errors.Is(err, os.ErrNotExist) {
 				files = append(files, must(fd, err))
 			}
 		}
