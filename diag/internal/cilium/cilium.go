@@ -117,11 +117,12 @@ type Output struct {
 
 var (
 	listsServices = regexp.MustCompile(`cilium.*service[ _-]*(?:list|ls)`)
+	listsOtherMap = regexp.MustCompile(`--(?:frontends|backends|revnat|source)`)
 	statusObject  = regexp.MustCompile(`"kube-proxy-replacement":\s*\{`)
 )
 
 // Recognize tells which of the agent's outputs a text is, if any. The command
-// line, or the file's name, decides only for an empty list.
+// line, or the file's name, decides only where the text cannot.
 func Recognize(text, command string) (Format, bool) {
 	text = strings.TrimSpace(text)
 	first, _, _ := strings.Cut(text, "\n")
@@ -131,7 +132,7 @@ func Recognize(text, command string) (Format, bool) {
 	case serviceHeader.MatchString(first) || serviceRow.MatchString(first):
 		return ServiceList, true
 	case bpfHeader.MatchString(first) || bpfRow.MatchString(first):
-		return BPFList, true
+		return BPFList, !listsOtherMap.MatchString(command)
 	case strings.HasPrefix(text, "["):
 		return ServiceListJSON, strings.Contains(text, `"frontend-address"`)
 	case strings.HasPrefix(text, "{"):

@@ -117,6 +117,9 @@ func readStatusJSON(out Output) (*Status, []packet.Problem) {
 		return nil, []packet.Problem{{Source: out.Source, Cause: "Cilium's status is cut off or is not valid JSON: " + err.Error()}}
 	}
 	replacement := status.Replacement
+	if replacement.Mode == "" && replacement.Features.NodePort == nil {
+		return nil, nil
+	}
 	quoter := newQuoter(out)
 	s := &Status{KubeProxyReplacement: replacement.Mode, Line: quoter.find(`"kube-proxy-replacement"`)}
 	for _, device := range replacement.DeviceList {

@@ -35,7 +35,7 @@ func (s *splitter) beginAttempt(c command, line string) {
 // addToAttempt takes a line that belongs to no listing for output of the run at hand.
 func (s *splitter) addToAttempt(line string) {
 	if s.attempt == nil {
-		if s.command.line == "" && attempt.IsError(line) {
+		if s.command.line == "" && attempt.IsError(line) { // the post does not show the command
 			s.close()
 			s.beginAttempt(command{}, line)
 			s.endAttempt(true)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
@@ -16,6 +17,7 @@ func UTF16(head []byte) encoding.Encoding {
 	if len(head) < 4 {
 		return nil
 	}
+	// ASCII in UTF-16 has a zero in every other byte.
 	var zeros [2]int
 	for i, c := range head {
 		if c == 0 {
@@ -23,7 +25,8 @@ func UTF16(head []byte) encoding.Encoding {
 		}
 	}
 	most := len(head) * 2 / 5
-	switch mark := string(head[:2]); {
+	mark := string(head[:2])
+	switch {
 	case mark == "\xff\xfe", zeros[0] == 0 && zeros[1] > most:
 		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
 	case mark == "\xfe\xff", zeros[1] == 0 && zeros[0] > most:
@@ -32,40 +35,36 @@ func UTF16(head []byte) encoding.Encoding {
 	return nil
 }
 
-var (
-	terminalCode = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[=>])`)
-	spaces       = strings.NewReplacer(
-		"\u00a0", " ", "\u2002", " ", "\u2003", " ", "\u2007", " ", "\u2009", " ", "\u202f", " ", "\u3000", " ",
-		"\ufeff", "", "\u200b", "", "\u200e", "", "\u200f", "", "\u2060", "", "\u00ad", "",
-		"\u2010", "-", "\u2011", "-", "\u2212", "-", "…", "...")
-	quotes = strings.NewReplacer("“", `"`, "”", `"`, "„", `"`, "″", `"`, "‘", "'", "’", "'")
-	// Editors make a long dash of "--", and at times of "-".
-	shortOption = regexp.MustCompile(`(^|\s)[–—]([A-Za-z](?:\s|$))`)
-	longOption  = regexp.MustCompile(`(^|\s)[–—]([a-z]{2}|\s+(?:[*\d!]|any))`)
-)
-
-// Clean undoes what terminals, editors and web pages do to a tool's output:
-// other line ends and code pages, colours, and typographic spaces, quotes and
-// dashes. Every line keeps its number. Plain text is returned without a copy.
+// Clean undoes what a terminal and its system do to a tool's output: colours,
+// other line ends and Windows' code page. Every line keeps its number. Plain
+// text is returned without a copy.
 func Clean(text string) string {
-	if strings.IndexByte(text, 0x1b) >= 0 {
-		text = terminalCode.ReplaceAllString(text, "")
+	text = strings.TrimPrefix(text, "\ufeff")
+	text = strings.TrimSuffix(text, "\x1a") // the end-of-file mark of DOS
+	if !utf8.ValidString(text) {
+		text = mapLines(text, fromWindows1252)
+	}
+	if strings.IndexByte(text, ansi.ESC) >= 0 {
+		text = mapLines(text, ansi.Strip) // by lines, so that a code with no end takes only one
 	}
 	if strings.IndexByte(text, '\r') >= 0 {
 		text = mapLines(text, func(line string) string {
 			return strings.ReplaceAll(strings.Trim(line, "\r"), "\r", "\n")
 		})
 	}
-	text = untangleWarning(strings.TrimSuffix(text, "\x1a")) // the end-of-file mark of DOS
-	if isASCII(text) {
-		return text
+	return untangleWarning(text)
+}
+
+func fromWindows1252(line string) string {
+	if !utf8.ValidString(line) {
+		line, _ = charmap.Windows1252.NewDecoder().String(line) // every byte decodes
 	}
-	return mapLines(text, plainCharacters)
+	return line
 }
 
 var tangledWarning = regexp.MustCompile(`^(# Warning: ip6?tables-legacy tables present, use \S+ to see them)\n(.*)`)
 
-// untangleWarning mends the line that iptables' warning lands in when both of
+// untangleWarning repairs the line that iptables' warning lands in when both of
 // its streams go to one file: stdout is written in blocks, stderr at once.
 func untangleWarning(text string) string {
 	var out strings.Builder
@@ -94,21 +93,6 @@ func untangleWarning(text string) string {
 
 // ruleStart matches the start of any line of iptables-save, -S or -L.
 var ruleStart = regexp.MustCompile(`^(?:[-:*#[\w]|\s+\d)`)
-
-func plainCharacters(line string) string {
-	if isASCII(line) {
-		return line
-	}
-	if !utf8.ValidString(line) {
-		line, _ = charmap.Windows1252.NewDecoder().String(line) // every byte decodes
-	}
-	line = spaces.Replace(line)
-	// Beside straight quotes, curly ones are part of a comment.
-	if !strings.Contains(line, `"`) {
-		line = quotes.Replace(line)
-	}
-	return longOption.ReplaceAllString(shortOption.ReplaceAllString(line, "$1-$2"), "$1--$2")
-}
 
 func mapLines(text string, change func(string) string) string {
 	var out strings.Builder

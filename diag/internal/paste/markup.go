@@ -1,66 +1,37 @@
 package paste
 
 import (
-	"html"
 	"regexp"
+	"slices"
 	"strings"
 )
 
-var (
-	htmlSign  = regexp.MustCompile(`(?i)^(?:</?(?:pre|code|p|br|div|span)[ />]|&(?:lt|gt|quot|amp|nbsp|#\d+|#x[0-9a-f]+);)`)
-	htmlBlock = regexp.MustCompile(`(?i)</?(?:pre|details|blockquote)(?: [^<>]*)?>`)
-	htmlBreak = regexp.MustCompile(`(?i)<br ?/?>`)
-	htmlTag   = regexp.MustCompile(`(?i)</?(?:pre|code|p|div|span|b|i|u|em|strong|tt|kbd|samp|a|ul|ol|li|h[1-6]|html|body|font|details|summary|blockquote)(?: [^<>]*)?>`)
-	entity    = regexp.MustCompile(`&#?\w+;`)
+// This file takes off what mail and forums put around a line: quoting and fences.
 
+// unquote strips a line of the ">" that quote it, and counts them. Inside the
+// open piece, which may be nil, a further ">" on a nested line is its own text.
+func unquote(line string, open *draft) (text string, depth int) {
+	for {
+		if open != nil && open.shape.freeText && depth == open.quoteDepth && indentOf(line) > open.indent {
+			return line, depth
+		}
+		rest, quoted := strings.CutPrefix(line[indentOf(line):], ">")
+		if !quoted {
+			return line, depth
+		}
+		line = strings.TrimPrefix(rest, " ")
+		depth++
+	}
+}
+
+var (
 	fenceAlone = regexp.MustCompile("(?i)^(?:(?:```+|~~~+) ?[\\w+-]*|\\[/?code[^]]*]|\\{(?:code[^}]*|noformat)})$")
 	fenceStart = regexp.MustCompile("(?i)^(?:```+|\\[code]|\\{code}|\\{noformat})")
 	fenceEnds  = []string{"```", "[/code]", "[/CODE]", "{code}", "{noformat}"}
 )
 
-func hasHTML(text string) bool {
-	for _, c := range []byte{'<', '&'} {
-		for rest := text; ; {
-			i := strings.IndexByte(rest, c)
-			if i < 0 {
-				break
-			}
-			if htmlSign.MatchString(rest[i:min(len(rest), i+12)]) {
-				return true
-			}
-			rest = rest[i+1:]
-		}
-	}
-	return false
-}
-
-// stripHTML leaves a page's text, with a fence for each block.
-func stripHTML(text string) string {
-	return mapLines(text, func(line string) string {
-		if strings.Contains(line, "<") {
-			line = htmlTag.ReplaceAllString(htmlBlock.ReplaceAllString(line, "\x00"), "")
-			if rest, ok := strings.CutPrefix(line, "\x00"); ok {
-				line = "[code]" + rest
-			}
-			if rest, ok := strings.CutSuffix(line, "\x00"); ok {
-				line = rest + "[/code]"
-			}
-			line = strings.ReplaceAll(line, "\x00", " ")
-			line = strings.TrimSuffix(htmlBreak.ReplaceAllString(line, "\n"), "\n")
-		}
-		return plainCharacters(entity.ReplaceAllStringFunc(line, html.UnescapeString))
-	})
-}
-
-// unwrap strips a line of quote marks, and of any fence that it starts or ends with.
-func unwrap(line string) (text string, fenceBefore, fenceAfter bool) {
-	for {
-		rest, quoted := strings.CutPrefix(strings.TrimLeft(line, " \t"), ">")
-		if !quoted {
-			break
-		}
-		line = strings.TrimPrefix(rest, " ")
-	}
+// unfence strips a line of any fence that it starts or ends with, and of the backticks of inline code.
+func unfence(line string) (text string, fenceBefore, fenceAfter bool) {
 	trimmed := strings.TrimSpace(line)
 	if trimmed == "" {
 		return "", false, false
@@ -70,7 +41,9 @@ func unwrap(line string) (text string, fenceBefore, fenceAfter bool) {
 			return "", true, false
 		}
 		if fence := fenceStart.FindString(trimmed); fence != "" {
-			line, trimmed, fenceBefore = trimmed[len(fence):], trimmed[len(fence):], true
+			trimmed = trimmed[len(fence):]
+			line = trimmed
+			fenceBefore = true
 		} else if trimmed[0] == '`' && trimmed[len(trimmed)-1] == '`' && strings.Count(trimmed, "`") == 2 {
 			return strings.Trim(trimmed, "`"), false, false
 		}
@@ -81,4 +54,13 @@ func unwrap(line string) (text string, fenceBefore, fenceAfter bool) {
 		}
 	}
 	return line, fenceBefore, false
+}
+
+// endsInFence takes a line that is not empty.
+func endsInFence(line string) bool {
+	switch line[len(line)-1] {
+	case '`', ']', '}':
+		return slices.ContainsFunc(fenceEnds, func(fence string) bool { return strings.HasSuffix(line, fence) })
+	}
+	return false
 }

@@ -1,65 +1,13 @@
-// Package paste finds tools' output in free text: among prose, shell prompts,
-// Markdown, quoting and HTML. It says where each piece is, what printed it on
-// which host, and whether lines may be missing, so that the parsers can stay strict.
 package paste
 
 import (
-	"cmp"
 	"regexp"
 	"strings"
-
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/attempt"
 )
-
-// Kind says which reader a piece is for.
-type Kind uint8
-
-// The kinds of piece.
-const (
-	HostState   Kind = iota + 1 // rules, addresses, routes, settings or sockets
-	JSON                        // host state or API objects
-	YAML                        // API objects
-	Table                       // kubectl get
-	Description                 // kubectl describe
-	Firewalld                   // firewall-cmd --list-all
-	UFW                         // ufw status
-	Cilium                      // the text that Cilium's agent prints
-	Attempt                     // a line that runs curl, wget, nc, telnet or nmap, then its output
-)
-
-// Piece is the output of one command.
-type Piece struct {
-	Kind Kind
-	// Line is the number of Text's first line. What is left out of Text
-	// leaves a blank line, so the others keep their numbers too.
-	Line int
-	Text string
-	// Command printed it, if the text shows that. It has no sudo, and no pipe except in an Attempt.
-	Command string
-	// Host is from a prompt. Pod is NAMESPACE/NAME, or /NAME, after kubectl
-	// exec or run. It is "/" for an Attempt in a pod whose name is not shown.
-	Host, Pod string
-	// Caption is the short line of prose above the piece, and Hint the word by
-	// which that or an earlier one seems to name a node.
-	Caption, Hint string
-	// Fragment says that lines may be missing, as after grep or "...". Of an
-	// Attempt it says that nothing marks the output off from prose.
-	Fragment bool
-}
-
-// Skip is text that was left out, though a reader might expect it to count.
-type Skip struct {
-	Line  int
-	Cause string
-	// Lost says that it may be a rule of a host, which is now unknown.
-	Lost bool
-}
 
 const (
 	// matchLength is how much of a line the patterns see.
 	matchLength = 1000
-	// captionLength is the longest line of prose that counts as a caption.
-	captionLength = 160
 	// remarkLines is how much prose may stand inside a listing, or between a
 	// command and its output.
 	remarkLines = 3
@@ -67,143 +15,172 @@ const (
 
 type splitter struct {
 	text string
+	// plain says that no line needs repair. isHTML says that some have tags or entities.
+	plain, isHTML bool
 	// number is that of the line at hand, which spans text[start:end].
 	number, start, end int
+	// quoteDepth counts the ">" that the line at hand is quoted with.
+	quoteDepth int
+	// lastFind is where the last piece or command ends. See skim.go.
+	lastFind int
 
+	// Each of these is nil unless the line at hand may belong to one.
 	open    *draft
 	attempt *attemptDraft
-	pieces  []Piece
-	skips   []Skip
+	block   *blockDraft
 
+	pieces []Piece
+	skips  []Skip
+
+	// command is the one whose output the line at hand may be.
 	command command
-	// outputs counts the pieces since the command; prose, the lines of prose
-	// since the command or the last line of a piece.
-	outputs, prose int
 	// login is the command that opened a shell elsewhere, for the prompts after it.
-	login         command
+	login command
+	// outputs counts the pieces since the command.
+	outputs int
+	// prose counts the lines of prose since the command, or since the last line of a piece.
+	prose         int
 	caption, hint string
 	// elided says that the last line stood for lines left out.
 	elided bool
 }
 
 // Split returns the pieces of a text that Clean has been through, in order. It
-// takes linear time, and a piece that needs no mending shares the text's memory.
+// takes linear time, and a piece that needs no repair shares the text's memory.
 func Split(text string) ([]Piece, []Skip) {
-	if hasHTML(text) {
-		text = stripHTML(text)
-	}
-	s := &splitter{text: text}
+	s := &splitter{text: text, isHTML: hasHTML(text)}
+	s.plain = !s.isHTML && isASCII(text)
 	for s.end < len(text) {
-		s.number++
-		s.start, s.end = s.end, len(text)
-		if i := strings.IndexByte(text[s.start:], '\n'); i >= 0 {
-			s.end = s.start + i + 1
-		}
-		raw := strings.TrimSuffix(text[s.start:s.end], "\n")
-		if s.open != nil && s.prose == 0 && s.open.surelyHas(raw) {
-			s.add(raw)
-			continue
-		}
-		line, fenceBefore, fenceAfter := unwrap(raw)
-		if fenceBefore {
-			s.fence()
-		}
-		s.take(line)
-		if fenceAfter {
-			s.fence()
-		}
+		s.takeRaw(s.advance())
 	}
 	s.close()
 	s.endAttempt(false)
+	s.cutBlock()
 	return s.pieces, s.skips
 }
 
+// advance moves to the next line, and returns it.
+func (s *splitter) advance() string {
+	s.number++
+	s.start = s.end
+	s.end = len(s.text)
+	if i := strings.IndexByte(s.text[s.start:], '\n'); i >= 0 {
+		s.end = s.start + i + 1
+	}
+	return strings.TrimSuffix(s.text[s.start:s.end], "\n")
+}
+
+// takeRaw takes a line as it stands in the text.
+func (s *splitter) takeRaw(raw string) {
+	if s.passesOver(raw) {
+		return
+	}
+	inPiece := s.open != nil && s.prose == 0
+	if inPiece && s.open.inScalar(raw) {
+		s.add(raw)
+		return
+	}
+	repaired := s.repair(raw)
+	if inPiece && repaired == raw && s.open.surelyHas(raw) {
+		s.add(raw)
+		return
+	}
+	// A <br> makes several lines of one.
+	for {
+		line, rest, more := strings.Cut(repaired, "\n")
+		s.takeWrapped(line)
+		if !more {
+			return
+		}
+		repaired = rest
+		s.number++
+	}
+}
+
+// takeWrapped takes a line that may be quoted, or start or end with a fence.
+func (s *splitter) takeWrapped(line string) {
+	line, s.quoteDepth = unquote(line, s.open)
+	line, fenceBefore, fenceAfter := unfence(line)
+	if fenceBefore {
+		s.fence()
+	}
+	s.take(line)
+	if fenceAfter {
+		s.fence()
+	}
+}
+
+// nextLine returns the next line that is not blank, trimmed.
+func (s *splitter) nextLine() string {
+	for raw := range strings.Lines(s.text[s.end:]) {
+		line, _ := unquote(s.repair(strings.TrimSuffix(raw, "\n")), nil)
+		line, _, _ = unfence(line)
+		if line != "" {
+			return strings.TrimSpace(line)
+		}
+	}
+	return ""
+}
+
 var (
-	grepNumbers = regexp.MustCompile(`grep (?:-\w+ )*-\w*n`)
-	ansibleHost = regexp.MustCompile(`^([\w.-]+) \| (?:CHANGED|SUCCESS|success) \| rc=0 >>$`)
-	grepNumber  = regexp.MustCompile(`^\d+[:-]`)
-	procFile    = regexp.MustCompile(`^(?:cat /proc/sys/|sysctl -n )(net[\w./-]+)$`)
+	// elision matches what people write for lines that they leave out.
+	elision = regexp.MustCompile(`(?i)^(?:#\s*|//\s*)?(?:[(\[<{]?\s*(?:\.\s?){2,}.{0,60}|snip|etc\.?|[.:⋮]|` +
+		`[(\[<-]+.{0,30}\b(?:snip(?:ped)?|truncated|omitted|cut|trimmed|skipped|more)\b.{0,30}[)\]>-])$`)
+	// noise is what a terminal shows amid a command's output.
+	noise = re(`\[sudo] password|Password:$|Defaulted container|Warning: (?:v1 Endpoints|Permanently added)|` +
+		`--More--|\(END\)$|lines \d+-\d+|% Total\s+% Received`)
 )
 
+// take takes a bare line: output, a command, or prose.
 func (s *splitter) take(line string) {
-	if grepNumber.MatchString(line) && grepNumbers.MatchString(s.command.line) {
-		line = grepNumber.ReplaceAllString(line, "")
-	}
+	line = s.command.withoutLineNumber(line)
 	trimmed := strings.TrimSpace(line)
 	head := trimmed[:min(len(trimmed), matchLength)]
 	if head == "" || noise.MatchString(head) {
 		return
 	}
-	if elision.MatchString(head) || head == "--" && s.command.filtered() {
-		switch s.elided = true; {
-		case s.open == nil || s.prose > 0:
-		case s.open.inTable:
-			s.add("...") // the parser keeps the gap to this table, and the others stay whole
-		default:
-			s.open.Fragment = true
+	betweenMatches := head == "--" && s.command.filtered() // as grep -A prints
+	if betweenMatches || elision.MatchString(head) {
+		s.elide()
+		return
+	}
+	if !s.takeCommand(line, head) {
+		if setting := s.command.asSetting(head); setting != "" && s.outputs == 0 {
+			line, head = setting, setting
 		}
-		return
+		s.place(line, head)
 	}
-	defer func() { s.elided = false }()
-	inManifest := s.open != nil && (s.open.shape == yamlText || s.open.shape == ciliumStatus) && indentOf(line) > s.open.indent
-	if m := ansibleHost.FindStringSubmatch(head); m != nil {
-		s.close()
-		s.endAttempt(true)
-		s.command, s.outputs, s.prose = newCommand(m[1], s.command.line), 0, 0
-		return
-	}
-	if command, ok := parsePrompt(head); ok && !inManifest {
-		s.run(command, head)
-		return
-	}
-	if strings.Trim(head, "0123456789") == "" && s.outputs == 0 {
-		if m := procFile.FindStringSubmatch(s.command.line); m != nil {
-			line = procSetting(m[1]) + " = " + head
-			head = line
-		}
-	}
-	s.place(line, head)
+	s.elided = false
 }
 
-// procSetting spells a path under /proc/sys as sysctl does, which swaps dots and slashes.
-func procSetting(name string) string {
-	if !strings.HasPrefix(name, "net/") {
-		return name
+// elide records that lines are left out here.
+func (s *splitter) elide() {
+	s.elided = true
+	if s.block != nil {
+		s.block.elided = true
 	}
-	return strings.NewReplacer("/", ".", ".", "/").Replace(name)
+	switch {
+	case s.open == nil || s.prose > 0:
+	case s.open.inTable:
+		s.add("...") // the parser keeps the gap to this table, and the others stay whole
+	default:
+		s.open.Fragment = true
+	}
 }
 
 // place adds a line to the open piece, starts another with it, or takes it for prose.
 func (s *splitter) place(line, head string) {
 	d := s.open
-	var found *shape
-	if d != nil && s.starts(d.shape, head) {
-		found = d.shape
-	}
-	if d != nil && d.depth > 0 && (found == nil || !strings.HasPrefix(head, "table ")) {
-		s.add(line)
-		return
-	}
-	// Routes and neighbours look alike, so the order of shapes decides for them.
-	for _, sh := range shapes {
-		if sh == found || s.starts(sh, head) {
-			found = sh
-			break
+	// Only a new table ends nft's output while a brace is still open.
+	if d != nil && d.depth > 0 {
+		newTable := strings.HasPrefix(head, "table ") && s.starts(d.shape, head)
+		if !newTable {
+			s.add(line)
+			return
 		}
 	}
-	switch {
-	case d == nil:
-	case found == d.shape && d.accepts(head, s.prose, s.hint):
-		s.add(line)
-		return
-	case found == iptablesList && d.onlyWarns():
-		d.shape = found
-		s.add(line)
-		return
-	case found == nil && s.prose == 0 && d.rejoin(head, s.number):
-		return
-	case found != d.shape && s.prose == 0 && d.carriesOn(line, head, found, s.number):
-		s.add(line)
+	found := s.shapeOf(head)
+	if d != nil && s.extend(d, found, line, head) {
 		return
 	}
 	if found == nil {
@@ -219,133 +196,103 @@ func (s *splitter) place(line, head string) {
 	s.begin(found, line)
 }
 
-func (s *splitter) starts(sh *shape, head string) bool {
-	return sh.start.MatchString(head) && (sh.second == nil || sh.second.MatchString(s.nextLine()))
-}
-
-// nextLine returns the next line that is not blank, trimmed.
-func (s *splitter) nextLine() string {
-	for raw := range strings.Lines(s.text[s.end:]) {
-		if line, _, _ := unwrap(raw); line != "" {
-			return strings.TrimSpace(line)
+// shapeOf returns the first shape that a line marks, or nil.
+func (s *splitter) shapeOf(head string) *shape {
+	for _, sh := range shapes {
+		if s.starts(sh, head) {
+			return sh
 		}
 	}
-	return ""
+	return nil
 }
 
-var changesRules = regexp.MustCompile(`^(?:ip6?tables\S* .*-[AIDPF]\b|nft (?:add|insert|delete|flush) )`)
-
-func (s *splitter) run(c command, line string) {
-	s.close()
-	s.endAttempt(true)
-	if s.outputs == 0 && s.prose == 0 && s.command.host != "" && c.host != "" && printsNothing.MatchString(s.command.line) {
-		s.pieces = append(s.pieces, Piece{Kind: HostState, Line: s.number - 1, Command: s.command.line, Host: s.command.host})
+func (s *splitter) starts(sh *shape, head string) bool {
+	if !sh.start.MatchString(head) {
+		return false
 	}
+	return sh.second == nil || sh.second.MatchString(s.nextLine())
+}
+
+// extend adds a line to the open piece if it belongs there. Found is the shape that it marks, if any.
+func (s *splitter) extend(d *draft, found *shape, line, head string) bool {
+	var belongs bool
 	switch {
-	case c.line == "exit" || c.line == "logout":
-		s.login = command{}
-	case c.opensShell:
-		s.login = c
-	case s.login.pod != "" && kubectl.MatchString(c.line):
-		s.login = command{} // the pod's shell was left without a word
-	case changesRules.MatchString(c.line):
-		s.skip(s.number, false, "a command that changes rules is not applied; --what-if tries one")
+	case found == d.shape:
+		otherHost := s.prose > 0 && s.hint != d.Hint
+		// A table's header goes with the table, which may be the first of another listing.
+		repeatsTable := generator.MatchString(head) && d.headings[d.heading(s.nextLine())]
+		belongs = !otherHost && !repeatsTable && d.accepts(head)
+	case found == iptablesList && d.onlyWarns():
+		d.shape = found
+		belongs = true
+	case s.prose > 0:
+	case found == nil && d.rejoin(head, s.number):
+		return true
+	default:
+		belongs = d.carriesOn(line, head, found, s.number)
 	}
-	if strings.HasPrefix(line, "└") || strings.HasPrefix(line, "╰") {
-		c.host = cmp.Or(c.host, s.command.host) // from the prompt's upper line
+	if belongs {
+		s.add(line)
 	}
-	if c.host == "" && c.pod == "" {
-		c.host, c.pod = s.login.host, s.login.pod
-	} else if c.pod == "" && strings.HasSuffix(s.login.pod, "/"+c.host) {
-		c.pod = s.login.pod
-	}
-	if attempt.IsCommand(c.line) {
-		s.beginAttempt(c, line)
-	}
-	if c.onManyHosts {
-		c.host, s.caption = "", ""
-	} else if i := strings.IndexAny(c.line, "(#"); i >= 0 {
-		s.setCaption(c.line[i:])
-	}
-	s.command, s.outputs, s.prose = c, 0, 0
+	return belongs
 }
 
-// printsNothing matches the commands whose empty output means that there are no rules.
-var printsNothing = regexp.MustCompile(`^(?:ip6?tables(?:-legacy|-nft)?-save|nft list ruleset|ipset (?:save|list))$`)
-
-// fence ends a piece, and with it the reach of its command.
+// fence takes the start or end of a code block. It ends the open piece, and
+// what follows is no longer taken for the output of that piece's command.
 func (s *splitter) fence() {
 	s.close()
 	s.fenceAttempt()
+	s.lastFind = s.end
 	if s.outputs > 0 {
-		s.command, s.outputs = command{}, 0
-	}
-}
-
-func (s *splitter) takeProse(line string) {
-	// A sentence that quotes a command has the tool's name before the rule.
-	if ruleLike.MatchString(line) && !quotesCommand.MatchString(line) {
-		s.skip(s.number, true, "this looks like a rule, but is not part of a listing that can be read")
-		if s.open != nil {
-			s.open.Fragment = true
-		}
-	}
-	s.prose++
-	if c := mentioned(line); c.line != "" && len(line) <= captionLength && !changesRules.MatchString(c.line) && (s.outputs > 0 || s.command.line == "" || s.prose > 1) {
-		s.command, s.outputs = c, 0
-		s.prose = min(s.prose, remarkLines)
-	} else if s.outputs > 0 && strings.HasSuffix(line, ":") || s.prose > remarkLines {
-		s.command, s.outputs = command{}, 0
-	}
-	if s.open != nil && (s.prose > remarkLines || s.open.shape.kind != HostState) {
-		s.close()
-	}
-	// Of a long paragraph, only the last sentence leads into what follows.
-	if i := strings.LastIndex(line, ". "); i >= 0 && len(line) > captionLength {
-		line = line[i+2:]
-	}
-	s.setCaption(line)
-}
-
-var quotesCommand = regexp.MustCompile(`\b(?:ip6?tables\S*|nft|firewall-cmd)\s+(?:-|add|insert)`)
-
-func (s *splitter) setCaption(line string) {
-	if strings.Trim(line, "=-_*#~ ") == "" {
-		return // an underline
-	}
-	if s.caption = ""; len(line) <= captionLength {
-		s.caption = line
-	}
-	if hint := hostIn(s.caption); hint != "" {
-		s.hint = hint
+		s.forgetCommand()
 	}
 }
 
 func (s *splitter) begin(sh *shape, line string) {
 	c := s.command
-	d := &draft{shape: sh, indent: indentOf(line), start: s.start, end: s.start, last: s.number - 1, Piece: Piece{
-		Line: s.number, Host: c.host, Pod: c.pod, Caption: s.caption, Hint: s.hint, Fragment: s.elided || c.filtered(),
-	}}
+	d := &draft{shape: sh, indent: indentOf(line), quoteDepth: s.quoteDepth, start: s.start, end: s.start, last: s.number - 1}
+	d.Piece = Piece{Line: s.number, Host: c.host, Pod: c.pod, Caption: s.caption, Hint: s.hint, Fragment: s.elided || c.filtered()}
 	// With several calls on one line, nothing says which printed what.
-	if calls := c.calls(sh.tool); len(calls) == 1 && (s.outputs == 0 || s.prose == 0) {
+	followsCommand := s.outputs == 0 || s.prose == 0 || s.block != nil
+	if calls := c.calls(sh.tool); len(calls) == 1 && followsCommand {
 		d.Command = calls[0]
 	}
-	switch {
-	case sh.kind != HostState:
-	case sh.instead != "":
-		d.unwanted = "this form is not read; " + sh.instead + " shows the same and more"
-	case c.onManyHosts && hostIn(s.caption) == "":
-		d.unwanted = "this is from a loop over hosts, and nothing says which printed it"
-	case c.otherNamespace:
-		d.unwanted = "this is from another network namespace than the node's"
-	case c.showsConfig(), c.line == "" && configPath.MatchString(s.caption),
-		sh == sysctl && d.Command == "" && !strings.Contains(line, " = ") && !strings.Contains(line, "/proc/"):
-		d.unwanted = "this is a configuration file's text, which need not be what is running"
+	if s.block != nil {
+		d.Block = s.block.Block
 	}
-	s.open, s.prose = d, 0
+	if sh.kind == HostState {
+		d.unwanted = s.whyUnwanted(d, line)
+	}
+	s.open = d
+	s.prose = 0
 	s.outputs++
 	s.add(line)
 }
+
+// bsdLink matches the first line of a link in the ifconfig of macOS.
+var bsdLink = regexp.MustCompile(`^\s*(?:lo0|gif0|utun\d+):|SIMPLEX`)
+
+// whyUnwanted says why a listing that starts with a line is not a node's state, or returns "".
+func (s *splitter) whyUnwanted(d *draft, line string) string {
+	c := s.command
+	captionNamesConfig := c.line == "" && configPath.MatchString(s.caption)
+	// sysctl prints spaces around "=", and sysctl.conf usually has none.
+	looksLikeSysctlConf := d.shape == sysctl && d.Command == "" && !strings.Contains(line, " = ") && !strings.Contains(line, "/proc/")
+	switch {
+	case c.onManyHosts && hostIn(s.caption) == "":
+		return "this is from a loop over hosts, and nothing says which of them printed it"
+	case c.otherNamespace:
+		return "this is from another network namespace than the node's"
+	case c.showsConfig(), captionNamesConfig, looksLikeSysctlConf:
+		return ConfigurationText
+	case d.shape == ifconfig && bsdLink.MatchString(line):
+		return "this is from macOS or BSD, so it is not a node's"
+	}
+	return ""
+}
+
+// ConfigurationText is the reason for skipping a file such as sysctl.conf.
+const ConfigurationText = "this is the text of a configuration file, and what is running may differ"
 
 func (s *splitter) add(line string) {
 	d := s.open
@@ -354,8 +301,13 @@ func (s *splitter) add(line string) {
 	}
 	s.prose = 0
 	d.add(s.text, s.start, s.end, s.number, line)
+	// Many logs have an object of JSON on each line.
+	if d.shape != jsonText || d.lines > 1 {
+		s.lastFind = s.end
+	}
 }
 
+// close ends the open piece, if there is one.
 func (s *splitter) close() {
 	d := s.open
 	if d == nil {
@@ -363,13 +315,19 @@ func (s *splitter) close() {
 	}
 	s.open = nil
 	if d.unwanted != "" {
-		s.skip(d.Line, false, d.unwanted)
+		s.skip(d.Line, d.unwanted)
 		return
 	}
-	d.Kind, d.Text = d.shape.kind, d.text(s.text)
+	d.Kind = d.shape.kind
+	d.Text = d.text(s.text)
 	s.pieces = append(s.pieces, d.Piece)
 }
 
-func (s *splitter) skip(line int, lost bool, cause string) {
-	s.skips = append(s.skips, Skip{Line: line, Cause: cause, Lost: lost})
+func (s *splitter) skip(line int, cause string) {
+	s.skips = append(s.skips, Skip{Line: line, Cause: cause})
+}
+
+// lose records that rules may be missing because of the line at hand.
+func (s *splitter) lose(cause string) {
+	s.skips = append(s.skips, Skip{Line: s.number, Cause: cause, Lost: true, Host: s.command.host})
 }

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -29,7 +30,7 @@ type Attempt struct {
 // attemptKind is the kind of an input that holds attempts.
 const attemptKind = "attempt"
 
-func (c *content) readAttempt(piece paste.Piece, p part) {
+func (c *content) readAttempt(piece paste.Piece, p *part) {
 	if c.place.collected {
 		return // a log that quotes curl does not say where that ran
 	}
@@ -42,31 +43,31 @@ func (c *content) readAttempt(piece paste.Piece, p part) {
 		p.attempts = append(p.attempts, Attempt{Result: result, Host: p.host, Source: c.at(piece.Line), Text: strings.Clone(first)})
 	}
 	if p.attempts != nil {
-		p.kind = attemptKind
-		c.parts = append(c.parts, p)
+		c.add(p, attemptKind)
 	}
 }
 
 // replicaName matches the name of a Deployment's pod. Kubernetes leaves vowels out of the suffixes.
 var replicaName = regexp.MustCompile(`-[b-df-hj-np-tv-z2-9]{8,10}-[b-df-hj-np-tv-z2-9]{5}$`)
 
-// addAttempts says where each attempt ran. nodeOfHost gives the node of each
-// prompt that a dump was shown at. An attempt never makes a node.
-func (s *Snapshot) addAttempts(contents []*content, names *namer, pods podIndex, nodeOfHost map[string]string) {
-	for _, c := range contents {
-		for _, p := range c.parts {
-			for _, a := range p.attempts {
-				if p.pod == "" {
-					a.Node = nodeOfHost[a.Host]
-				}
-				if p.pod == "" && a.Node == "" && a.Host != "" {
-					a.Node = names.byName(a.Host)
-				}
-				if a.Node == "" {
-					a.placeInPod(p.pod, pods)
-				}
-				s.Attempts = append(s.Attempts, a)
+// addAttempts says where each attempt ran. An attempt never adds a node.
+func (s *Snapshot) addAttempts(parts []*part, names *namer, pods podIndex) {
+	// A host whose dumps are in the input is a node, whatever it is called.
+	nodeOfHost := map[string]string{}
+	for _, p := range parts {
+		if p.host != "" && p.node.name != "" && !p.isUnreadable() {
+			nodeOfHost[p.host] = p.node.name
+		}
+	}
+	for _, p := range parts {
+		for _, a := range p.attempts {
+			if p.pod == "" && a.Host != "" {
+				a.Node = cmp.Or(nodeOfHost[a.Host], names.byName(a.Host))
 			}
+			if a.Node == "" {
+				a.placeInPod(p.pod, pods)
+			}
+			s.Attempts = append(s.Attempts, a)
 		}
 	}
 }

@@ -27,18 +27,43 @@ func (c *content) readManifest(text string) {
 		c.skipped = true
 	default:
 		c.manifest = manifest
-		gap := func(cause string) { c.problems = append(c.problems, packet.Problem{Source: c.at(0), Cause: cause}) }
-		if manifest.Partial != "" {
-			gap("the collection is partial: " + manifest.Partial)
+		c.addGaps(manifest)
+	}
+}
+
+// helperKinds only help to explain a finding, so that the lack of one is no Problem.
+var helperKinds = []string{"Namespace", "Deployment", "StatefulSet"}
+
+// addGaps reports what a manifest says that its bundle lacks.
+func (c *content) addGaps(manifest *bundle.Manifest) {
+	gap := func(cause string) { c.problems = append(c.problems, packet.Problem{Source: c.at(0), Cause: cause}) }
+	if manifest.Partial != "" {
+		gap("the collection is partial: " + manifest.Partial)
+	}
+	for _, kind := range manifest.Kinds {
+		switch {
+		case kind.Error == "":
+		case slices.Contains(helperKinds, kind.Kind):
+			c.notes = append(c.notes, kind.Gap())
+		default:
+			gap(kind.Gap())
 		}
-		for _, kind := range manifest.Kinds {
-			switch {
-			case kind.Error == "":
-			case slices.Contains([]string{"Namespace", "Deployment", "StatefulSet"}, kind.Kind): // they only help to explain
-				c.notes = append(c.notes, kind.Gap())
-			default:
-				gap(kind.Gap())
-			}
+	}
+}
+
+// addManifests takes the time of the earliest collection.
+func (s *Snapshot) addManifests(contents []*content) {
+	for _, c := range contents {
+		if c.manifest == nil {
+			continue
+		}
+		s.FromBundle = true
+		started := c.manifest.Started
+		if started.IsZero() {
+			continue
+		}
+		if s.Collected.IsZero() || started.Before(s.Collected) {
+			s.Collected = started
 		}
 	}
 }
@@ -46,30 +71,25 @@ func (c *content) readManifest(text string) {
 // mergeObjects merges the objects of all files. Where a manifest says which
 // kinds were listed whole, that is not guessed.
 func mergeObjects(contents []*content) Objects {
-	manifests := map[string]*bundle.Manifest{}
-	folder := func(c *content) string { return fmt.Sprint(c.input, c.place.folder) }
+	manifests := map[snapshotFolder]*bundle.Manifest{}
 	for _, c := range contents {
 		if c.manifest != nil && len(c.manifest.Kinds) > 0 {
-			manifests[folder(c)] = c.manifest
+			manifests[snapshotFolder{c.input, c.place.folder}] = c.manifest
 		}
 	}
 	var current, earlier []*objects.Batch
 	for _, c := range contents {
+		manifest := manifests[snapshotFolder{c.input, c.place.folder}]
 		for _, p := range c.parts {
-			switch manifest := manifests[folder(c)]; {
-			case p.objects == nil:
+			if p.objects == nil {
 				continue
-			case c.place.base == bundle.EarlierFile && c.place.found:
+			}
+			if c.place.base == bundle.EarlierFile && c.place.found {
 				earlier = append(earlier, p.objects)
 				continue
-			case c.place.base == bundle.ObjectsFile && manifest != nil && len(p.objects.Problems) == 0:
-				whole := map[string]string{}
-				for _, kind := range manifest.Kinds {
-					if kind.Error == "" || kind.Namespace != "" {
-						whole[kind.Kind] = kind.Namespace
-					}
-				}
-				p.objects.Lists(whole)
+			}
+			if c.place.base == bundle.ObjectsFile && manifest != nil && len(p.objects.Problems) == 0 {
+				p.objects.Lists(wholeKinds(manifest))
 			}
 			current = append(current, p.objects)
 		}
@@ -81,22 +101,36 @@ func mergeObjects(contents []*content) Objects {
 	return set
 }
 
+// wholeKinds gives, by kind, the one namespace that was listed whole, or "" for all.
+func wholeKinds(manifest *bundle.Manifest) map[string]string {
+	whole := map[string]string{}
+	for _, kind := range manifest.Kinds {
+		if kind.Error == "" || kind.Namespace != "" {
+			whole[kind.Kind] = kind.Namespace
+		}
+	}
+	return whole
+}
+
 // podHeading is the line of a process's cgroup, which has its pod's UID.
 var podHeading = regexp.MustCompile(`(?m)^/proc/\d+/cgroup:pod(\S+)\n`)
 
 func (c *content) readPodSockets(text string) {
 	c.podSockets = map[string][]rules.Socket{}
-	headings, line := podHeading.FindAllStringSubmatchIndex(text, -1), 1
+	headings := podHeading.FindAllStringSubmatchIndex(text, -1)
+	line := 1
 	for i, h := range headings {
 		end := len(text)
 		if i+1 < len(headings) {
 			end = headings[i+1][0]
 		}
+		dump, err := c.reader.Read(rules.Listing{Source: c.at(line + 1), Text: text[h[1]:end]})
 		// A process that ended meanwhile shows nothing, so its pod's sockets are unknown.
-		if dump, err := c.reader.Read(rules.Listing{Source: c.at(line + 1), Text: text[h[1]:end]}); err == nil {
+		if err == nil {
 			c.problems = append(c.problems, dump.Problems...)
 			if sockets, whole := dump.Sockets(); whole {
-				c.podSockets[strings.ReplaceAll(text[h[2]:h[3]], "_", "-")] = sockets
+				uid := strings.ReplaceAll(text[h[2]:h[3]], "_", "-") // systemd's cgroups have no dashes
+				c.podSockets[uid] = sockets
 			}
 		}
 		line += strings.Count(text[h[0]:end], "\n")
@@ -112,7 +146,8 @@ func (s *Snapshot) addPodSockets(contents []*content) {
 	}
 	for _, pod := range s.Objects.Pods {
 		// Under gVisor or in a virtual machine, a pod's sockets are not the kernel's.
-		if sockets, shown := byUID[string(pod.UID)]; shown && !pod.Spec.HostNetwork && pod.Spec.RuntimeClassName == nil {
+		hasOwnSockets := !pod.Spec.HostNetwork && pod.Spec.RuntimeClassName == nil
+		if sockets, shown := byUID[string(pod.UID)]; shown && hasOwnSockets {
 			s.PodSockets[pod.Namespace+"/"+pod.Name] = sockets
 		}
 	}

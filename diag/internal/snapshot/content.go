@@ -1,16 +1,13 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cilium"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
@@ -25,7 +22,8 @@ type content struct {
 	input  int
 	reader *rules.Reader
 
-	parts    []part
+	parts []*part
+	// problems are those that belong to no part.
 	problems []packet.Problem
 	notes    []string
 	// failed gives, by file name, why a file of this node is missing.
@@ -34,33 +32,13 @@ type content struct {
 	hostname string
 	skipped  bool
 
+	// boot is the text of a file that is loaded at boot. It is nil for any other.
+	boot     *string
 	manifest *bundle.Manifest
 	// refusal says that the whole input must not be read.
 	refusal error
 	// podSockets are by the pod's UID.
 	podSockets map[string][]rules.Socket
-}
-
-// part is one command's output. One field of the last group is set.
-type part struct {
-	kind  string
-	line  int
-	owner owner
-	// pod is NAMESPACE/NAME or /NAME if the command ran in a pod.
-	pod string
-	// host is that of the prompt, as typed.
-	host string
-	// caption is prose that may name the node.
-	caption string
-	// addresses are the host's own, if the part shows them.
-	addresses []string
-
-	dump      *rules.Dump
-	objects   *objects.Batch
-	firewalld *Firewalld
-	ufw       *UFW
-	cilium    *cilium.Agent
-	attempts  []Attempt
 }
 
 // kernelFiles matches the start of tables from /proc and /sys, which nobody pastes.
@@ -76,41 +54,61 @@ func (c *content) read(ctx context.Context, f file) {
 		return
 	}
 	text = paste.Clean(text)
-	trimmed := strings.TrimSpace(text)
-	whole := paste.Piece{Kind: paste.HostState, Line: 1, Text: text}
+	isClusterInfoDump := jsonObjects.MatchString(headOf(text)) && strings.Contains(text, objects.LogsStart)
 	switch {
-	case c.place.base == "errors.txt" && c.place.node != "":
+	case c.place.bootPath != "":
+		c.boot = &text
+	case c.place.base == bundle.ErrorsFile && c.place.node != "":
 		c.readErrors(text)
 	case c.place.base == bundle.ManifestFile && c.place.found:
 		c.readManifest(text)
 	case c.place.base == bundle.PodSocketsFile:
 		c.readPodSockets(text)
-	case c.place.node != "" && kernelFiles.MatchString(text[:min(len(text), headSize)]):
-		c.readPiece(whole, c.place.owner())
-	case trimmed == "":
-		if _, ok := rules.Recognize(text, c.place.base); ok {
-			c.readPiece(whole, c.place.owner())
-		} else if c.place.base == "cluster.json" {
-			c.fail(0, "is empty")
-		} else {
-			c.skipped = true
-		}
-	case jsonObjects.MatchString(trimmed[:min(len(trimmed), headSize)]) && strings.Contains(text, objects.LogsStart):
-		whole.Kind = paste.JSON
-		c.readPiece(whole, owner{})
+	case c.place.node != "" && kernelFiles.MatchString(headOf(text)):
+		c.readPiece(paste.Piece{Kind: paste.HostState, Line: 1, Text: text}, c.place.owner())
+	case strings.TrimSpace(text) == "":
+		c.readEmpty()
+	case isClusterInfoDump:
+		c.readPiece(paste.Piece{Kind: paste.JSON, Line: 1, Text: text}, owner{})
 	default:
 		c.readPaste(text)
 	}
 }
 
+// headOf returns as much of a text as tells what it is.
+func headOf(text string) string { return text[:min(len(text), headSize)] }
+
+// maxHostname is the length of the longest name in DNS, and a line end.
+const maxHostname = 256
+
 func (c *content) readHostname(f file) {
-	if r, err := f.open(); err == nil {
-		defer r.Close()
-		if name, err := io.ReadAll(io.LimitReader(r, 256)); err == nil && len(strings.Fields(string(name))) == 1 {
-			c.hostname = strings.TrimSpace(string(name))
-		}
+	r, err := f.open()
+	if err != nil {
+		return
+	}
+	defer r.Close()
+	text, err := io.ReadAll(io.LimitReader(r, maxHostname))
+	if words := strings.Fields(string(text)); err == nil && len(words) == 1 {
+		c.hostname = words[0]
 	}
 }
+
+// readEmpty reads an empty file. Under a tool's name it says that there is nothing to list.
+func (c *content) readEmpty() {
+	format, known := rules.Recognize("", c.place.command)
+	switch {
+	case c.place.base == bundle.ObjectsFile:
+		c.fail(0, "is empty")
+	case !known, c.place.collected && !c.place.emptyMeansNone:
+		c.skipped = true
+	case format == "sysctl":
+		c.failed = map[string]string{c.place.base: printedNothing} // every host has settings
+	default:
+		c.readPiece(paste.Piece{Kind: paste.HostState, Line: 1}, c.place.owner())
+	}
+}
+
+const printedNothing = "the command printed nothing"
 
 // readErrors reads a node's list of the files that could not be collected.
 func (c *content) readErrors(text string) {
@@ -124,113 +122,66 @@ func (c *content) readErrors(text string) {
 
 func (c *content) readPaste(text string) {
 	pieces, skips := paste.Split(text)
-	hosts := map[string]bool{}
-	for _, p := range pieces {
-		if p.Kind == paste.HostState || p.Kind == paste.Firewalld || p.Kind == paste.UFW || p.Kind == paste.Cilium {
-			hosts[cmp.Or(p.Host, p.Hint)] = true
+	severalHosts := countHosts(pieces) > 1
+	for _, piece := range pieces {
+		o := c.ownerAt(piece.Host)
+		// A lone caption may be a mere title, so it counts only if it names a known node.
+		if o.name == "" && piece.Hint != "" && severalHosts {
+			o = owner{hint: strings.Clone(piece.Hint), captioned: true}
 		}
-	}
-	for _, p := range pieces {
-		o := c.place.owner()
-		switch {
-		case o.name != "":
-		case p.Host != "":
-			o = owner{name: strings.Clone(p.Host)}
-		case p.Hint != "" && len(hosts) > 1:
-			// A lone caption may be a mere title, so it counts only if it names a known node.
-			o = owner{hint: strings.Clone(p.Hint), captioned: true}
-		}
-		c.readPiece(p, o)
+		c.readPiece(piece, o)
 	}
 	for _, skip := range skips {
 		if skip.Lost {
-			c.fail(skip.Line, skip.Cause)
+			c.addUnreadable(&part{line: skip.Line, owner: c.ownerAt(skip.Host)}, skip.Line, skip.Cause)
 		} else {
 			c.skip(skip.Line, skip.Cause)
 		}
 	}
-	if len(c.parts)+len(c.problems)+len(c.notes) == 0 {
-		c.reject("holds nothing that is recognised")
-	}
-}
-
-func (c *content) readPiece(piece paste.Piece, o owner) {
-	at := c.at(piece.Line)
-	origin := objects.Origin{Source: at, Command: piece.Command, Fragment: piece.Fragment}
-	p := part{line: piece.Line, owner: o, pod: cmp.Or(c.place.pod, strings.Clone(piece.Pod)), caption: strings.Clone(piece.Caption)}
-	command := cmp.Or(piece.Command, c.place.base)
-	p.host = strings.Clone(piece.Host)
-	mayBeCilium := piece.Kind == paste.JSON && !jsonObjects.MatchString(piece.Text[:min(len(piece.Text), headSize)])
-	if mayBeCilium && c.readCilium(piece, p, command) {
-		return
-	}
-	switch piece.Kind {
-	case paste.Attempt:
-		c.readAttempt(piece, p)
-	case paste.Cilium:
-		c.readCilium(piece, p, command)
-	case paste.YAML:
-		c.addObjects("kubernetes-yaml", p.line, objects.ReadManifests(piece.Text, origin))
-	case paste.Table:
-		c.addObjects("kubectl-get", p.line, objects.ReadTable(piece.Text, origin))
-	case paste.Description:
-		c.addObjects("kubectl-describe", p.line, objects.ReadDescription(piece.Text, origin))
-	case paste.Firewalld:
-		if p.kind, p.firewalld = "firewalld", readFirewalld(piece.Text, at); strings.Contains(command, "--permanent") {
-			c.skip(p.line, "firewalld's permanent configuration need not be what is running")
-		} else if p.firewalld == nil || piece.Fragment {
-			c.skip(p.line, "these firewalld zones are not shown whole, as by firewall-cmd --list-all")
-		} else {
-			c.parts = append(c.parts, p)
-		}
-	case paste.UFW:
-		if p.kind, p.ufw = "ufw", readUFW(piece.Text, at); piece.Fragment && p.ufw.Active {
-			c.skip(p.line, "ufw's rules are not shown whole, as by ufw status verbose")
-		} else {
-			c.parts = append(c.parts, p)
-		}
+	switch {
+	case len(c.parts)+len(c.problems)+len(c.notes) > 0:
+	case c.place.collected && commandFailed.MatchString(headOf(text)):
+		c.notes = append(c.notes, fmt.Sprintf("%s: not read, as its command failed: %s", c.name, firstLine(text)))
 	default:
-		switch _, known := rules.Recognize(piece.Text, command); {
-		case piece.Kind == paste.JSON && (!known || jsonObjects.MatchString(piece.Text[:min(len(piece.Text), headSize)])):
-			if strings.Contains(piece.Text, `"kind"`) || strings.Contains(piece.Text, `"items"`) {
-				c.addObjects("kubernetes-json", p.line, objects.ReadJSON(strings.NewReader(piece.Text), origin))
+		c.reject("holds no output that can be read; it starts with " + firstLine(text))
+	}
+}
+
+// commandFailed matches the errors that collectors save in place of a command's output.
+var commandFailed = regexp.MustCompile(`Error while running '|Permission denied|Operation not permitted|: (?:command )?not found|` +
+	`can't initialize|Could not fetch`)
+
+// quoteLength is how much of a line a message quotes.
+const quoteLength = 80
+
+// firstLine quotes the start of a text.
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return fmt.Sprintf("%.*q", quoteLength, line)
+}
+
+// countHosts counts the hosts that a paste's prompts and captions give its dumps to.
+func countHosts(pieces []paste.Piece) int {
+	hosts := map[string]bool{}
+	for _, p := range pieces {
+		switch p.Kind {
+		case paste.HostState, paste.Firewalld, paste.UFW, paste.Cilium:
+			if p.Host != "" {
+				hosts[p.Host] = true
+			} else {
+				hosts[p.Hint] = true
 			}
-		case c.place.settingsFile:
-			c.skip(p.line, "this is a configuration file's text, which need not be what is running")
-		case !known && c.place.collected:
-		default:
-			c.addDump(p, rules.Listing{Source: at, Text: piece.Text, Command: command, Fragment: piece.Fragment})
 		}
 	}
+	return len(hosts)
 }
 
-var ownAddress = regexp.MustCompile(`(?:\binet6? |\bsrc |"(?:local|prefsrc)": ?")([0-9a-f.:]{3,})`)
-
-func (c *content) addDump(p part, l rules.Listing) {
-	dump, err := c.reader.Read(l)
-	if err != nil {
-		problem := packet.Problem{Source: l.Source, Cause: err.Error()}
-		errors.As(err, &problem)
-		c.fail(problem.Line, problem.Cause)
-		return
+// ownerAt returns the owner of what this file shows at a host's prompt. The host may be "".
+func (c *content) ownerAt(host string) owner {
+	if c.place.node == "" && host != "" {
+		return owner{name: strings.Clone(host)}
 	}
-	c.problems = append(c.problems, dump.Problems...)
-	p.kind, p.dump = string(dump.Format), dump
-	if c.place.node == "" && (strings.HasPrefix(p.kind, "ip-addr") || strings.HasPrefix(p.kind, "ip-route")) {
-		for _, m := range ownAddress.FindAllStringSubmatch(l.Text, 64) {
-			p.addresses = append(p.addresses, strings.Clone(m[1]))
-		}
-	}
-	c.parts = append(c.parts, p)
-}
-
-func (c *content) addObjects(kind string, line int, batch *objects.Batch) {
-	c.problems = append(c.problems, batch.Problems...)
-	if batch.Usable() {
-		c.parts = append(c.parts, part{kind: kind, line: line, objects: batch})
-	} else if batch.Ignored > 0 && !c.place.found {
-		c.skip(line, "no whole object here is of a kind that bears on traffic")
-	}
+	return c.place.owner()
 }
 
 func (c *content) at(line int) packet.Source { return packet.Source{File: c.name, Line: line} }
@@ -239,13 +190,13 @@ func (c *content) skip(line int, cause string) {
 	c.notes = append(c.notes, fmt.Sprintf("%v: skipped: %s", c.at(line), cause))
 }
 
-// fail records that the file, or a listing in it, could not be read.
+// fail records that the file could not be read.
 func (c *content) fail(line int, cause string) {
 	c.problems = append(c.problems, packet.Problem{Source: c.at(line), Cause: cause})
 	c.failed = map[string]string{c.place.base: cause}
 }
 
-// reject sets aside a file that is of no use: a Problem only if it should have been.
+// reject sets aside a file that is of no use. That is a Problem only if the file should have been of use.
 func (c *content) reject(cause string) {
 	if c.place.expected {
 		c.fail(0, cause)

@@ -13,7 +13,6 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/archive"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
 const (
@@ -63,48 +62,38 @@ func (c *content) load(ctx context.Context, f file) (string, bool) {
 		c.reject(err.Error())
 		return "", false
 	}
-	head, _ := stream.Peek(headSize) // an error comes again with the next read
-	var in io.Reader = stream
-	start := string(head)
-	if utf16 := paste.UTF16(head); utf16 != nil {
-		in = utf16.NewDecoder().Reader(in)
-		start, _ = utf16.NewDecoder().String(start) // what is invalid is replaced
-	} else if bytes.HasPrefix(head, []byte("\ufeff")) {
-		_, _ = stream.Discard(len("\ufeff")) // buffered, so it cannot fail
-	}
-	start = paste.Clean(start)
-
-	kind, readList := "", objects.ReadJSON
-	if jsonObjects.MatchString(start) {
-		kind = "kubernetes-json"
-	} else if yamlList.MatchString(start) {
-		kind, readList = "kubernetes-yaml", objects.ReadYAML
-	}
-	limit := int64(maxText)
-	if kind != "" {
-		limit = maxObjects
-	}
+	in, start := decoded(stream)
 	switch {
 	case stream.IsArchive():
 		c.reject("is an archive inside another, which is not opened")
 	case strings.Contains(start, "\x00"):
 		c.reject("is binary, not text")
-	case kind == "" && c.place.collected && !startsWithOutput(start):
+	case c.place.bootPath != "":
+		return c.loadText(ctx, in, f.size)
+	case jsonObjects.MatchString(start):
+		return c.loadList(ctx, in, f.size, "kubernetes-json", objects.ReadJSON)
+	case yamlList.MatchString(start):
+		return c.loadList(ctx, in, f.size, "kubernetes-yaml", objects.ReadYAML)
+	case c.place.collected && !toolCommand.MatchString(c.place.command) && !startsWithOutput(start):
 		c.skipped = true
-	case f.size > limit:
-		c.fail(0, tooLarge(limit).Error())
-	case kind == "":
-		return c.readAll(&guardedReader{ctx, in, limit, limit}, f.size)
 	default:
-		in = &guardedReader{ctx, in, limit, limit}
-		text, ok := c.readAll(io.LimitReader(in, streamAbove), min(f.size, streamAbove))
-		if len(text) < streamAbove {
-			return text, ok
-		}
-		origin := objects.Origin{Source: packet.Source{File: c.name, Line: 1}}
-		c.addObjects(kind, 1, readList(io.MultiReader(strings.NewReader(text), in), origin))
+		return c.loadText(ctx, in, f.size)
 	}
 	return "", false
+}
+
+// decoded returns a file's bytes as UTF-8, and their start as clean text.
+func decoded(stream *archive.Stream) (in io.Reader, start string) {
+	head, _ := stream.Peek(headSize) // an error comes again with the next read
+	if utf16 := paste.UTF16(head); utf16 != nil {
+		start, _ = utf16.NewDecoder().String(string(head)) // what is invalid is replaced
+		return utf16.NewDecoder().Reader(stream), paste.Clean(start)
+	}
+	start = paste.Clean(string(head))
+	if bytes.HasPrefix(head, []byte("\ufeff")) {
+		_, _ = stream.Discard(len("\ufeff")) // buffered, so it cannot fail
+	}
+	return stream, start
 }
 
 // startsWithOutput tells a tool's output from the logs around it, which may quote some.
@@ -113,12 +102,39 @@ func startsWithOutput(head string) bool {
 	return len(pieces) > 0 && pieces[0].Line <= 3
 }
 
+func (c *content) loadText(ctx context.Context, in io.Reader, size int64) (string, bool) {
+	if size > maxText {
+		c.fail(0, tooLarge(maxText).Error())
+		return "", false
+	}
+	return c.readAll(&guardedReader{ctx: ctx, in: in, limit: maxText}, size)
+}
+
+type listReader func(io.Reader, objects.Origin) *objects.Batch
+
+// loadList streams a large list of objects. It returns a small one as text, since other pieces may follow it.
+func (c *content) loadList(ctx context.Context, in io.Reader, size int64, kind string, read listReader) (string, bool) {
+	if size > maxObjects {
+		c.fail(0, tooLarge(maxObjects).Error())
+		return "", false
+	}
+	in = &guardedReader{ctx: ctx, in: in, limit: maxObjects}
+	text, ok := c.readAll(io.LimitReader(in, streamAbove), min(size, streamAbove))
+	if len(text) < streamAbove {
+		return text, ok
+	}
+	c.addObjects(kind, 1, read(io.MultiReader(strings.NewReader(text), in), objects.Origin{Source: c.at(1)}))
+	return "", false
+}
+
 func (c *content) readAll(in io.Reader, size int64) (string, bool) {
 	buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	if _, err := buffer.ReadFrom(in); errors.Is(err, io.ErrUnexpectedEOF) {
+	_, err := buffer.ReadFrom(in)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		c.fail(0, "is cut off")
 		return "", false
-	} else if err != nil {
+	}
+	if err != nil {
 		c.fail(0, withoutPath(err).Error())
 		return "", false
 	}
@@ -130,7 +146,7 @@ func (c *content) readAll(in io.Reader, size int64) (string, bool) {
 type guardedReader struct {
 	ctx         context.Context
 	in          io.Reader
-	limit, left int64
+	limit, read int64
 }
 
 func (g *guardedReader) Read(p []byte) (int, error) {
@@ -138,7 +154,8 @@ func (g *guardedReader) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := g.in.Read(p)
-	if g.left -= int64(n); g.left < 0 {
+	g.read += int64(n)
+	if g.read > g.limit {
 		return 0, tooLarge(g.limit)
 	}
 	return n, err

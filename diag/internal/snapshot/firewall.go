@@ -5,49 +5,64 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-var (
-	ufwPolicy = regexp.MustCompile(`(\w+) \((incoming|routed)\)`)
-	ufwRow    = regexp.MustCompile(`^(?:\[ *\d+\] *)?(.+?)\s+((?:ALLOW|DENY|REJECT|LIMIT)(?: (?:IN|OUT|FWD))?)\s+(.+?)(?:\s+#.*)?$`)
-)
+func (c *content) readFirewalld(piece paste.Piece, p *part, command string) {
+	p.firewalld = parseFirewalld(piece.Text, c.at(piece.Line))
+	switch {
+	case strings.Contains(command, "permanent"), strings.Contains(command, "offline"):
+		c.skip(p.line, "this is firewalld's permanent configuration, and what is running may differ")
+	case p.firewalld == nil || piece.Fragment:
+		c.skip(p.line, "these firewalld zones are not shown whole; firewall-cmd --list-all-zones prints them")
+	default:
+		c.add(p, "firewalld")
+	}
+}
 
-// readFirewalld reads the zones that firewall-cmd lists. The abridged zones of
-// --get-active-zones are left out: their ports are unknown, not closed.
-func readFirewalld(text string, at packet.Source) *Firewalld {
-	var zones []Zone
-	var hasPorts []bool
+func (c *content) readUFW(piece paste.Piece, p *part) {
+	p.ufw = parseUFW(piece.Text, c.at(piece.Line))
+	if piece.Fragment && p.ufw.Active {
+		c.skip(p.line, "ufw's rules are not shown whole; ufw status verbose prints them")
+		return
+	}
+	c.add(p, "ufw")
+}
+
+// parseFirewalld returns the zones that firewall-cmd lists, or nil. The abridged zones
+// of --get-active-zones are left out: their ports are unknown, not closed.
+func parseFirewalld(text string, at packet.Source) *Firewalld {
+	var zones []*Zone
+	showsPorts := map[*Zone]bool{}
+	zone := &Zone{} // takes what stands before the first zone's name
 	for line := range strings.Lines(text) {
 		line = strings.Clone(strings.TrimSpace(line))
 		key, value, isField := strings.Cut(line, ":")
-		switch last := len(zones) - 1; {
+		switch {
 		case line == "":
-		case strings.HasPrefix(line, "rule ") && last >= 0:
-			zones[last].RichRules = append(zones[last].RichRules, line)
+		case strings.HasPrefix(line, "rule "):
+			zone.RichRules = append(zone.RichRules, line)
 		case strings.Contains(key, "="): // a forwarded port
-		case isField && last >= 0:
-			zones[last].set(key, strings.Fields(value))
-			hasPorts[last] = hasPorts[last] || key == "ports"
-		case !isField:
+		case isField:
+			zone.set(key, strings.Fields(value))
+			showsPorts[zone] = showsPorts[zone] || key == "ports"
+		default:
 			name, state, _ := strings.Cut(squeeze(line), " ")
-			zones, hasPorts = append(zones, Zone{
-				Name: name, Active: strings.Contains(state, "active"), Default: strings.Contains(state, "default"),
-				Target: "default", Source: at, Text: line,
-			}), append(hasPorts, false)
+			zone = &Zone{Name: name, Target: "default", Source: at, Text: line}
+			zone.Active = strings.Contains(state, "active")
+			zone.Default = strings.Contains(state, "default")
+			zones = append(zones, zone)
 		}
 		at.Line++
 	}
-	var f Firewalld
-	for i, zone := range zones {
-		if hasPorts[i] {
-			f.Zones = append(f.Zones, zone)
+	var f *Firewalld
+	for _, zone := range zones {
+		if showsPorts[zone] {
+			f = f.with(&Firewalld{Zones: []Zone{*zone}})
 		}
 	}
-	if f.Zones == nil {
-		return nil
-	}
-	return &f
+	return f
 }
 
 func (z *Zone) set(key string, values []string) {
@@ -67,10 +82,6 @@ func (z *Zone) set(key string, values []string) {
 		z.Ports = values
 	case "protocols":
 		z.Protocols = values
-	case "forward":
-		z.Forward = values[0] == "yes"
-	case "masquerade":
-		z.Masquerade = values[0] == "yes"
 	}
 }
 
@@ -85,21 +96,20 @@ func (f *Firewalld) with(later *Firewalld) *Firewalld {
 	return &Firewalld{Zones: append(kept, later.Zones...)}
 }
 
-// readUFW reads the output of ufw status, plain, verbose or numbered.
-func readUFW(text string, at packet.Source) *UFW {
+var (
+	ufwPolicy = regexp.MustCompile(`^Default:.*?(\w+) \(incoming\)`)
+	ufwRow    = regexp.MustCompile(`^(?:\[ *\d+\] *)?(.+?)\s+((?:ALLOW|DENY|REJECT|LIMIT)(?: (?:IN|OUT|FWD))?)\s+(.+?)(?:\s+#.*)?$`)
+)
+
+// parseUFW reads the output of ufw status, plain, verbose or numbered.
+func parseUFW(text string, at packet.Source) *UFW {
 	u := &UFW{Active: true, Source: at}
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if squeeze(line) == "Status: inactive" {
 			u.Active = false
-		} else if strings.HasPrefix(line, "Default:") {
-			for _, m := range ufwPolicy.FindAllStringSubmatch(line, -1) {
-				if m[2] == "incoming" {
-					u.Incoming = m[1]
-				} else {
-					u.Routed = m[1]
-				}
-			}
+		} else if m := ufwPolicy.FindStringSubmatch(line); m != nil {
+			u.Incoming = m[1]
 		} else if m := ufwRow.FindStringSubmatch(line); m != nil {
 			u.Rules = append(u.Rules, UFWRule{To: squeeze(m[1]), Action: m[2], From: squeeze(m[3]), Source: at, Text: line})
 		}

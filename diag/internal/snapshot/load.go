@@ -48,7 +48,8 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 	var err error
 	for i, input := range inputs {
 		l.input = i
-		if err = l.addInput(ctx, input, len(inputs) == 1); err != nil {
+		err = l.addInput(ctx, input, len(inputs) == 1)
+		if err != nil {
 			break
 		}
 	}
@@ -65,7 +66,8 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 		}
 	}
 	s := assemble(l.contents)
-	if !slices.ContainsFunc(s.Inputs, func(in report.Input) bool { return in.Kind != attemptKind }) {
+	describesCluster := func(in report.Input) bool { return in.Kind != attemptKind }
+	if !slices.ContainsFunc(s.Inputs, describesCluster) {
 		return nil, nothingUsable(inputs, s)
 	}
 	for _, node := range s.Nodes {
@@ -78,7 +80,8 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 // done afterwards, even if the file was never opened.
 func (l *loader) schedule(ctx context.Context, f file, done func()) error {
 	c := l.newContent(f)
-	if c.skipped = c.place.irrelevant; c.skipped {
+	if c.place.irrelevant {
+		c.skipped = true
 		done()
 		return ctx.Err()
 	}
@@ -100,31 +103,6 @@ func (l *loader) newContent(f file) *content {
 	c := &content{name: f.name, place: placeOf(f), input: l.input, reader: &l.rules}
 	l.contents = append(l.contents, c)
 	return c
-}
-
-func assemble(contents []*content) *Snapshot {
-	s := &Snapshot{PodSockets: map[string][]rules.Socket{}}
-	var skipped []string
-	s.Objects = mergeObjects(contents)
-	s.addPodSockets(contents)
-	s.addNodes(contents)
-	for _, c := range contents {
-		s.Problems = append(s.Problems, c.problems...)
-		s.Notes = append(s.Notes, c.notes...)
-		if c.manifest != nil {
-			s.FromBundle = true
-			if s.Collected.IsZero() || c.manifest.Started.Before(s.Collected) {
-				s.Collected = c.manifest.Started
-			}
-		}
-		if c.skipped {
-			skipped = append(skipped, c.name)
-		}
-	}
-	if len(skipped) > 0 {
-		s.Notes = append(s.Notes, "skipped, as nothing in them was recognised: "+english.List(skipped, 5))
-	}
-	return s
 }
 
 func nothingUsable(inputs []Input, s *Snapshot) error {

@@ -29,6 +29,8 @@ const (
 	nodes  = `{"kind": "NodeList", "items": [
 {"metadata": {"name": "w1.example.org"}, "spec": {"providerID": "aws:///zone/i-0abc"}},
 {"metadata": {"name": "w2"}, "status": {"addresses": [{"type": "InternalIP", "address": "10.0.0.2"}]}}]}`
+	oneNode = `{"kind": "NodeList", "items": [
+{"metadata": {"name": "w2"}, "status": {"addresses": [{"type": "InternalIP", "address": "10.0.0.2"}]}}]}`
 )
 
 type files map[string]string
@@ -94,6 +96,8 @@ func outline(s *Snapshot) []string {
 }
 
 func TestLoad(t *testing.T) {
+	const bugtool = "cilium-bugtool-cilium-x-1/cmd/"
+	const unreadable = `holds no output that can be read; it starts with "09:12:01Z net.ipv4.ip_forward = 1"`
 	tests := []struct {
 		name  string
 		files files
@@ -121,8 +125,33 @@ func TestLoad(t *testing.T) {
 			"sos-1/sos_commands/networking/ip_route_show_cache": "", "sos-1/sos_commands/networking/namespaces/cni-1/ip_netns_exec_cni-1_ip_route": routes,
 			"sos-1/etc/sysconfig/iptables": filter, "sos-1/sos_commands/logs/journalctl": "a\nb\nc\nd\n" + filter,
 		}, []string{"w9: iptables-save"}},
-		{"EKS collector", files{"n.json": nodes, "system/instance-id.txt": "i-0abc\n", "networking/iptables-save.txt": filter},
-			[]string{"w1.example.org: iptables-save"}},
+		{"EKS collector", files{
+			"n.json": nodes, "system/instance-id.txt": "i-0abc\n", "networking/iptables-save.txt": filter, "networking/ip6tables-save.txt": "",
+			"networking/conntrack.txt": "*** Output of conntrack -S ***\n" + strings.Repeat("cpu=0 found=0 invalid=3\n", 200) +
+				"*** Output of conntrack -L ***\nudp 17 9 src=10.0.0.9 dst=10.0.0.1 sport=1 dport=2 src=10.1.0.2 dst=10.0.0.9 sport=3 dport=1\n",
+		}, []string{"w1.example.org: conntrack iptables-save"}},
+		{"Cilium's sysdump", files{
+			"n.json": nodes, bugtool + "hostname.md": "w1\n", bugtool + "iptables-save--c.md": filter, bugtool + "ip--4-r.md": "10.1.0.0/24 dev a\n",
+			bugtool + "cilium-dbg-service-list.md": "ID   Frontend   Service Type   Backend\n", bugtool + "state/1/rules.txt": filter,
+			bugtool + "ip6tables--S.md": "ip6tables: Permission denied\n> Error while running 'ip6tables -S':  exit status 3\n",
+		}, []string{"w1.example.org: ip-route iptables-save"}},
+		{"microk8s inspect", files{
+			"n.json": nodes, "inspection-report/network/iptables-S": "-P INPUT DROP\n", "inspection-report/args/cni/rules": filter,
+			"inspection-report/network/ifconfig": "eth0: flags=4163<UP>  mtu 1500\n        inet 10.0.0.2  netmask 255.0.0.0\n",
+		}, []string{"w2: ifconfig iptables-S"}},
+		{"k8s inspect", files{
+			"n.json": nodes, "inspection-report/ip-r.log": routes, "inspection-report/iptables.log": filter, "inspection-report/iptables-legacy.log": "",
+		}, []string{"w2: ip-route iptables-save iptables-save"}},
+		{"files named after commands", files{"ip-r.txt": routes, "ss-plntu.txt": listen, "iptables-save.txt": filter},
+			[]string{"saved unnamed: ip-route iptables-save ss"}},
+		{"the only node", files{"n.json": oneNode, "before.txt": filter, "post.txt": "root@w2:~# ip route\n" + routes,
+			"laptop.txt": "10.9.0.0/24 dev en0 proto kernel scope link src 10.9.0.2\n"}, []string{"w2: iptables-save ip-route"}},
+		{"failed commands", files{
+			"nodes/w1/sysctl.txt": "", "nodes/w1/iptables-nft-save.txt": filter, "nodes/w1/iptables-legacy-save.txt": "",
+			"nodes/w1/errors.txt": "iptables-legacy-save.txt: not root\n",
+		}, []string{"w1: iptables-save (iptables-legacy-save.txt not root) (sysctl.txt the command printed nothing)"}},
+		{"screen debris", files{"nodes/w1/ip-route.txt": routes, "nodes/w1/sysctl.txt": "09:12:01Z net.ipv4.ip_forward = 1\n"}, []string{
+			"w1: ip-route (sysctl.txt " + unreadable + ")", "nodes/w1/sysctl.txt: " + unreadable}},
 		{"Rancher collector", files{"w5-2025/systeminfo/hostname": "w5\n", "w5-2025/networking/iptablessave": filter, "w5-2025/networking/iproute": routes},
 			[]string{"w5: ip-route iptables-save"}},
 	}
@@ -190,9 +219,9 @@ func TestFirewalls(t *testing.T) {
 	n := load(t, piped("f", zone+ufw)).Nodes[0]
 	wantZones := &Firewalld{Zones: []Zone{{
 		Name: "public", Active: true, Default: true, Target: "DROP", Interfaces: []string{"eth0"}, Ports: []string{"22/tcp", "80/tcp"},
-		RichRules: []string{`rule port port="1" accept`}, Forward: true, Source: packet.Source{File: "f", Line: 1}, Text: "public (default, active)",
+		RichRules: []string{`rule port port="1" accept`}, Source: packet.Source{File: "f", Line: 1}, Text: "public (default, active)",
 	}}}
-	wantUFW := &UFW{Active: true, Incoming: "deny", Routed: "reject", Source: packet.Source{File: "f", Line: 8}, Rules: []UFWRule{{
+	wantUFW := &UFW{Active: true, Incoming: "deny", Source: packet.Source{File: "f", Line: 8}, Rules: []UFWRule{{
 		To: "Apache Full (v6)", Action: "ALLOW IN", From: "Anywhere (v6)", Source: packet.Source{File: "f", Line: 13},
 		Text: "[ 1] Apache Full (v6)  ALLOW IN  Anywhere (v6)  # web",
 	}}}
@@ -247,6 +276,7 @@ func TestVariedFilesReadAlike(t *testing.T) {
 
 func FuzzLoad(f *testing.F) {
 	f.Add(filter + routes + zone + ufw + nodes)
+	f.Add(block + "$ curl a\n^C\n$ cilium service list\n1 0.0.0.0:1 NodePort\n$ ipvsadm\nTCP w2:http rr\n" + oneNode)
 	f.Add(files{"nodes/a/ss.txt": listen, "cluster.json": nodes}.tar())
 	f.Fuzz(func(t *testing.T, text string) {
 		if s, err := Load(t.Context(), piped("-", text)); err == nil && len(s.Inputs) == 0 {

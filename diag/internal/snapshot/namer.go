@@ -2,11 +2,14 @@ package snapshot
 
 import (
 	"cmp"
+	"net/netip"
 	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // namer matches owners to the cluster's nodes.
@@ -22,11 +25,14 @@ type namer struct {
 	// hostnames are those that collectors wrote down, by their root folders.
 	hostnames map[string]string
 	resolved  map[owner]resolution
-	madeUp    map[string]int
+	// madeUp counts how often each made-up name has been given.
+	madeUp map[string]int
 }
 
+// resolution is the node that an owner stands for.
 type resolution struct {
-	name    string
+	name string
+	// unnamed says that the name is made up.
 	unnamed bool
 	// matched says that the name is also known from elsewhere.
 	matched bool
@@ -35,10 +41,11 @@ type resolution struct {
 func newNamer(o *Objects, contents []*content) *namer {
 	n := &namer{
 		known: map[string]bool{}, aliases: map[string][]string{}, hasNodes: len(o.Nodes) > 0,
-		addresses: map[owner][]string{}, hostnames: map[string]string{}, resolved: map[owner]resolution{}, madeUp: map[string]int{},
+		addresses: map[owner][]string{}, hostnames: map[string]string{},
+		resolved: map[owner]resolution{}, madeUp: map[string]int{},
 	}
 	for _, node := range o.Nodes {
-		n.learn(node.Name, node.Name, node.Labels["kubernetes.io/hostname"], path.Base(node.Spec.ProviderID))
+		n.learn(node.Name, node.Name, node.Labels[corev1.LabelHostname], path.Base(node.Spec.ProviderID))
 		for _, a := range node.Status.Addresses {
 			n.learn(node.Name, a.Address)
 		}
@@ -53,8 +60,7 @@ func newNamer(o *Objects, contents []*content) *namer {
 			n.hostnames[c.place.folder] = c.hostname
 		}
 		for _, p := range c.parts {
-			n.addresses[p.addressOwner()] = append(n.addresses[p.addressOwner()], p.addresses...)
-			if p.owner.name != "" && p.objects == nil && p.attempts == nil && n.byName(p.owner.name) == "" {
+			if p.owner.name != "" && p.isOfNode() && !p.isUnreadable() && n.byName(p.owner.name) == "" {
 				n.learn(p.owner.name)
 			}
 		}
@@ -62,15 +68,47 @@ func newNamer(o *Objects, contents []*content) *namer {
 	return n
 }
 
+// addAddresses notes the addresses that a part shows its owner to have.
+func (n *namer) addAddresses(p *part) {
+	n.addresses[p.owner] = append(n.addresses[p.owner], p.addresses...)
+}
+
 func (n *namer) learn(node string, aliases ...string) {
 	n.known[node] = true
-	for _, alias := range aliases {
-		for _, alias := range []string{strings.ToLower(alias), shortName(alias)} {
+	for _, given := range aliases {
+		for _, alias := range []string{strings.ToLower(given), shortName(given)} {
 			if alias != "" && alias != "." && !slices.Contains(n.aliases[alias], node) {
 				n.aliases[alias] = append(n.aliases[alias], node)
 			}
 		}
 	}
+}
+
+// addressesByName gives the internal address of each Node, by its full and its short name.
+func addressesByName(nodes []*corev1.Node) map[string]netip.Addr {
+	addrs := map[string]netip.Addr{}
+	for _, node := range nodes {
+		addr := internalAddress(node)
+		if !addr.IsValid() {
+			continue
+		}
+		for _, name := range []string{node.Name, shortName(node.Name), node.Labels[corev1.LabelHostname]} {
+			if name != "" {
+				addrs[name] = addr
+			}
+		}
+	}
+	return addrs
+}
+
+func internalAddress(node *corev1.Node) netip.Addr {
+	for _, a := range node.Status.Addresses {
+		addr, err := netip.ParseAddr(a.Address)
+		if err == nil && a.Type == corev1.NodeInternalIP {
+			return addr
+		}
+	}
+	return netip.Addr{}
 }
 
 // shortName returns a host name without its domain, and an address as it is.
@@ -88,7 +126,8 @@ func (n *namer) resolve(o owner, caption string) resolution {
 		r = n.match(o)
 		n.resolved[o] = r
 	}
-	if o.name == "" && (o.captioned || !r.matched) {
+	captionMayTell := o.captioned || !r.matched
+	if o.name == "" && captionMayTell {
 		if name := n.mentionedIn(caption); name != "" {
 			return resolution{name: name, matched: true}
 		}
@@ -108,16 +147,17 @@ func (n *namer) match(o owner) resolution {
 	case o.name != "" || n.hostnames[o.folder] != "":
 		return resolution{name: label}
 	case o.hint != "":
-		if strings.Trim(label, "0123456789") == "" {
+		if strings.Trim(label, digits) == "" {
 			label = "node-" + label
 		}
 		// With no Nodes to go by, what has a number in it passes for a node's name.
-		return resolution{name: label, unnamed: n.hasNodes || !strings.ContainsAny(label, "0123456789")}
+		return resolution{name: label, unnamed: n.hasNodes || !strings.ContainsAny(label, digits)}
 	case label == "." || label == "/":
 		label = "node"
 	}
 	label = archiveName.ReplaceAllString(label, "")
-	if n.madeUp[label]++; n.madeUp[label] > 1 {
+	n.madeUp[label]++
+	if n.madeUp[label] > 1 {
 		label += "-" + strconv.Itoa(n.madeUp[label])
 	}
 	return resolution{name: label, unnamed: true}
@@ -161,15 +201,15 @@ func (n *namer) byAddress(addresses []string) string {
 }
 
 // byWords finds the node that a run of a label's words names, preferring the
-// longest: worker-1 in "sosreport-worker-1-2024-05-01". Failing that, it takes
-// the label for the end of a name: "232" for kube-node232.
+// longest: worker-1 in "sosreport-worker-1-2024-05-01".
 func (n *namer) byWords(label string) string {
 	words := word.FindAllStringIndex(label, 16)
 	for length := len(words); length > 0; length-- {
 		var nodes []string
 		for i := range len(words) - length + 1 {
 			run := label[words[i][0]:words[i+length-1][1]]
-			if nodes = append(nodes, n.aliases[strings.ToLower(run)]...); n.known[run] {
+			nodes = append(nodes, n.aliases[strings.ToLower(run)]...)
+			if n.known[run] {
 				nodes = append(nodes, run)
 			}
 		}
@@ -177,15 +217,26 @@ func (n *namer) byWords(label string) string {
 			return only(nodes)
 		}
 	}
+	return n.byEnding(label)
+}
+
+// byEnding finds the node whose name ends with a label: kube-node232 for "232".
+func (n *namer) byEnding(label string) string {
 	var nodes []string
 	for node := range n.known {
 		rest, ok := strings.CutSuffix(shortName(node), strings.ToLower(label))
-		if ok && rest != "" && (strings.HasSuffix(rest, "-") || isDigit(label[0]) && !isDigit(rest[len(rest)-1])) {
+		if !ok || rest == "" || label == "" {
+			continue
+		}
+		startsNumber := isDigit(label[0]) && !isDigit(rest[len(rest)-1])
+		if startsNumber || strings.HasSuffix(rest, "-") {
 			nodes = append(nodes, node)
 		}
 	}
 	return only(nodes)
 }
+
+const digits = "0123456789"
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 

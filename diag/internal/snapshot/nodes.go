@@ -2,14 +2,11 @@ package snapshot
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -17,9 +14,10 @@ import (
 // owner is what the input says of the node that a part is from. Parts with
 // equal owners are from one node.
 type owner struct {
-	// name is from the user, the layout or a prompt; hint, from a file name or
-	// a caption, which may mean something else.
-	name, hint string
+	// name is from the user, the layout or a prompt.
+	name string
+	// hint is from a file's name, a pod's or a caption, so it may mean something else.
+	hint string
 	// captioned says that hint is from a caption.
 	captioned bool
 	// folder tells hosts apart when there is neither.
@@ -36,10 +34,67 @@ func (p place) owner() owner {
 	return owner{folder: p.folder}
 }
 
-// addNodes hands each part to its node or pod, and lists it as an input.
-func (s *Snapshot) addNodes(contents []*content) {
-	names := newNamer(&s.Objects, contents)
-	pods := podsByName(s.Objects.Pods)
+// assignParts says of each part whose state it is. Those of pods go to PodSockets.
+func (s *Snapshot) assignParts(parts []*part, names *namer, pods podIndex) {
+	var ofNodes []*part
+	for _, p := range parts {
+		if !p.isOfNode() {
+			continue
+		}
+		pod := pods.ownerOf(p, names)
+		if pod == "" {
+			ofNodes = append(ofNodes, p)
+			names.addAddresses(p)
+		} else if !p.isUnreadable() && !s.addSockets(pod, p) {
+			p.drop("of a pod's own network, only a whole list of listening sockets is used")
+		}
+	}
+	for _, p := range ofNodes {
+		p.node = names.resolve(p.owner, p.caption)
+	}
+	if node := s.onlyNode(ofNodes, names); node != "" {
+		s.giveUnnamedTo(node, ofNodes, names)
+	}
+}
+
+// onlyNode returns the node that a dump with no name must be from, or "". That is
+// the cluster's only Node. If the input names no node but that of a block, it is that one.
+func (s *Snapshot) onlyNode(parts []*part, names *namer) string {
+	if s.Objects.Listed["Node"] && len(s.Objects.Nodes) == 1 {
+		return s.Objects.Nodes[0].Name
+	}
+	if i := lastWholeBlock(parts); i >= 0 && len(names.known) == 1 {
+		return parts[i].node.name
+	}
+	return ""
+}
+
+// giveUnnamedTo gives a node the parts that have only a made-up name.
+func (s *Snapshot) giveUnnamedTo(node string, parts []*part, names *namer) {
+	hasOwn := slices.ContainsFunc(parts, func(p *part) bool { return p.node.name == node })
+	hasAddress := addressesByName(s.Objects.Nodes)[node].IsValid()
+	var files []string
+	for _, p := range parts {
+		if !p.node.unnamed || p.owner.captioned {
+			continue
+		}
+		// Had one of these addresses been the node's, the part would have its name.
+		if hasOwn && hasAddress && len(names.addresses[p.owner]) > 0 {
+			p.drop(fmt.Sprintf("this is from a host that has none of the addresses of %s, the only node", node))
+			continue
+		}
+		p.node = resolution{name: node, matched: true}
+		if !slices.Contains(files, p.in.name) {
+			files = append(files, p.in.name)
+		}
+	}
+	for _, file := range files {
+		s.Notes = append(s.Notes, fmt.Sprintf("%s: what does not name its node is taken to be from %s, the only node", file, node))
+	}
+}
+
+// addNodes makes a Node of the parts and files that have one name.
+func (s *Snapshot) addNodes(contents []*content, parts []*part, names *namer) {
 	nodes := map[string]*Node{}
 	nodeOf := func(r resolution) *Node {
 		if nodes[r.name] == nil {
@@ -47,166 +102,102 @@ func (s *Snapshot) addNodes(contents []*content) {
 		}
 		return nodes[r.name]
 	}
-	nodeOfHost := map[string]string{}
-	files := map[*Node][]string{}
-	rank, inputOf := map[*rules.Dump]int{}, map[*rules.Dump]int{}
 	for _, c := range contents {
-		for _, p := range c.parts {
-			input := report.Input{File: c.name, Kind: p.kind}
-			if len(c.parts) > 1 || p.line > 1 {
-				input.Line = p.line
-			}
-			if p.dump != nil {
-				input.Rules, input.OpaqueRules = p.dump.Rules, p.dump.OpaqueRules
-				rank[p.dump], inputOf[p.dump] = c.rank(p), len(s.Inputs)
-			}
-			switch pod := pods.ownerOf(&p, names); {
-			case p.objects != nil, p.attempts != nil:
-			case pod != "":
-				if !s.addSockets(pod, p) {
-					c.skip(p.line, "of a pod's own network, only a whole list of listening sockets is used")
-					continue
-				}
-			default:
-				node := nodeOf(names.resolve(p.owner, p.caption))
-				node.add(p)
-				input.Node = node.Name
-				if p.host != "" {
-					nodeOfHost[p.host] = node.Name
-				}
-				files[node] = append(files[node], c.place.base)
-			}
-			s.Inputs = append(s.Inputs, input)
+		if c.place.node == "" || (len(c.failed) == 0 && c.boot == nil) {
+			continue
 		}
-		if len(c.failed) > 0 && c.place.node != "" {
-			maps.Copy(nodeOf(names.resolve(c.place.owner(), "")).Failed, c.failed)
+		node := nodeOf(names.resolve(c.place.owner(), ""))
+		maps.Copy(node.Failed, c.failed)
+		node.addBoot(c)
+	}
+	partsOf := map[string][]*part{}
+	for _, p := range parts {
+		if p.node.name == "" || p.dropped {
+			continue
+		}
+		partsOf[p.node.name] = append(partsOf[p.node.name], p)
+		if !p.isUnreadable() {
+			nodeOf(p.node)
 		}
 	}
-	s.addAttempts(contents, names, pods, nodeOfHost)
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
-		node := nodes[name]
-		node.Whole = slices.Contains(files[node], "iptables-nft-save.txt") && slices.Contains(files[node], "iptables-legacy-save.txt")
-		slices.SortStableFunc(node.Dumps, func(a, b *rules.Dump) int { return cmp.Compare(rank[a], rank[b]) })
-		s.Nodes = append(s.Nodes, node)
-		repeated, opaque := rules.Repeats(node.Dumps)
-		for i, d := range node.Dumps {
-			s.Inputs[inputOf[d]].RepeatedRules, s.Inputs[inputOf[d]].RepeatedOpaqueRules = repeated[i], opaque[i]
+		nodes[name].fill(partsOf[name])
+		s.Nodes = append(s.Nodes, nodes[name])
+	}
+}
+
+func (n *Node) addBoot(c *content) {
+	if c.boot == nil {
+		return
+	}
+	if n.Boot == nil {
+		n.Boot = map[string]string{}
+	}
+	n.Boot[c.place.bootPath] = *c.boot
+}
+
+// fill takes the node's parts, which are in input order.
+func (n *Node) fill(parts []*part) {
+	supersede(parts)
+	for _, p := range parts {
+		// A shell's redirection leaves an empty file behind when its command fails.
+		if why, failed := n.Failed[p.file]; failed && p.isEmptyFile && !p.dropped {
+			p.drop("its command failed: " + why)
 		}
 	}
+	parts = slices.DeleteFunc(parts, func(p *part) bool { return p.dropped })
+	slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(a.rank(), b.rank()) })
+	for _, p := range parts {
+		switch {
+		case p.dump != nil:
+			n.Dumps = append(n.Dumps, p.dump)
+		case p.firewalld != nil:
+			n.Firewalld = n.Firewalld.with(p.firewalld)
+		case p.ufw != nil:
+			n.UFW = p.ufw
+		case p.cilium != nil:
+			n.Cilium = n.Cilium.With(p.cilium)
+		case p.failure != "":
+			n.addFailure(p)
+		}
+	}
+	// Without nft, nothing says that there are no other nftables rules.
+	n.Whole = showsBothBackends(parts) && !slices.Contains(n.NotInstalled, fileOf("nft"))
 }
 
 // rank orders a node's dumps, of which the later wins. The order of a folder's
 // files means nothing, so there iptables -L, which shows least, comes first.
-func (c *content) rank(p part) int {
-	if c.place.found && strings.HasPrefix(p.kind, "iptables-L") {
-		return 2 * c.input
+func (p *part) rank() int {
+	if p.in.place.found && strings.HasPrefix(p.kind, "iptables-L") {
+		return 2 * p.in.input
 	}
-	return 2*c.input + 1
+	return 2*p.in.input + 1
 }
 
-func (s *Snapshot) addSockets(pod string, p part) bool {
-	if p.dump == nil {
-		return false
-	}
-	sockets, whole := p.dump.Sockets()
-	if whole = whole || p.dump.ListsAllTCP() && !slices.ContainsFunc(s.Objects.Services, servesUDP); whole {
-		s.PodSockets[pod] = sockets
-	}
-	return whole
-}
-
-// servesUDP leaves cluster DNS aside, which every cluster has.
-func servesUDP(s *corev1.Service) bool {
-	return s.Name != "kube-dns" && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolUDP })
-}
-
-// podIndex has each pod under NAMESPACE/NAME and under /NAME.
-type podIndex map[string]*corev1.Pod
-
-func podsByName(pods []*corev1.Pod) podIndex {
-	index := make(podIndex, 2*len(pods))
-	for _, pod := range pods {
-		index[pod.Namespace+"/"+pod.Name], index["/"+pod.Name] = pod, pod
-	}
-	return index
-}
-
-// solePodOf returns the pod that "kubectl exec deploy/NAME" ran in, if only one can be.
-func (index podIndex) solePodOf(workload string) (sole *corev1.Pod) {
-	if workload == "" {
-		return nil
-	}
-	for name, pod := range index {
-		if !strings.HasPrefix(name, workload+"-") {
+// addInputs lists the parts that are used.
+func (s *Snapshot) addInputs(parts []*part) {
+	inputOf := map[*rules.Dump]int{}
+	for _, p := range parts {
+		if p.dropped || p.kind == "" {
 			continue
 		}
-		if sole != nil {
-			return nil
+		input := report.Input{File: p.in.name, Kind: p.kind, Node: p.node.name}
+		if len(p.in.parts) > 1 || p.line > 1 {
+			input.Line = p.line
 		}
-		sole = pod
+		if p.dump != nil {
+			input.Rules = p.dump.Rules
+			input.OpaqueRules = p.dump.OpaqueRules
+			inputOf[p.dump] = len(s.Inputs)
+		}
+		s.Inputs = append(s.Inputs, input)
 	}
-	return sole
-}
-
-// find returns the pod that kubectl exec named, if the input has it.
-func (index podIndex) find(name string) *corev1.Pod {
-	if pod := index[name]; pod != nil {
-		return pod
-	}
-	return index.solePodOf(name)
-}
-
-// onHostNetwork goes by a pod's name too, as kubectl's tables do not show hostNetwork.
-func onHostNetwork(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && (pod.Spec.HostNetwork || platform.IsNodeAgent(pod.Name))
-}
-
-// addressOwner returns the owner whose addresses a part shows.
-func (p *part) addressOwner() owner {
-	if p.pod != "" && p.owner.name == "" {
-		return owner{hint: path.Base(p.pod)}
-	}
-	return p.owner
-}
-
-// ownerOf returns the pod whose own network a part shows, if any. What was run
-// in a pod on the host's network is handed to that pod's node.
-func (index podIndex) ownerOf(p *part, names *namer) string {
-	name := p.pod
-	if host := p.owner.name; name == "" && index["/"+host] != nil && names.byName(host) == "" {
-		name = "/" + host // a pod's prompt
-	}
-	pod := index.find(name)
-	if pod != nil {
-		name = pod.Namespace + "/" + pod.Name
-	}
-	switch {
-	case name == "":
-	case p.pod == name && name[0] != '/' && p.kind == "ss":
-		return name
-	case pod != nil && (onHostNetwork(pod) || p.cilium != nil && pod.Spec.NodeName != ""):
-		p.owner = owner{name: pod.Spec.NodeName}
-	case platform.IsNodeAgent(path.Base(name)), p.cilium != nil:
-		p.owner = owner{hint: path.Base(name)}
-	case pod != nil:
-		return pod.Namespace + "/" + pod.Name
-	case name[0] == '/':
-		return corev1.NamespaceDefault + name
-	default:
-		return name
-	}
-	return ""
-}
-
-func (n *Node) add(p part) {
-	switch {
-	case p.dump != nil:
-		n.Dumps = append(n.Dumps, p.dump)
-	case p.firewalld != nil:
-		n.Firewalld = n.Firewalld.with(p.firewalld)
-	case p.ufw != nil:
-		n.UFW = p.ufw
-	case p.cilium != nil:
-		n.Cilium = n.Cilium.With(p.cilium)
+	for _, node := range s.Nodes {
+		repeated, opaque := rules.Repeats(node.Dumps)
+		for i, dump := range node.Dumps {
+			input := &s.Inputs[inputOf[dump]]
+			input.RepeatedRules = repeated[i]
+			input.RepeatedOpaqueRules = opaque[i]
+		}
 	}
 }

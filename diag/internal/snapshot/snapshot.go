@@ -55,11 +55,18 @@ type Node struct {
 	Unnamed bool
 	// Dumps are in input order; a later one wins.
 	Dumps []*rules.Dump
-	// Whole says that the node's folder has both iptables backends' dumps, so
-	// that an absent ruleset, ipset or IPVS file means "there is nothing".
+	// Whole says that the node's folder, or the output of a report's next step, shows
+	// both iptables backends. An absent ruleset, ipset or IPVS table then means "there is nothing".
 	Whole bool
 	// Failed gives, by file name, why a file could not be had or read.
 	Failed map[string]string
+	// NotInstalled has the files, such as nft-ruleset.txt, whose program the output of
+	// a report's next step shows to be missing. Asking for those again is of no use.
+	NotInstalled []string
+	// Boot has the text of the files that say what the node would load at boot or
+	// reload, by their paths in its folder: etc/…, units.txt, firewalld-permanent.txt
+	// and firewalld-version.txt. None of them is read as what is in force.
+	Boot map[string]string
 	// Firewalld and UFW are nil unless that firewall's own listing was read.
 	Firewalld *Firewalld
 	UFW       *UFW
@@ -78,7 +85,6 @@ type Zone struct {
 	Target                                          string
 	Interfaces, Sources, Services, Ports, Protocols []string
 	RichRules                                       []string
-	Forward, Masquerade                             bool
 	Source                                          packet.Source
 	// Text is the zone's first line.
 	Text string
@@ -87,11 +93,10 @@ type Zone struct {
 // UFW is the output of ufw status.
 type UFW struct {
 	Active bool
-	// Incoming and Routed are the default policies: allow, deny, reject or
-	// disabled. They are empty unless the listing is verbose.
-	Incoming, Routed string
-	Rules            []UFWRule
-	Source           packet.Source
+	// Incoming is the default policy: allow, deny or reject. It is empty unless the listing is verbose.
+	Incoming string
+	Rules    []UFWRule
+	Source   packet.Source
 }
 
 // UFWRule is one row of ufw status, split into its columns.

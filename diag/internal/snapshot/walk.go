@@ -17,7 +17,8 @@ import (
 )
 
 func (in Input) name() string {
-	if in.Reader != nil && (in.Path == "" || in.Path == "-") {
+	hasNoName := in.Path == "" || in.Path == "-"
+	if in.Reader != nil && hasNoName {
 		return "stdin"
 	}
 	return in.Path
@@ -52,13 +53,14 @@ func (l *loader) addInput(ctx context.Context, in Input, alone bool) error {
 // member returns a file of a folder or archive.
 func (f file) member(name string, alone bool) file {
 	m := file{name: name, path: path.Join(f.path, name), inside: name, node: f.node}
-	if !alone && name != "cluster.json" && !strings.HasPrefix(name, "nodes/") && !strings.HasPrefix(name, "pods/") {
+	isOfSnapshot := name == "cluster.json" || strings.HasPrefix(name, "nodes/") || strings.HasPrefix(name, "pods/")
+	if !alone && !isOfSnapshot {
 		m.name = path.Join(filepath.ToSlash(f.name), name)
 	}
 	return m
 }
 
-var archiveName = regexp.MustCompile(`\.(zip|tar|tgz|txz|tar\.(gz|xz|bz2))$`)
+var archiveName = regexp.MustCompile(`\.(zip|tar|tgz|txz|tzst|tar\.(gz|xz|bz2|zst))$`)
 
 // addFolder reads the regular files under a folder. It follows no link: a
 // folder from a stranger must not get other files of this machine quoted.
