@@ -11,6 +11,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/excerpt"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/mask"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
@@ -44,7 +45,9 @@ func (b *Bundle) maskInto(ctx context.Context, masked *bundle.Folder) error {
 		return err
 	}
 	return b.eachText(ctx, func(name, text string) error {
-		return masked.Write(m.Names(name), func(file io.Writer) error { return b.maskFile(ctx, m, name, text, file) })
+		err := masked.Write(m.Names(name), func(file io.Writer) error { return b.maskFile(ctx, m, name, text, file) })
+		// With the original gone at once, the disk needs no more room, and Ctrl-C leaves less to remove.
+		return errors.Join(err, b.folder.Remove(name))
 	})
 }
 
@@ -110,13 +113,12 @@ func (b *Bundle) maskFile(ctx context.Context, m *mask.Masker, name, text string
 	return errors.Join(err, out.Flush())
 }
 
-// linesWithNames tells, by their numbers, the lines of a text that show API objects from those of a host's tools.
+// linesWithNames tells, by their numbers, the lines of a text that show API objects or attempts from those of a host's tools.
 func linesWithNames(text string) func(number int) bool {
 	pieces, _ := paste.Split(text)
 	found := map[int]bool{}
 	for _, piece := range pieces {
-		isObjects := piece.Kind == paste.JSON && (strings.HasPrefix(piece.Text, `{"apiVersion":`) || strings.HasPrefix(piece.Text, `{"kind":`))
-		if isObjects || piece.Kind == paste.Table || piece.Kind == paste.Description {
+		if !excerpt.IsOfAHost(piece) {
 			// The line above a piece has its command.
 			for i := range 1 + strings.Count(piece.Text, "\n") {
 				found[piece.Line-1+i] = true

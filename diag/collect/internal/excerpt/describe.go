@@ -25,8 +25,8 @@ var describedFields = []string{
 	// Ingress
 	"Address", "Ingress Class", "Default backend", "TLS", "Rules",
 	// NetworkPolicy
-	"Spec", "PodSelector", "NamespaceSelector", "Allowing ingress traffic", "Allowing egress traffic", "To Port", "To", "From",
-	"IPBlock", "CIDR", "Except", "Policy Types",
+	"Spec", "PodSelector", "NamespaceSelector", "Allowing ingress traffic", "Allowing egress traffic", "To Port", "To Port Range",
+	"To", "From", "IPBlock", "CIDR", "Except", "Policy Types",
 }
 
 var describedField = regexp.MustCompile(`^([A-Z][\w-]*(?: [A-Za-z][\w-]*){0,3}):(?:\s+(.*)|$)`)

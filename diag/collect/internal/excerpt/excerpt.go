@@ -44,7 +44,7 @@ func Of(text string, namesNode func(word string) bool) string {
 	w := &writer{namesNode: namesNode}
 	hosts := map[string]bool{}
 	for _, piece := range pieces {
-		if isOfAHost(piece) {
+		if IsOfAHost(piece) {
 			hosts[cmp.Or(piece.Host, piece.Hint)] = true
 		}
 	}
@@ -69,7 +69,7 @@ func cutDown(piece paste.Piece) (paste.Piece, bool) {
 	case paste.Attempt:
 		return trimAttempt(piece)
 	case paste.JSON:
-		if isOfAHost(piece) {
+		if IsOfAHost(piece) {
 			return piece, true
 		}
 		if !strings.Contains(piece.Text, `"kind"`) && !strings.Contains(piece.Text, `"items"`) {
@@ -92,8 +92,8 @@ func cutDown(piece paste.Piece) (paste.Piece, bool) {
 	return piece, piece.Text != ""
 }
 
-// isOfAHost reports whether a piece shows the state of a node or a pod.
-func isOfAHost(piece paste.Piece) bool {
+// IsOfAHost reports whether a piece shows the state of a node or a pod.
+func IsOfAHost(piece paste.Piece) bool {
 	if piece.Kind != paste.JSON {
 		return !slices.Contains([]paste.Kind{paste.YAML, paste.Table, paste.Description, paste.Attempt}, piece.Kind)
 	}
@@ -118,7 +118,7 @@ func (w *writer) line(line string) { w.text.WriteString(line + "\n") }
 
 func (w *writer) add(piece paste.Piece) {
 	needsPrompt := w.text.Len() > 0 || piece.Fragment || cmp.Or(piece.Command, piece.Host, piece.Pod) != ""
-	if isOfAHost(piece) {
+	if IsOfAHost(piece) {
 		w.introduce(piece)
 	}
 	if needsPrompt {

@@ -93,15 +93,15 @@ func (m *Masker) freeText(text string) string {
 
 var (
 	anyWord = regexp.MustCompile(`[0-9A-Za-z\x{80}-\x{10ffff}]+`)
-	// handle is what nft -a prints after a rule.
-	handle = regexp.MustCompile(`^handle \d+$`)
+	// record is a comment that its tool reads back: the handle of nft -a, and ufw's own form of a rule.
+	record = regexp.MustCompile(`^(?:handle \d+$|tuple ### )`)
 	// reference is how programs name an object: NAMESPACE/NAME, KEY:VALUE, KIND.NAME, a chain, or a name in quotes.
 	reference = regexp.MustCompile(`^\[?[\w.-]+[/:.][\w./:\]-]+[;,]?$|^[A-Z]+(?:-[A-Z\d]+)+$|^\\?"[\w.-]+\\?"$`)
 )
 
 // isFromAProgram judges a text by its fields: two in three must be known words or references.
 func isFromAProgram(text string) bool {
-	if handle.MatchString(text) {
+	if record.MatchString(text) {
 		return true
 	}
 	known, unknown := 0, 0

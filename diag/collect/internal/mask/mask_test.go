@@ -35,7 +35,8 @@ func TestHarmlessLinesStay(t *testing.T) {
 		"/sys/class/net/eth0/address:aa:bb:cc:dd:ee:ff",
 		"tcp6 0 0 :::8080 [::ffff:10.0.0.1]:* LISTEN",
 		"TCP  [fd00:0000:0000:0000:0000:0000:0000:0001]:01BB rr",
-		"$ ss -peaonmi",
+		"$ ss -peaonmi > ss-tulpn.txt; iptables -nvL > iptables-nvL.txt",
+		"### tuple ### allow tcp 22 ::/0 any ::/0 in",
 	} {
 		if got := maskDump(line); got != line {
 			t.Errorf("%s\nbecame\n%s", line, got)

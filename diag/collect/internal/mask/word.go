@@ -57,13 +57,15 @@ func toLower(word string) string {
 var (
 	lettersOrDigits = regexp.MustCompile(`\d+|\D+`)
 	hexNumber       = regexp.MustCompile(`^0x[0-9a-f]{1,8}$`)
+	// options are how people put the options of iptables and ss into a file's name, as in iptables-nvL.txt.
+	options = regexp.MustCompile(`^(?:[lnv]{2,3}|[lntup]{4,5})$`)
 	// partOfAHash also fits the groups of an IPv6 address that its owner has partly hidden.
 	partOfAHash = regexp.MustCompile(`^[0-9a-f]*(?:\d[a-f]+\d|[a-f]\d+[a-f])[0-9a-f]*$`)
 )
 
 // isHarmless accepts known words, small numbers, and a few of them joined, as in enp0s3 or 3h15m.
 func isHarmless(lower string) bool {
-	if vocabulary()[lower] || hexNumber.MatchString(lower) {
+	if vocabulary()[lower] || hexNumber.MatchString(lower) || options.MatchString(lower) {
 		return true
 	}
 	parts := lettersOrDigits.FindAllString(lower, 7)
