@@ -67,6 +67,8 @@ const (
 	ipsetFile  = "ipset-save.txt"
 )
 
+const firewalldRuns = "grep -qsx firewalld /proc/[0-9]*/comm"
+
 // listeners picks the headers, and the sockets without a peer, from /proc/net/tcp and udp.
 const listeners = `-E "local_address|:0000 0[A7] "`
 
@@ -130,7 +132,7 @@ var subjects = []subject{
 		shell("ethtool.txt", "for f in $(grep -ls DEVTYPE=vxlan /sys/class/net/*/uevent); do f=${f%/*}; ethtool -k ${f##*/} || exit; done"),
 	}},
 	{inside: true, sources: []source{
-		shell("firewalld.txt", "if grep -qsx firewalld /proc/[0-9]*/comm; then firewall-cmd --list-all-zones; fi"),
+		shell("firewalld.txt", "if "+firewalldRuns+"; then firewall-cmd --list-all-zones; fi"),
 	}},
 	{inside: true, sources: []source{ // asked while it is off, ufw would create the filter table
 		shell("ufw.txt", "if grep -qs ^ENABLED=yes /etc/ufw/ufw.conf; then ufw status verbose; fi"),
@@ -184,7 +186,7 @@ const morePath = "/usr/sbin:/sbin:/usr/bin:/bin:/var/lib/rancher/k3s/data/curren
 // "or" is run only if the one above it fails.
 func Commands() []string {
 	lines := []string{quote(probe())}
-	for _, s := range slices.Concat(subjects, ciliumSubjects) {
+	for _, s := range slices.Concat(subjects, []subject{etcFiles}, bootSubjects, ciliumSubjects) {
 		prefix := ""
 		for _, source := range s.sources {
 			if source.argv != nil {

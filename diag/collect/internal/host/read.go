@@ -61,6 +61,9 @@ func Read(ctx context.Context, folder *bundle.Folder, node string, places ...Pla
 	for _, s := range subjects {
 		r.readSubject(ctx, s, symbols)
 	}
+	if err := r.readBoot(ctx); err != nil {
+		return r.Result, err
+	}
 	if slices.ContainsFunc(places, func(p Place) bool { return p.Cilium }) {
 		for _, s := range ciliumSubjects {
 			r.readSubject(ctx, s, nil)
