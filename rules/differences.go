@@ -65,7 +65,8 @@ func (c comparison) agree(mine, theirs *ruleset.Chain) bool {
 			return true
 		}
 		keyA, keyB := c.key(a.Rule), c.key(b.Rule)
-		return keyA == keyB || keyA == "" || keyB == ""
+		verdictHidden := c.onlyVerdicts() && min(keyA, keyB) == ""
+		return keyA == keyB || verdictHidden
 	}
 	return dropsByDefault(mine) == dropsByDefault(theirs) && slices.EqualFunc(mine.Rules, theirs.Rules, sameRule)
 }
@@ -74,14 +75,18 @@ func dropsByDefault(chain *ruleset.Chain) bool {
 	return chain.Base != nil && chain.Base.Policy == packet.Dropped
 }
 
+// onlyVerdicts reports whether a copy is from iptables -L, which spells conditions in its own way and hides some.
+func (c comparison) onlyVerdicts() bool {
+	return c.used.dump.Format == iptablesList || c.other.dump.Format == iptablesList
+}
+
 var counters = regexp.MustCompile(` -c \d+ \d+| packets \d+ bytes \d+| used \S+( [km]?bytes)?`)
 
 // key is equal for two listings of one rule. It is empty if there is nothing to compare.
 func (c comparison) key(r *ruleset.Rule) string {
-	if c.used.dump.Format != iptablesList && c.other.dump.Format != iptablesList {
+	if !c.onlyVerdicts() {
 		return counters.ReplaceAllString(strings.Join(strings.Fields(r.Text), " "), "")
 	}
-	// iptables -L spells conditions in its own way and hides some, so only verdicts can be compared.
 	for _, s := range r.Statements {
 		if verdict, ok := s.(ruleset.Verdict); ok {
 			return fmt.Sprint(verdict)

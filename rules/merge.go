@@ -18,6 +18,8 @@ type tableCopy struct {
 	dump *Dump
 	// date is zero if the dump does not tell.
 	date time.Time
+	// doubted says that it was merged from copies that differ.
+	doubted bool
 }
 
 // mergeTables keeps one copy of each table that the dumps show. The notes say
@@ -87,7 +89,7 @@ func mergeCopies(first, second tableCopy) (merged tableCopy, note string) {
 		return moreLegible(first, second), ""
 	}
 	merged, other := second, first
-	if showsMore(first, second) {
+	if first.doubted || showsMore(first, second) {
 		merged, other = first, second
 	}
 	if other.Partial {
@@ -95,9 +97,12 @@ func mergeCopies(first, second tableCopy) (merged tableCopy, note string) {
 	}
 	doubted := doubtDifferences(merged, other)
 	if doubted == nil {
+		if merged.date.IsZero() && !merged.doubted {
+			merged.date = other.date
+		}
 		return merged, ""
 	}
-	merged.Table = doubted
+	merged = tableCopy{Table: doubted, dump: merged.dump, doubted: true}
 	return merged, fmt.Sprintf("Table %s differs between %s and %s, and no date tells which is newer. The rules that differ are unknown.",
 		first.Name, first.Source, second.Source)
 }

@@ -123,7 +123,7 @@ func TestTwoCopiesOfATable(t *testing.T) {
 	}
 }
 
-func TestUndatedCopiesNeverContradictEither(t *testing.T) {
+func TestUndatedCopiesContradictNone(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	verdicts := []string{"ACCEPT", "DROP"}
 	table := func() Listing {
@@ -135,14 +135,17 @@ func TestUndatedCopiesNeverContradictEither(t *testing.T) {
 	}
 	answers := map[string]int{}
 	for range 100 {
-		a, b := table(), table()
-		both, _ := hostOf(t, a, b)
-		got := forwards(both, 80)
+		copies := []Listing{table(), table()}
+		if random.IntN(2) == 0 {
+			copies = append(copies, copies[random.IntN(2)])
+		}
+		merged, _ := hostOf(t, copies...)
+		got := forwards(merged, 80)
 		answers[got]++
-		for _, alone := range []Listing{a, b} {
+		for _, alone := range copies {
 			h, _ := hostOf(t, alone)
 			if got != "unknown" && got != forwards(h, 80) {
-				t.Fatalf("got %q of these two:\n%s%s", got, a.Text, b.Text)
+				t.Fatalf("got %q of these copies: %v", got, copies)
 			}
 		}
 	}

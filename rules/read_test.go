@@ -71,8 +71,18 @@ func FuzzRead(f *testing.F) {
 		f.Add(c.text, c.command)
 	}
 	f.Fuzz(func(t *testing.T, text, command string) {
-		if d, err := new(Reader).Read(Listing{Text: text, Command: command}); (d == nil) == (err == nil) {
-			t.Errorf("got %v, %v", d, err)
+		d, err := new(Reader).Read(Listing{Text: text, Command: command})
+		if (d == nil) == (err == nil) {
+			t.Fatalf("got %v, %v", d, err)
 		}
+		if d == nil {
+			return
+		}
+		// The start of a listing is a second copy of it, which differs.
+		dumps := []*Dump{d}
+		if start, err := new(Reader).Read(Listing{Text: text[:len(text)/2], Command: command}); err == nil {
+			dumps = append(dumps, start)
+		}
+		NewHost(dumps, true)
 	})
 }
