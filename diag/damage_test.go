@@ -131,6 +131,9 @@ func TestDamageThatANodesOwnDumpsShow(t *testing.T) {
 		"a copy with no date": {"forward-drop-one-node", func(f *fixture) {
 			f.addLenientCopies(func(text string) string { return header.ReplaceAllString(text, "") })
 		}, report.Undecided},
+		"each dump comes twice": {"firewalld-nft-healthy", func(f *fixture) {
+			f.change("nodes/*/*.txt", func(text string) string { return text + text })
+		}, report.Passed},
 		"the filter table is lost": {"rhel-reject-forward", func(f *fixture) {
 			f.change("nodes/*/iptables-*", func(text string) string { return filterTable.ReplaceAllString(text, "") })
 		}, report.Undecided},

@@ -85,7 +85,7 @@ func mergeCopies(first, second tableCopy) (merged tableCopy, note string) {
 	case first.Partial && second.Partial && first.Source.File == second.Source.File:
 		second.Table = joinFragments(first.Table, second.Table)
 		return second, ""
-	case textAndJSON && hasGaps(first.Table) == hasGaps(second.Table):
+	case textAndJSON && !first.doubted && hasGaps(first.Table) == hasGaps(second.Table):
 		return moreLegible(first, second), ""
 	}
 	merged, other := second, first

@@ -84,8 +84,8 @@ func TestADescribedPolicyOverrulesAManifest(t *testing.T) {
 
 func TestAPartOfAPolicyIsNotUsed(t *testing.T) {
 	for text, want := range map[string]string{
-		describedPolicy[:strings.Index(describedPolicy, "    From:")]: "f:1: NetworkPolicy db is not shown whole",
-		strings.Replace(describedPolicy, "5432/TCP", "54", 1):         "f:9: NetworkPolicy db has a To Port that cannot be read",
+		strings.Split(describedPolicy, "    From:")[0]:        "f:1: NetworkPolicy db is not shown whole",
+		strings.Replace(describedPolicy, "5432/TCP", "54", 1): "f:9: NetworkPolicy db has a To Port that cannot be read",
 	} {
 		b := ReadDescription(text, Origin{Source: packet.Source{File: "f", Line: 1}})
 		if b.Len() != 0 || len(b.Problems) != 1 || !strings.HasPrefix(b.Problems[0].Error(), want) {

@@ -181,13 +181,14 @@ func splitRow(line string, c *columns) (r row, ok bool) {
 		r.target = next()
 	}
 	r.protocol = next()
-	if protocol, glued := strings.CutSuffix(r.protocol, "--"); glued {
-		r.protocol = protocol
-	} else if isFragmentsColumn(peek(0)) {
+	switch {
+	case strings.HasSuffix(r.protocol, "--"): // a long name runs into the next column
+		r.protocol = strings.TrimSuffix(r.protocol, "--")
+	case isFragmentsColumn(peek(0)):
 		r.fragments = next()
-	} else if isProtocolColumn(r.protocol) {
+	case isProtocolColumn(r.protocol):
 		r.ipv6 = true // ip6tables leaves the fragments' column blank
-	} else {
+	default:
 		return r, false
 	}
 	if c.verbose {
