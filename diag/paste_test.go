@@ -15,10 +15,12 @@ func TestPastes(t *testing.T) {
 	}{
 		{"mail-with-ufw.txt", []string{"warning ufw-blocks edge-b fixed", "warning incomplete-input edge-a,edge-b"}, "port 8472"},
 		{"ticket-crash-loop.txt", []string{"error no-endpoints", "warning incomplete-input"}, "not ready: CrashLoopBackOff"},
-		{"chat-nft-table.txt", []string{"warning forward-drop nas fixed", "warning incomplete-input nas"}, "nft add rule inet filter forward"},
+		{"chat-nft-table.txt", []string{"warning forward-drop nas fixed", "warning incomplete-input nas"},
+			"nft add rule inet filter forward"},
 		{"ansible-run.txt", []string{"error forwarding-off w2 fixed", "warning incomplete-input w1,w2"}, "w1$ iptables-save"},
 		{"terminal-loopback.txt", []string{"error target-port-closed kw1", "warning incomplete-input kw1"}, "listen on 0.0.0.0"},
-		{"report-with-loop.txt", []string{"warning load-balancer-pending", "info local-policy pi-1", "info local-policy pi-1", "warning incomplete-input pi-1,pi-3"}, "pi-1 runs no pod"},
+		{"report-with-loop.txt", []string{"warning load-balancer-pending", "info local-policy pi-1", "info local-policy pi-1",
+			"warning incomplete-input pi-1,pi-3"}, "pi-1 runs no pod"},
 	} {
 		findings := check(t, load(t, Input{Path: "testdata/pastes/" + test.file}), CheckOptions{}).Findings
 		var got []string

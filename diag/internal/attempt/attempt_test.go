@@ -18,7 +18,8 @@ var runs = []struct{ run, want string }{
 	{"curl -k --max-time 4 'https://me:secret@[fd00::5]'\ncurl: (28) Connection timed out after 4001 milliseconds",
 		"[fd00::5]:443/tcp timeout https://[fd00::5]"},
 	{"curl w1:81\ncurl: (7) Failed to connect to w1 port 81 after 0 ms: Couldn't connect to server", "w1:81/tcp refused? http://w1:81"},
-	{"curl w1:81\ncurl: (7) Failed to connect to w1 port 81 after 3071 ms: Could not connect to server", "w1:81/tcp unreachable http://w1:81"},
+	{"curl w1:81\ncurl: (7) Failed to connect to w1 port 81 after 3071 ms: Could not connect to server",
+		"w1:81/tcp unreachable http://w1:81"},
 	{"curl w1:81\ncurl: (28) Failed to connect to w1 port 81 after 75002 ms: Couldn't connect to server", "w1:81/tcp timeout http://w1:81"},
 	{"curl -v w1:81\n*   Trying 10.0.0.5:81...\n* connect to 10.0.0.5 port 81 failed: No route to host\n" +
 		"curl: (7) Failed to connect to w1 port 81 after 1 ms: Couldn't connect to server", "w1:81/tcp=10.0.0.5 unreachable http://w1:81"},
@@ -28,13 +29,15 @@ var runs = []struct{ run, want string }{
 	{"curl w1\n^C", "w1:80/tcp timeout http://w1"},
 	{"curl -s w1\ncommand terminated with exit code 28", "w1:80/tcp timeout http://w1"},
 	{"curl -sI -H 'Host: shop.example' 10.0.0.5/cart\nHTTP/1.1 504 Gateway Timeout", "10.0.0.5:80/tcp ok http://shop.example/cart"},
-	{"curl --resolve a.example:443:10.0.0.5 https://a.example\ncurl: (60) SSL certificate problem", "10.0.0.5:443/tcp ok https://a.example"},
+	{"curl --resolve a.example:443:10.0.0.5 https://a.example\ncurl: (60) SSL certificate problem",
+		"10.0.0.5:443/tcp ok https://a.example"},
 	{"curl -L w1\nHTTP/1.1 302 Found\ncurl: (7) Failed to connect to w1 port 443: Connection refused", "w1:80/tcp ok http://w1"},
 	{"time curl w1 2>/dev/null # from my desk\nHello from web-0", "w1:80/tcp ok http://w1"},
 	{"curl w1\npong\n\nWhy?EOF", "w1:80/tcp ok http://w1"},
 	{"curl w1 | head -1\n<!DOCTYPE html>EOF", "w1:80/tcp ok http://w1"},
 	{"curl -so /dev/null -w '%{http_code}' w1\n404", "w1:80/tcp ok http://w1"},
-	{"curl $(minikube ip):$PORT\ncurl: (7) Failed to connect to 192.168.49.2 port 30007: Connection refused", "192.168.49.2:30007/tcp refused"},
+	{"curl $(minikube ip):$PORT\ncurl: (7) Failed to connect to 192.168.49.2 port 30007: Connection refused",
+		"192.168.49.2:30007/tcp refused"},
 	{"curl http://<node-ip>:30080\ncurl: (28) Connection timed out", "<node-ip>:30080/tcp timeout http://<node-ip>:30080"},
 	{"\ncurl: (7) Failed to connect to 10.0.0.5 port 81: Connection timed out", "10.0.0.5:81/tcp timeout"},
 
@@ -81,7 +84,8 @@ var runs = []struct{ run, want string }{
 
 	{"nmap -Pn -p 80,81 w1\n\nNmap scan report for w1 (10.0.0.5)\nPORT STATE SERVICE\n80/tcp open http\n81/tcp closed x",
 		"10.0.0.5:80/tcp ok; 10.0.0.5:81/tcp refused"},
-	{"nmap -p- 10.0.0.5\nNmap scan report for 10.0.0.5\n111/tcp filtered rpcbind\n30080/tcp filtered unknown", "10.0.0.5:30080/tcp timeout"},
+	{"nmap -p- 10.0.0.5\nNmap scan report for 10.0.0.5\n111/tcp filtered rpcbind\n30080/tcp filtered unknown",
+		"10.0.0.5:30080/tcp timeout"},
 	{"nmap -sU -p8472 10.0.0.5\nNmap scan report for 10.0.0.5\n8472/udp open|filtered otv", ""},
 }
 

@@ -139,7 +139,8 @@ const (
 
 var (
 	// urlParts captures the scheme, host, port and path. net/url refuses placeholders.
-	urlParts    = regexp.MustCompile(`^(?:(https?|telnet)://)?(?:[^/@\s]+@)?(` + hostPattern + `)(?::(\d+|` + variable + `))?(/[^?#]*)?(?:[?#].*)?$`)
+	urlParts = regexp.MustCompile(`^(?:(https?|telnet)://)?(?:[^/@\s]+@)?(` + hostPattern + `)` +
+		`(?::(\d+|` + variable + `))?(/[^?#]*)?(?:[?#].*)?$`)
 	hostAndPort = regexp.MustCompile(`^(` + hostPattern + `|[\da-fA-F:]+)[ :](\d+|` + variable + `)$`)
 	hostHeader  = regexp.MustCompile(`(?i)^host: *([\w.-]+)`)
 )

@@ -134,7 +134,8 @@ func outcomeByDelay(milliseconds string) (outcome report.Outcome, vague bool) {
 var (
 	// chatter matches what the program, time or kubectl prints whether or not anything answers.
 	chatter = anyLine(
-		`\*`, `Trying `, `Connecting to `, `Resolving `, `--\d{4}-`, `Dload `, `[\d :-]*--:--`, `\^C`, `(?:real|user|sys)\s+\d`,
+		`\*`, `Trying `, `Connecting to `, `Resolving `, `--\d{4}-`, `\^C`, `(?:real|user|sys)\s+\d`,
+		`% Total`, `Dload `, `\d+ +\d[\d.kMG]* +\d+ +\d`, `\[sudo]`, `Password:`, `Defaulted container`,
 		`(?:GET|HEAD|POST|PUT) /`, `(?:Host|User-Agent|Accept): `, `HTTP request sent`, `(?:Warning|Note|warning): `,
 		`If you don't see a command prompt`, `All commands and output`, `pod[ /]\S+ (?:deleted|created|terminated)`,
 		`command terminated`, `kubectl exec \[POD]`, `Unable to use a TTY`, `Session ended`)

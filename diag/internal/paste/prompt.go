@@ -26,8 +26,8 @@ var (
 		// host:~ #, as on SUSE, Alpine and Gentoo
 		re(`([A-Za-z][\w.-]*)(?::| )[~/][^\s$#]* ?[$#](?:\s+(.*)|$)`),
 	}
-	plainPrompt = re(`(?:[$%❯λ]|[└╰]─+\S?|➜\s+\S+(?: git:\S+)?(?: ✗)?|PS [^>]*>|[A-Z]:\\[^>]*>|[~/]\S* ?[$#]|(?:ba|z)?sh-[\d.]+[$#])` +
-		`(?:\s+(.*)|$)`)
+	plainPrompt = re(`(?:[$%❯λ]|[└╰]─+\S?|➜\s+\S+(?: git:\S+)?(?: ✗)?|PS [^>]*>|[A-Z]:\\[^>]*>|` +
+		`[~/]\S* ?[$#]|(?:ba|z)?sh-[\d.]+[$#])(?:\s+(.*)|$)`)
 	// weakPrompt may as well be a comment, a heading or a trace of a script.
 	weakPrompt   = re(`(?:([a-z][\w.-]*) ?)?(?:[#$]|\++ )\s*(.*)`)
 	knownCommand = re(`(?:sudo (?:-\w+ )*)?(?:/\S*/)?(?:` + strings.Join([]string{

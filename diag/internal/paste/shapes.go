@@ -113,7 +113,8 @@ var (
 		kind: UFW, tool: tool(`ufw`),
 		start: re(`Status:\s+(?:in)?active$`, `To\s+Action\s+From$`,
 			`(?:\[\s*\d+]\s*)?(?:\d\S*|Anywhere)(?:\s+\(v6\))?(?:\s+on \S+)?\s+(?:ALLOW|DENY|REJECT|LIMIT)\s`),
-		more:    re(`(?:Logging|Default|New profiles):`, `--\s+--`, `.+\s(?:ALLOW|DENY|REJECT|LIMIT)\s+(?:IN|OUT|FWD|Anywhere|`+address+`)`),
+		more: re(`(?:Logging|Default|New profiles):`, `--\s+--`,
+			`.+\s(?:ALLOW|DENY|REJECT|LIMIT)\s+(?:IN|OUT|FWD|Anywhere|`+address+`)`),
 		heading: re(`(Status):`),
 	}
 )
@@ -203,7 +204,8 @@ var (
 		start: re(`(?:NAMESPACE\s+)?NAME\s+[A-Z][A-Z()\s_-]+$`, `No resources found`,
 			rowName+`(?:Not)?Ready\S*\s+(?:\S+\s+)?`+age+`\s+v\d`,
 			rowName+`(?:ClusterIP|NodePort|LoadBalancer)\s+\S+\s+\S+\s+[\d:]+/(?:TCP|UDP)`,
-			rowName+`(?:\d+/\d+|ClusterIP|NodePort|LoadBalancer|ExternalName|IPv[46]|<none>|`+endpoint+`)\s+(?:\S+\s+){0,6}`+age+`(?:\s|$)`),
+			rowName+`(?:\d+/\d+|ClusterIP|NodePort|LoadBalancer|ExternalName|IPv[46]|<none>|`+endpoint+`)\s+`+
+				`(?:\S+\s+){0,6}`+age+`(?:\s|$)`),
 		more: re(`[a-z\d<]\S*\s+(?:\S+\s+){0,8}`+age+`(?:\s|$)`,
 			`\S+(?:\s+\S+)?\s+(?:\d+/\d+|ClusterIP|NodePort|LoadBalancer|(?:Not)?Ready)\s+\S+\s+\S+`),
 	}
@@ -224,7 +226,8 @@ var (
 	ciliumServices = &shape{
 		kind: Cilium, tool: cilium,
 		start: re(`(?:ID\s+)?Frontend\s+Service Type\s+Backend`,
-			`(?:\d+\s+)?`+endpoint+`\s+(?:ClusterIP|NodePort|LoadBalancer|ExternalIPs|HostPort|LocalRedirect|NONE)(?:$|\s+(?:\d+ =>|\(Remote))`),
+			`(?:\d+\s+)?`+endpoint+`\s+(?:ClusterIP|NodePort|LoadBalancer|ExternalIPs|HostPort|LocalRedirect|NONE)`+
+				`(?:$|\s+(?:\d+ =>|\(Remote))`),
 		more:    re(`\d+ =>`, `(?:\d+\s+)?`+endpoint, `\d+\s+[\d.\[]+$`),
 		heading: re(`(?:ID\s+)?(Frontend)\s`),
 	}

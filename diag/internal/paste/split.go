@@ -136,7 +136,11 @@ func (s *splitter) take(line string) {
 	line = s.command.withoutLineNumber(line)
 	trimmed := strings.TrimSpace(line)
 	head := trimmed[:min(len(trimmed), matchLength)]
-	if head == "" || noise.MatchString(head) {
+	if head == "" {
+		return
+	}
+	if noise.MatchString(head) {
+		s.addToAttempt(head) // a gap there would look like the end of the output
 		return
 	}
 	betweenMatches := head == "--" && s.command.filtered() // as grep -A prints

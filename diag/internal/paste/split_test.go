@@ -72,7 +72,8 @@ func TestSplitFindsBounds(t *testing.T) {
 		{"manifest", "My Service:\napiVersion: v1\nkind: Service\nspec:\n  type: NodePort\nIt fails.\n",
 			[]Piece{{Kind: YAML, Line: 2, Text: "apiVersion: v1\nkind: Service\nspec:\n  type: NodePort\n", Caption: "My Service:"}}, nil},
 		{"nft", nft + "Why?\n", []Piece{{Line: 1, Text: nft}}, nil},
-		{"a failure in bugtool", route + "> Error while running 'ip r':  exec timeout\n", []Piece{{Line: 1, Text: route, Fragment: true}}, nil},
+		{"a failure in bugtool", route + "> Error while running 'ip r':  exec timeout\n",
+			[]Piece{{Line: 1, Text: route, Fragment: true}}, nil},
 	} {
 		t.Run(test.name, test.run)
 	}
@@ -98,7 +99,8 @@ func TestSplitFollowsCommands(t *testing.T) {
 			{Line: 3, Text: rule, Command: "iptables-legacy -S", Caption: "From `iptables-legacy -S | head`:", Fragment: true},
 		}, nil},
 		{"two-line prompt", "┌──(me㉿w1)-[~]\n└─$ ip r\n" + route, []Piece{{Line: 3, Text: route, Command: "ip r", Host: "w1"}}, nil},
-		{"ssh", "me@laptop:~$ ssh -i key core@w2 sudo ip route\n" + route, []Piece{{Line: 2, Text: route, Command: "ip route", Host: "w2"}}, nil},
+		{"ssh", "me@laptop:~$ ssh -i key core@w2 sudo ip route\n" + route,
+			[]Piece{{Line: 2, Text: route, Command: "ip route", Host: "w2"}}, nil},
 		{"ansible", "$ ansible all -a 'ip r | head'\nw1 | CHANGED | rc=0 >>\n" + route + "w2 | CHANGED | rc=0 >>\n" + route, []Piece{
 			{Line: 3, Text: route, Command: "ip r", Host: "w1", Fragment: true},
 			{Line: 5, Text: route, Command: "ip r", Host: "w2", Fragment: true},
@@ -114,7 +116,8 @@ func TestSplitFollowsCommands(t *testing.T) {
 			[]Piece{{Line: 3, Text: socket, Command: "ss -lnt", Pod: "shop/web-0"}}, nil},
 		{"proc file", "$ cat /proc/sys/net/ipv4/conf/flannel.1/rp_filter\n1\n",
 			[]Piece{{Line: 2, Text: "net.ipv4.conf.flannel/1.rp_filter = 1\n"}}, nil},
-		{"empty output", "root@w1:~# iptables-legacy-save\nroot@w1:~#\n", []Piece{{Line: 1, Command: "iptables-legacy-save", Host: "w1"}}, nil},
+		{"empty output", "root@w1:~# iptables-legacy-save\nroot@w1:~#\n",
+			[]Piece{{Line: 1, Command: "iptables-legacy-save", Host: "w1"}}, nil},
 		{"a list of commands", "$ iptables-save\n$ ip route\n", nil, nil},
 		{"configuration", "$ cat /etc/sysctl.conf\nnet.ipv4.ip_forward = 1\n", nil, []int{2}},
 		{"another namespace", "$ sudo ip netns exec cni-1 ip route\n" + route, nil, []int{2}},

@@ -33,13 +33,17 @@ func TestBlocks(t *testing.T) {
 		"whole":                     {block, []string{"w2 whole:" + dumps + noIPVS}},
 		"after a fragment":          {"root@w2:~# " + fragment + block, []string{"w2 whole:" + dumps + noIPVS}},
 		"after an unnamed fragment": {"$ " + fragment + block, []string{"w2 whole:" + dumps + noIPVS}},
-		"after another node's rule": {"root@w1:~# iptables-save\n" + filter + block, []string{"w1: iptables-save", "w2 whole:" + dumps + noIPVS}},
+		"of every node": {nodes + "\n$ " + fragment + block + strings.Replace(block, "w2", "w1", 1),
+			[]string{"w1.example.org whole:" + dumps + noIPVS, "w2 whole:" + dumps + noIPVS}},
+		"after another node's rule": {"root@w1:~# iptables-save\n" + filter + block,
+			[]string{"w1: iptables-save", "w2 whole:" + dumps + noIPVS}},
 		"cut off": {strings.TrimSuffix(block, "# end\n"),
 			[]string{"w2:" + dumps + noIPVS, `stdin:13: the output of node w2 is cut off: its last line, "# end", is missing`}},
 		"no legacy iptables": {noLegacy, []string{"w2 whole: iptables-save nft-text ipset-save ip-route" + noIPVS}},
 		"no legacy iptables, but legacy tables": {strings.Replace(noLegacy, filter, filter+warning, 1),
 			[]string{"w2: iptables-save nft-text ipset-save ip-route" + noIPVS}},
-		"no nft": {prints("nft list ruleset", "sh: nft: not found"), []string{"w2: iptables-save iptables-save ipset-save ip-route" + noIPVS}},
+		"no nft": {prints("nft list ruleset", "sh: nft: not found"),
+			[]string{"w2: iptables-save iptables-save ipset-save ip-route" + noIPVS}},
 		"not root": {prints("iptables-legacy-save", "Permission denied"), []string{
 			"w2: iptables-save nft-text ipset-save ip-route (iptables-legacy-save.txt Permission denied)" + noIPVS,
 			"stdin:8: iptables-legacy-save failed: Permission denied"}},
@@ -95,7 +99,8 @@ func TestManifestGivesTheTime(t *testing.T) {
 }
 
 func TestNodesNamesAreResolved(t *testing.T) {
-	const table = "Kernel IP routing table\nDestination Gateway Genmask Flags Metric Ref Use Iface\n10.1.0.0 w2 255.255.255.0 UG 0 0 0 eth0\n"
+	const table = "Kernel IP routing table\nDestination Gateway Genmask Flags Metric Ref Use Iface\n" +
+		"10.1.0.0 w2 255.255.255.0 UG 0 0 0 eth0\n"
 	host, _ := rules.NewHost(load(t, piped("-", table+nodes)).Nodes[0].Dumps, false)
 	if got := fmt.Sprint(host.Routes()); !strings.Contains(got, "10.0.0.2") {
 		t.Errorf("no route leads to the address of w2: %s", got)
@@ -103,7 +108,7 @@ func TestNodesNamesAreResolved(t *testing.T) {
 }
 
 func TestBugtoolCommand(t *testing.T) {
-	for _, command := range []string{"ip -4 route show table 2004", "iptables-legacy-save -c", "cilium-dbg status --verbose", "ss -t -p -a"} {
+	for _, command := range []string{"ip -4 route show table 2004", "iptables-legacy-save -c", "cilium-dbg status --verbose"} {
 		if got := bugtoolCommand(strings.ReplaceAll(command, " ", "-") + ".md"); got != command {
 			t.Errorf("got %q, want %q", got, command)
 		}

@@ -16,6 +16,7 @@ shop web-0 1/1 Running 0 3d 10.1.0.2 w2
 `
 
 func TestAttempts(t *testing.T) {
+	const meter = "  % Total    % Received % Xferd\n   Dload  Upload\n\n  0     0    0     0 --:--:-- --:--:--     0"
 	const timeout = "\ncurl: (28) Connection timed out after 2001 milliseconds\n"
 	for _, test := range []struct{ text, want string }{
 		{"root@w1:~# curl a:81" + timeout, "1 a:81 timeout host=w1 node=w1.example.org"},
@@ -30,8 +31,9 @@ func TestAttempts(t *testing.T) {
 			"2 a:81 timeout in; 6 a:82 timeout"},
 		{"/ # nc -zv a 81\n^C\n", "1 a:81 timeout in"},
 		{"$ curl a:81\n{\n  \"status\": \"up\"\n}\n", "1 a:81 ok"},
-		{"$ curl a:81\n  % Total    % Received % Xferd\n  0  0  0 --:--:-- --:--:--  0curl: (7) Failed to connect to a port 81: No route to host\n",
-			"1 a:81 unreachable"},
+		{"$ curl a:81\n" + meter + "curl: (7) Failed to connect to a port 81: No route to host\n", "1 a:81 unreachable"},
+		{"$ curl a:81\n" + meter + "\npong\n$\n", "1 a:81 ok"},
+		{"$ curl a:81\n" + meter + "^C\n$\n", "1 a:81 timeout"},
 		{"```\ncurl http://a:81\n```\ngives\n```" + timeout + "```\n", "2 a:81 timeout"},
 		{"```\ncurl http://a:81\n```\nSadly\n```\n" + filter + "```\n", ""},
 		{"I get this:\n\ncurl: (7) Failed to connect to a port 81: Connection refused\n", "3 a:81 refused"},
@@ -73,12 +75,15 @@ func TestCiliumFindsItsNode(t *testing.T) {
 		files files
 		want  []string
 	}{
-		"by the pod": {files{"post.txt": exec + "cilium-fghij -- cilium service list\n" + services + exec + "cilium-abcde -- cilium bpf lb list\n" + bpf},
+		"by the pod": {files{"post.txt": exec + "cilium-fghij -- cilium service list\n" + services +
+			exec + "cilium-abcde -- cilium bpf lb list\n" + bpf},
 			[]string{"w2 cilium-bpf-lb-list", "w1.example.org cilium-service-list"}},
-		"by a device's address": {files{"post.txt": exec + "ds/cilium -- cilium status --verbose\n" + status + exec + "ds/cilium -- cilium service list\n" + services},
+		"by a device's address": {files{"post.txt": exec + "ds/cilium -- cilium status --verbose\n" + status +
+			exec + "ds/cilium -- cilium service list\n" + services},
 			[]string{"w2 cilium-service-list", "w2 cilium-status"}},
-		"in a bundle": {files{"nodes/w2/cilium-service-list.json": "[]\n", "nodes/w2/cilium-bpf-lb-list.txt": bpf, "nodes/w2/cilium-status.txt": status},
-			[]string{"w2 cilium-bpf-lb-list", "w2 cilium-service-list-json", "w2 cilium-status"}},
+		"in a bundle": {files{
+			"nodes/w2/cilium-service-list.json": "[]\n", "nodes/w2/cilium-bpf-lb-list.txt": bpf, "nodes/w2/cilium-status.txt": status,
+		}, []string{"w2 cilium-bpf-lb-list", "w2 cilium-service-list-json", "w2 cilium-status"}},
 	} {
 		s := load(t, test.files.folder(), piped("objects", nodes+"\n"+podTable))
 		var got []string

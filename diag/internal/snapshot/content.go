@@ -142,8 +142,11 @@ func (c *content) readPaste(text string) {
 	case len(c.parts)+len(c.problems)+len(c.notes) > 0:
 	case c.place.collected && commandFailed.MatchString(headOf(text)):
 		c.notes = append(c.notes, fmt.Sprintf("%s: not read, as its command failed: %s", c.name, firstLine(text)))
-	default:
+	case c.place.found:
+		// Something before every line, such as a time stamp, is plain to see from the first.
 		c.reject("holds no output that can be read; it starts with " + firstLine(text))
+	default:
+		c.reject("holds nothing that is recognised")
 	}
 }
 

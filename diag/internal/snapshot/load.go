@@ -26,7 +26,8 @@ const whatToCollect = `Collect everything with:
   kubectl nodeport collect -o bundle.tar.gz
 or save these, and pass each file with -f:
   kubectl get nodes,namespaces,services,endpointslices,pods,ingresses,networkpolicies -A -o json
-  sudo iptables-save; sudo iptables-legacy-save; sudo nft list ruleset    (on each node)`
+  sudo iptables-nft-save; sudo iptables-legacy-save; sudo nft list ruleset    (on each node)
+Pods' JSON can hold passwords. To post the input, use collect --mask.`
 
 // loader reads files in parallel, and keeps their contents in input order.
 type loader struct {

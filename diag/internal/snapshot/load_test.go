@@ -110,28 +110,36 @@ func TestLoad(t *testing.T) {
 			"w1.example.org whole: iptables-save iptables-save (ipset-save.txt not installed)",
 			"w2: (ss.txt is binary, not text)", "pod a/b: 1", "nodes/w2/ss.txt: is binary, not text",
 		}},
-		{"named files", files{"iptables-save_node7.txt": filter, "node7-routes.txt.gz": gzipped(routes), "ip-10-0-0-9.txt": filter, "photo.png": "\x00"},
+		{"named files", files{"iptables-save_node7.txt": filter, "node7-routes.txt.gz": gzipped(routes), "ip-10-0-0-9.txt": filter,
+			"photo.png": "\x00"},
 			[]string{"ip-10-0-0-9: iptables-save", "node7: iptables-save ip-route"}},
 		{"generic files", files{"iptables-save.txt": filter, "ip-route.txt": routes}, []string{"saved unnamed: ip-route iptables-save"}},
 		{"matched by address and by folder", files{"n.json": nodes, "x/nat.txt": filter, "x/ip-route.txt": routes, "w1/rules.txt": filter},
 			[]string{"w1.example.org: iptables-save", "w2: ip-route iptables-save"}},
-		{"prompts and captions", files{"n.json": nodes, "paste.txt": "root@w1:~# iptables-save\n" + filter + "\nAnd w2 has this:\n" + filter},
+		{"prompts and captions", files{"n.json": nodes,
+			"paste.txt": "root@w1:~# iptables-save\n" + filter + "\nAnd w2 has this:\n" + filter},
 			[]string{"w1.example.org: iptables-save", "w2: iptables-save"}},
-		{"commands in pods", files{"paste.txt": "$ kubectl get pods -A -o wide\nkube-system kube-proxy-x 1/1 Running 0 3d 10.0.0.2 w2\nshop web-0 1/1 Running 0 3d 10.1.0.2 w2\n" +
-			"$ kubectl exec kube-proxy-x -- iptables-save\n" + filter + "root@web-0:/# ss -lntu\n" + listen + "root@web-0:/# ip route\n" + routes},
+		{"commands in pods", files{"paste.txt": podTable +
+			"$ kubectl exec kube-proxy-x -- iptables-save\n" + filter + "root@web-0:/# ss -lntu\n" + listen +
+			"root@web-0:/# ip route\n" + routes},
 			[]string{"w2: iptables-save", "pod shop/web-0: 1"}},
 		{"sos report", files{
 			"sos-1/sos_commands/host/hostname": "w9\n", "sos-1/sos_commands/firewall_tables/iptables-save": filter,
-			"sos-1/sos_commands/networking/ip_route_show_cache": "", "sos-1/sos_commands/networking/namespaces/cni-1/ip_netns_exec_cni-1_ip_route": routes,
-			"sos-1/etc/sysconfig/iptables": filter, "sos-1/sos_commands/logs/journalctl": "a\nb\nc\nd\n" + filter,
+			"sos-1/sos_commands/networking/ip_route_show_cache":                           "",
+			"sos-1/sos_commands/networking/namespaces/cni-1/ip_netns_exec_cni-1_ip_route": routes,
+			"sos-1/etc/sysconfig/iptables":                                                filter,
+			"sos-1/sos_commands/logs/journalctl":                                          "a\nb\nc\nd\n" + filter,
 		}, []string{"w9: iptables-save"}},
 		{"EKS collector", files{
-			"n.json": nodes, "system/instance-id.txt": "i-0abc\n", "networking/iptables-save.txt": filter, "networking/ip6tables-save.txt": "",
+			"n.json": nodes, "system/instance-id.txt": "i-0abc\n", "networking/iptables-save.txt": filter,
+			"networking/ip6tables-save.txt": "",
 			"networking/conntrack.txt": "*** Output of conntrack -S ***\n" + strings.Repeat("cpu=0 found=0 invalid=3\n", 200) +
-				"*** Output of conntrack -L ***\nudp 17 9 src=10.0.0.9 dst=10.0.0.1 sport=1 dport=2 src=10.1.0.2 dst=10.0.0.9 sport=3 dport=1\n",
+				"*** Output of conntrack -L ***\nudp 17 9 src=10.0.0.9 dst=10.0.0.1 sport=1 dport=2 " +
+				"src=10.1.0.2 dst=10.0.0.9 sport=3 dport=1\n",
 		}, []string{"w1.example.org: conntrack iptables-save"}},
 		{"Cilium's sysdump", files{
-			"n.json": nodes, bugtool + "hostname.md": "w1\n", bugtool + "iptables-save--c.md": filter, bugtool + "ip--4-r.md": "10.1.0.0/24 dev a\n",
+			"n.json": nodes, bugtool + "hostname.md": "w1\n", bugtool + "iptables-save--c.md": filter,
+			bugtool + "ip--4-r.md":                 "10.1.0.0/24 dev a\n",
 			bugtool + "cilium-dbg-service-list.md": "ID   Frontend   Service Type   Backend\n", bugtool + "state/1/rules.txt": filter,
 			bugtool + "ip6tables--S.md": "ip6tables: Permission denied\n> Error while running 'ip6tables -S':  exit status 3\n",
 		}, []string{"w1.example.org: ip-route iptables-save"}},
@@ -140,7 +148,8 @@ func TestLoad(t *testing.T) {
 			"inspection-report/network/ifconfig": "eth0: flags=4163<UP>  mtu 1500\n        inet 10.0.0.2  netmask 255.0.0.0\n",
 		}, []string{"w2: ifconfig iptables-S"}},
 		{"k8s inspect", files{
-			"n.json": nodes, "inspection-report/ip-r.log": routes, "inspection-report/iptables.log": filter, "inspection-report/iptables-legacy.log": "",
+			"n.json": nodes, "inspection-report/ip-r.log": routes, "inspection-report/iptables.log": filter,
+			"inspection-report/iptables-legacy.log": "",
 		}, []string{"w2: ip-route iptables-save iptables-save"}},
 		{"files named after commands", files{"ip-r.txt": routes, "ss-plntu.txt": listen, "iptables-save.txt": filter},
 			[]string{"saved unnamed: ip-route iptables-save ss"}},
@@ -152,12 +161,14 @@ func TestLoad(t *testing.T) {
 		}, []string{"w1: iptables-save (iptables-legacy-save.txt not root) (sysctl.txt the command printed nothing)"}},
 		{"screen debris", files{"nodes/w1/ip-route.txt": routes, "nodes/w1/sysctl.txt": "09:12:01Z net.ipv4.ip_forward = 1\n"}, []string{
 			"w1: ip-route (sysctl.txt " + unreadable + ")", "nodes/w1/sysctl.txt: " + unreadable}},
-		{"Rancher collector", files{"w5-2025/systeminfo/hostname": "w5\n", "w5-2025/networking/iptablessave": filter, "w5-2025/networking/iproute": routes},
+		{"Rancher collector", files{"w5-2025/systeminfo/hostname": "w5\n", "w5-2025/networking/iptablessave": filter,
+			"w5-2025/networking/iproute": routes},
 			[]string{"w5: ip-route iptables-save"}},
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			for form, input := range map[string]Input{"folder": test.files.folder(), "archive": piped("saved.tar.gz", gzipped(test.files.tar()))} {
+			for form, input := range map[string]Input{"folder": test.files.folder(),
+				"archive": piped("saved.tar.gz", gzipped(test.files.tar()))} {
 				if diff := cmp.Diff(test.want, outline(load(t, input))); diff != "" {
 					t.Errorf("%s (-want +got):\n%s", form, diff)
 				}
@@ -184,6 +195,7 @@ func TestLoadFails(t *testing.T) {
 		"stdin: is binary":              piped("-", "\x7fELF\x00"),
 		"a.gz: is cut off":              piped("a.gz", gzipped(filter)[:40]),
 		"a.tar: the archive is cut off": piped("a.tar", files{"a": filter}.tar()[:520]),
+		"ifconfig is shortened":         piped("-", "eth0: flags=4163<UP>  mtu 1500\ninet 10.0.0.7 ...\n"),
 		"sysctl.conf:1: skipped":        piped("sysctl.conf", "net.ipv4.ip_forward = 1\n"),
 	} {
 		if _, err := Load(t.Context(), input); err == nil || !strings.Contains(err.Error(), want) {
@@ -211,8 +223,10 @@ func TestLargeListIsStreamed(t *testing.T) {
 }
 
 const (
-	zone = "public (default, active)\n  target: DROP\n  interfaces: eth0\n  ports: 22/tcp 80/tcp\n  forward: yes\n  rich rules:\n\trule port port=\"1\" accept\n"
-	ufw  = "Status: active\nDefault: deny (incoming), allow (outgoing), reject (routed)\n\nTo   Action   From\n--   ------   ----\n[ 1] Apache Full (v6)  ALLOW IN  Anywhere (v6)  # web\n"
+	zone = "public (default, active)\n  target: DROP\n  interfaces: eth0\n  ports: 22/tcp 80/tcp\n  forward: yes\n" +
+		"  rich rules:\n\trule port port=\"1\" accept\n"
+	ufw = "Status: active\nDefault: deny (incoming), allow (outgoing), reject (routed)\n\n" +
+		"To   Action   From\n--   ------   ----\n[ 1] Apache Full (v6)  ALLOW IN  Anywhere (v6)  # web\n"
 )
 
 func TestFirewalls(t *testing.T) {
@@ -255,8 +269,9 @@ func TestVariedFilesReadAlike(t *testing.T) {
 	for name, varied := range map[string]string{
 		"CRLF": replace("\n", "\r\n"), "CR": replace("\n", "\r"), "BOM": "\ufeff" + text, "gzip": gzipped(text),
 		"UTF-16": utf16(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE with no BOM": utf16(unicode.BigEndian, unicode.IgnoreBOM),
-		"no-break spaces": replace(" ", "\u00a0"), "curly quotes": replace(` "`, " “", `"`, "”"), "long dashes": replace("--comment", "–comment"),
-		"colours": replace("ACCEPT", "\x1b[01;31mACCEPT\x1b[m\x1b[K"), "entities": replace(`"`, "&quot;"),
+		"no-break spaces": replace(" ", "\u00a0"), "curly quotes": replace(` "`, " “", `"`, "”"),
+		"long dashes": replace("--comment", "–comment"),
+		"colours":     replace("ACCEPT", "\x1b[01;31mACCEPT\x1b[m\x1b[K"), "entities": replace(`"`, "&quot;"),
 		"quoted": "> " + replace("\n", "\n> "), "indented": "    " + replace("\n", "\n    "),
 	} {
 		if got, sources := comparable(varied); !reflect.DeepEqual(got, want) || !slices.Equal(sources, wantSources) {
@@ -265,7 +280,8 @@ func TestVariedFilesReadAlike(t *testing.T) {
 	}
 	// These move the lines, or change the text that is quoted.
 	for name, varied := range map[string]string{
-		"title": "Export of 3 May\n=====\n\n" + text, "blank lines": replace("\n", "\n\n"), "tabs": replace("   ", "\t"), "trailing spaces": replace("\n", "  \n"),
+		"title": "Export of 3 May\n=====\n\n" + text, "blank lines": replace("\n", "\n\n"), "tabs": replace("   ", "\t"),
+		"trailing spaces": replace("\n", "  \n"),
 	} {
 		got, _ := comparable(varied)
 		if !slices.Equal(outline(got), outline(want)) || !reflect.DeepEqual(got.Objects, want.Objects) || got.Inputs[0].Rules != 1 {

@@ -54,7 +54,27 @@ func (s *Snapshot) assignParts(parts []*part, names *namer, pods podIndex) {
 	}
 	if node := s.onlyNode(ofNodes, names); node != "" {
 		s.giveUnnamedTo(node, ofNodes, names)
+	} else if s.showsEveryNode(ofNodes) {
+		for _, p := range ofNodes {
+			if p.node.unnamed {
+				p.drop("this does not say which node it is from, and the input has the rules of every node by name")
+			}
+		}
 	}
+}
+
+// showsEveryNode reports whether each of the cluster's Nodes has all of its iptables rules among the parts.
+func (s *Snapshot) showsEveryNode(parts []*part) bool {
+	partsOf := map[string][]*part{}
+	for _, p := range parts {
+		partsOf[p.node.name] = append(partsOf[p.node.name], p)
+	}
+	for _, node := range s.Objects.Nodes {
+		if !showsBothBackends(partsOf[node.Name]) {
+			return false
+		}
+	}
+	return s.Objects.Listed["Node"] && len(s.Objects.Nodes) > 0
 }
 
 // onlyNode returns the node that a dump with no name must be from, or "". That is

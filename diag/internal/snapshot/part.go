@@ -141,6 +141,8 @@ func (c *content) readToolJSON(piece paste.Piece, p *part, command string) bool 
 	return known
 }
 
+var shortenedAddress = regexp.MustCompile(`inet \S+ *\.\.\.`)
+
 func (c *content) readHostState(piece paste.Piece, p *part, command string) {
 	format, known := rules.Recognize(piece.Text, command)
 	listing := rules.Listing{Source: c.at(piece.Line), Text: piece.Text, Command: command, Fragment: piece.Fragment}
@@ -151,6 +153,8 @@ func (c *content) readHostState(piece paste.Piece, p *part, command string) {
 	switch {
 	case c.place.settingsFile:
 		c.skip(p.line, paste.ConfigurationText)
+	case format == "ifconfig" && shortenedAddress.MatchString(piece.Text):
+		c.skip(p.line, "this output of ifconfig is shortened before the netmask")
 	case emptySection && !known, emptySection && format == "sysctl":
 		p.failure = printedNothing
 		c.add(p, "")
