@@ -305,8 +305,8 @@ func (s *splitter) add(line string) {
 	}
 	s.prose = 0
 	d.add(s.text, s.start, s.end, s.number, line)
-	// Many logs have an object of JSON on each line.
-	if d.shape != jsonText || d.lines > 1 {
+	mayBeLogEntry := d.shape == jsonText && d.lines == 1 && len(line) < logEntryLength
+	if !mayBeLogEntry {
 		s.lastFind = s.end
 	}
 }

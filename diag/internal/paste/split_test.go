@@ -179,6 +179,11 @@ func TestOnlyDamagedLinesAreRepaired(t *testing.T) {
 	}
 }
 
+func TestLongJSONIsNoLog(t *testing.T) {
+	long := `{"a": "` + strings.Repeat("b", 2*skimAfter) + "\"}\n"
+	splitTest{text: long + row, want: []Piece{{Kind: JSON, Line: 1, Text: long}, {Kind: Table, Line: 2, Text: row}}}.run(t)
+}
+
 const logLine = `I0311 10:02:41.123456       1 proxier.go:1494] "Reloading service iptables data" numServices=12 err=<nil>` + "\n"
 
 func TestListingsAfterALongLogAreFound(t *testing.T) {

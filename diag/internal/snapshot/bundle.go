@@ -22,7 +22,7 @@ func (c *content) readManifest(text string) {
 	case errors.Is(err, bundle.ErrNewer):
 		c.refusal = fmt.Errorf("%s: %w", c.name, err)
 	case err != nil:
-		c.fail(0, err.Error())
+		c.fail(err.Error())
 	case manifest == nil:
 		c.skipped = true
 	default:

@@ -98,7 +98,7 @@ func (c *content) readEmpty() {
 	format, known := rules.Recognize("", c.place.command)
 	switch {
 	case c.place.base == bundle.ObjectsFile:
-		c.fail(0, "is empty")
+		c.fail("is empty")
 	case !known, c.place.collected && !c.place.emptyMeansNone:
 		c.skipped = true
 	case format == "sysctl":
@@ -194,15 +194,15 @@ func (c *content) skip(line int, cause string) {
 }
 
 // fail records that the file could not be read.
-func (c *content) fail(line int, cause string) {
-	c.problems = append(c.problems, packet.Problem{Source: c.at(line), Cause: cause})
+func (c *content) fail(cause string) {
+	c.problems = append(c.problems, packet.Problem{Source: c.at(0), Cause: cause})
 	c.failed = map[string]string{c.place.base: cause}
 }
 
 // reject sets aside a file that is of no use. That is a Problem only if the file should have been of use.
 func (c *content) reject(cause string) {
 	if c.place.expected {
-		c.fail(0, cause)
+		c.fail(cause)
 	} else {
 		c.skipped = true
 	}

@@ -53,7 +53,7 @@ var (
 func (c *content) load(ctx context.Context, f file) (string, bool) {
 	raw, err := f.open()
 	if err != nil {
-		c.fail(0, withoutPath(err).Error())
+		c.fail(withoutPath(err).Error())
 		return "", false
 	}
 	defer raw.Close()
@@ -104,7 +104,7 @@ func startsWithOutput(head string) bool {
 
 func (c *content) loadText(ctx context.Context, in io.Reader, size int64) (string, bool) {
 	if size > maxText {
-		c.fail(0, tooLarge(maxText).Error())
+		c.fail(tooLarge(maxText).Error())
 		return "", false
 	}
 	return c.readAll(&guardedReader{ctx: ctx, in: in, limit: maxText}, size)
@@ -115,7 +115,7 @@ type listReader func(io.Reader, objects.Origin) *objects.Batch
 // loadList streams a large list of objects. It returns a small one as text, since other pieces may follow it.
 func (c *content) loadList(ctx context.Context, in io.Reader, size int64, kind string, read listReader) (string, bool) {
 	if size > maxObjects {
-		c.fail(0, tooLarge(maxObjects).Error())
+		c.fail(tooLarge(maxObjects).Error())
 		return "", false
 	}
 	in = &guardedReader{ctx: ctx, in: in, limit: maxObjects}
@@ -131,11 +131,11 @@ func (c *content) readAll(in io.Reader, size int64) (string, bool) {
 	buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 	_, err := buffer.ReadFrom(in)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		c.fail(0, "is cut off")
+		c.fail("is cut off")
 		return "", false
 	}
 	if err != nil {
-		c.fail(0, withoutPath(err).Error())
+		c.fail(withoutPath(err).Error())
 		return "", false
 	}
 	// Nothing else holds the buffer, and a copy would double the peak of memory.

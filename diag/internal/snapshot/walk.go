@@ -75,7 +75,7 @@ func (l *loader) addFolder(ctx context.Context, fsys fs.FS, folder file, alone b
 		case err != nil && name == ".":
 			return fmt.Errorf("cannot read %s: %w", folder.name, withoutPath(err))
 		case err != nil:
-			l.newContent(f).fail(0, withoutPath(err).Error())
+			l.newContent(f).fail(withoutPath(err).Error())
 		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
 		case entry.Type().IsRegular():
@@ -97,7 +97,7 @@ const notFollowed = "is a link or a device, which is not followed"
 func (l *loader) addFileOrArchive(ctx context.Context, f file, alone bool) error {
 	raw, err := f.open()
 	if err != nil {
-		l.newContent(f).fail(0, withoutPath(err).Error())
+		l.newContent(f).fail(withoutPath(err).Error())
 		return nil
 	}
 	stream, err := archive.Open(raw)
@@ -114,10 +114,10 @@ func (l *loader) addFileOrArchive(ctx context.Context, f file, alone bool) error
 	case errors.Is(err, archive.ErrLimit):
 		return fmt.Errorf("%s: %w", f.name, err)
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		l.newContent(f).fail(0, "the archive is cut off")
+		l.newContent(f).fail("the archive is cut off")
 		l.damaged = true
 	case err != nil:
-		l.newContent(f).fail(0, err.Error())
+		l.newContent(f).fail(err.Error())
 		l.damaged = true
 	}
 	return ctx.Err()
