@@ -160,6 +160,8 @@ const (
 	maxObjects      = 2 << 30
 )
 
+var errNothingKept = errors.New("nothing in it may be kept")
+
 // copyFile stores what may be kept of a file under a new name.
 func (c *copier) copyFile(ctx context.Context, f savedFile, name string) error {
 	if err := ctx.Err(); err != nil {
@@ -183,7 +185,11 @@ func (c *copier) copyFile(ctx context.Context, f savedFile, name string) error {
 		if err != nil || base == bundle.ManifestFile || nodeFile.MatchString(name) || limit == maxHostNameFile {
 			return text, err
 		}
-		return excerpt.Of(text, c.namesNode), nil
+		kept := excerpt.Of(text, c.namesNode)
+		if kept == "" && strings.TrimSpace(text) != "" {
+			return "", errNothingKept // an empty file would say that there are no rules
+		}
+		return kept, nil
 	}
 	kept, err := unlessCancelled(ctx, keep)
 	switch {
@@ -192,7 +198,7 @@ func (c *copier) copyFile(ctx context.Context, f savedFile, name string) error {
 	case kept == "" && c.damaged[f.name]:
 		c.warn("%s cannot be read, and is left out; check -f says why", f.name)
 		kept = excerpt.Unreadable
-	case err != nil && c.read[f.name]:
+	case err != nil && c.read[f.name] && !errors.Is(err, errNothingKept):
 		return fmt.Errorf("%s: %w", f.name, err)
 	case err != nil:
 		c.leftOut = append(c.leftOut, f.name)

@@ -56,16 +56,28 @@ func Of(text string, namesNode func(word string) bool) string {
 			w.add(kept)
 		}
 	}
-	if slices.ContainsFunc(skips, func(s paste.Skip) bool { return s.Lost }) {
-		w.line("$")
-		w.text.WriteString(Unreadable)
+	w.endBlock()
+	lost := map[string]bool{}
+	for _, skip := range skips {
+		if skip.Lost && !lost[skip.Host] {
+			lost[skip.Host] = true
+			w.addLoss(skip.Host)
+		}
 	}
 	return w.text.String()
 }
 
+// programsError tells an error, which starts with its program, from a remark in its place.
+var programsError = regexp.MustCompile(`^\S+(?: v\S+(?: \(\w+\))?)?: `)
+
 // cutDown reports false for a piece of which nothing is to be kept.
 func cutDown(piece paste.Piece) (paste.Piece, bool) {
 	switch piece.Kind {
+	case paste.Failure:
+		if !programsError.MatchString(piece.Text) {
+			piece.Text = "The command failed."
+		}
+		return piece, true
 	case paste.Attempt:
 		return trimAttempt(piece)
 	case paste.JSON:
@@ -104,83 +116,6 @@ func IsOfAHost(piece paste.Piece) bool {
 	_, isCilium := cilium.Recognize(piece.Text, piece.Command)
 	isEmptyList := strings.Trim(piece.Text, "[] \n") == ""
 	return isDump || isCilium || isEmptyList
-}
-
-// writer writes pieces so that paste.Split finds each again, with all that it knew of it.
-type writer struct {
-	text      strings.Builder
-	namesNode func(word string) bool
-	// hint and caption are those in force at the end of the text.
-	hint, caption string
-}
-
-func (w *writer) line(line string) { w.text.WriteString(line + "\n") }
-
-func (w *writer) add(piece paste.Piece) {
-	needsPrompt := w.text.Len() > 0 || piece.Fragment || cmp.Or(piece.Command, piece.Host, piece.Pod) != ""
-	if IsOfAHost(piece) {
-		w.introduce(piece)
-	}
-	if needsPrompt {
-		w.line(prompt(piece) + commandLine(piece))
-	}
-	if piece.Text != "" {
-		w.line(strings.TrimSuffix(piece.Text, "\n"))
-	}
-	// Only the next prompt shows that a command printed nothing, or where a server's answer ends.
-	if piece.Text == "" || piece.Kind == paste.Attempt {
-		w.line(strings.TrimSpace(prompt(piece)))
-	}
-}
-
-var hostWord = regexp.MustCompile(`\w[\w.-]*\w`)
-
-// introduce writes the words by which the prose above a piece told its node.
-func (w *writer) introduce(piece paste.Piece) {
-	nodes := slices.DeleteFunc(hostWord.FindAllString(piece.Caption, -1), func(word string) bool { return !w.namesNode(word) })
-	caption := strings.Join(nodes, ", ")
-	if piece.Hint == w.hint && caption == w.caption {
-		return
-	}
-	if w.text.Len() > 0 {
-		w.line("$") // ends the piece above
-	}
-	if piece.Hint != w.hint && piece.Hint != "" {
-		w.line("On node " + piece.Hint + ":")
-	}
-	w.line("See " + cmp.Or(caption, "this") + ":")
-	w.hint = piece.Hint
-	w.caption = caption
-}
-
-var notInHostName = regexp.MustCompile(`[^\w.-]`)
-
-func prompt(piece paste.Piece) string {
-	switch {
-	case piece.Pod == "/":
-		return "/ # " // as in a container
-	case piece.Host == "":
-		return "$ "
-	}
-	return "user@" + notInHostName.ReplaceAllString(piece.Host, "-") + ":~$ "
-}
-
-func commandLine(piece paste.Piece) string {
-	line := piece.Command
-	if line == "" && piece.Kind != paste.Attempt {
-		line = "cat" // which says nothing of its output
-	}
-	if piece.Fragment {
-		line += " | grep ."
-	}
-	namespace, pod, _ := strings.Cut(piece.Pod, "/")
-	switch {
-	case pod == "":
-		return line
-	case namespace == "":
-		return "kubectl exec " + pod + " -- " + line
-	}
-	return "kubectl exec -n " + namespace + " " + pod + " -- " + line
 }
 
 // The flags of kubectl that say what its output lists. The others may hold a token, or name a user or a server.

@@ -46,12 +46,30 @@ Spec:
     To Port: 80/TCP
   Not affecting egress traffic
   Policy Types: Ingress
+$ sh step.sh
+# node w6
+# iptables-nft-save
+*filter
+:FORWARD DROP [0:0]
+COMMIT
+# iptables-legacy-save
+# ipvsadm -Sn
+sh: 1: ipvsadm: not found
+# sysctl -a | grep forward
+net.ipv4.ip_forward = 1
+# end
+# node w7
+# ip route
+default via 10.0.0.1 dev eth0
+...
+# end
 `
 
 func TestPiecesAreFoundAgainAsTheyWere(t *testing.T) {
 	want, _ := paste.Split(listings)
 	got, _ := paste.Split(excerptOf(listings))
-	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(paste.Piece{}, "Line", "Caption")); diff != "" || len(want) != 6 {
+	diff := cmp.Diff(want, got, cmpopts.IgnoreFields(paste.Piece{}, "Line", "Caption"), cmpopts.IgnoreFields(paste.Block{}, "Line"))
+	if diff != "" || len(want) != 11 {
 		t.Errorf("%d pieces\n%s", len(want), diff)
 	}
 }
@@ -63,6 +81,8 @@ func TestOf(t *testing.T) {
 		{"prose", "Nothing works.\n", ""},
 		{"a dump alone", "*nat\nCOMMIT\n", "*nat\nCOMMIT\n"},
 		{"a caption", "My colleague ran this at w3 today\n\n*nat\nCOMMIT\n", "See w3:\n*nat\nCOMMIT\n"},
+		{"a dump that is cut off", "*nat\n:PREROUTING ACCEPT [0:0]\n-A PREROUTING -j KU", "*nat\n:PREROUTING ACCEPT [0:0]\n-A PREROUTING -j KU"},
+		{"a stray rule", "me@w1:~$ ls\nI added -p tcp -j DROP\n", "user@w1:~$\n" + Unreadable},
 		{"an object stays alone", "apiVersion: v1\nkind: Service\nmetadata: {name: web}\n", service + "\n"},
 		{"a list stays a list", "apiVersion: v1\nitems:\n- " + service + "\nkind: List\n", list},
 		{"items take their list's kind", `{"items": [{"metadata": {"name": "web"}}], "kind": "ServiceList", "apiVersion": "v1"}`, list},

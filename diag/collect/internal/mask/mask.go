@@ -177,7 +177,7 @@ func isSyntax(text string, start, end int, kind textKind) bool {
 }
 
 // optionLetters are what clusters of options are made of, as in ss -lntup or iptables -nvL.
-const optionLetters = "aceilmnoptuvwxLS"
+const optionLetters = "aceilmnoprtuvwxLS"
 
 func isHexField(word string) bool {
 	switch len(word) {
