@@ -3,6 +3,7 @@ package host
 import (
 	_ "embed"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,7 +17,7 @@ var script string
 // Script returns a POSIX shell script that saves the host it runs on.
 func Script() string {
 	var steps strings.Builder
-	for _, s := range subjects {
+	for _, s := range slices.Concat(subjects, bootSubjects) {
 		file := s.sources[0].file
 		if s.symbol != "" {
 			fmt.Fprintf(&steps, "absent %s %s ||\n\t", s.symbol, file)
@@ -36,6 +37,8 @@ func Script() string {
 		"{{.Probe}}", quote(probe()),
 		"{{.EveryKernel}}", everyKernel,
 		"{{.Steps}}", steps.String(),
+		"{{.EtcPatterns}}", etcPatterns(),
+		"{{.NetworkSysctl}}", networkSysctl.String(),
 		"{{.AllowedFields}}", strings.Join(allowedFields(), "\n"),
 		"{{.Version}}", strconv.Itoa(bundle.Version),
 		"{{.ManifestFile}}", bundle.ManifestFile,

@@ -41,7 +41,31 @@ failed() {
 	: >"$work/why"
 }
 
+# stripEtc NAME prints a file of /etc without its comments, and without the settings that do not bear on the network.
+stripEtc() {
+	case $1 in
+	*sysctl*) sed 's/^[[:space:]]*//' | grep -E '{{.NetworkSysctl}}' ;;
+	*.xml) awk '
+		function cut(from, to,  start, size) {
+			while ((start = index(text, from)) && (size = index(substr(text, start), to)))
+				text = substr(text, 1, start - 1) substr(text, start + size - 1 + length(to))
+		}
+		{ text = text $0 "\n" }
+		END { cut("<!--", "-->"); cut("<description>", "</description>"); printf "%s", text }' ;;
+	*nft*) sed -E 's/^(([^"#]|"[^"]*")*)#.*/\1/; s/[[:space:]]+$//' ;;
+	ufw/*.rules) sed -E '/^### tuple/s/ comment=[0-9a-f]+$//; /^### /!s/^[[:space:]]*[#;].*//' ;;
+	*) sed 's/^[[:space:]]*[#;].*//' ;;
+	esac | grep '[^[:space:]]'
+}
+
 {{.Steps}}
+# What the node would load at its next boot.
+for name in $(cd /etc && echo {{.EtcPatterns}}); do
+	[ -f "/etc/$name" ] || continue
+	mkdir -p "$(dirname "$dir/etc/$name")"
+	stripEtc "$name" <"/etc/$name" >"$dir/etc/$name" || rm -f "$dir/etc/$name"
+done
+
 # The fields of API objects that are kept, as KIND/PATH. Each is kept with all below it.
 allowed='{{.AllowedFields}}'
 
