@@ -173,16 +173,6 @@ func (b *Bundle) writeObjects(name string, items []json.RawMessage) error {
 	})
 }
 
-// readObjects reads what writeObjects wrote.
-func (b *Bundle) readObjects(name string) (objects.Set, error) {
-	file, err := b.folder.FS().Open(name)
-	if err != nil {
-		return objects.Set{}, err
-	}
-	defer file.Close()
-	return parseObjects(file), nil
-}
-
 func parseObjects(list io.Reader) objects.Set {
 	return objects.Merge([]*objects.Batch{objects.ReadJSON(list, objects.Origin{})})
 }

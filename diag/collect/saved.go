@@ -164,49 +164,58 @@ var errNothingKept = errors.New("nothing in it may be kept")
 
 // copyFile stores what may be kept of a file under a new name.
 func (c *copier) copyFile(ctx context.Context, f savedFile, name string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	base := path.Base(name)
-	limit := int64(maxText)
-	switch {
-	case base == bundle.ManifestFile, nodeFile.MatchString(name):
-	case c.read[f.name]:
-		limit = maxObjects // the check has held it to the limit of its kind
-	case c.damaged[f.name]:
-	case hostNameFile.MatchString(base):
-		limit = maxHostNameFile
-	default:
-		c.leftOut = append(c.leftOut, f.name)
-		return nil
-	}
-	keep := func() (string, error) {
-		text, err := readText(f, limit)
-		if err != nil || base == bundle.ManifestFile || nodeFile.MatchString(name) || limit == maxHostNameFile {
-			return text, err
-		}
-		kept := excerpt.Of(text, c.namesNode)
-		if kept == "" && strings.TrimSpace(text) != "" {
-			return "", errNothingKept // an empty file would say that there are no rules
-		}
-		return kept, nil
-	}
-	kept, err := unlessCancelled(ctx, keep)
+	kept, err := unlessCancelled(ctx, func() (string, error) { return c.whatToKeep(f, name) })
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case kept == "" && c.damaged[f.name]:
 		c.warn("%s cannot be read, and is left out; check -f says why", f.name)
 		kept = excerpt.Unreadable
-	case err != nil && c.read[f.name] && !errors.Is(err, errNothingKept):
-		return fmt.Errorf("%s: %w", f.name, err)
-	case err != nil:
+	case errors.Is(err, errNothingKept):
 		c.leftOut = append(c.leftOut, f.name)
 		return nil
-	case base == bundle.ManifestFile:
+	case err != nil:
+		return fmt.Errorf("%s: %w", f.name, err)
+	case path.Base(name) == bundle.ManifestFile:
 		return c.takeManifest(name, kept)
 	}
 	return c.folder.WriteText(c.freeName(name), kept)
+}
+
+func (c *copier) whatToKeep(f savedFile, name string) (string, error) {
+	base := path.Base(name)
+	switch {
+	case base == bundle.ManifestFile, nodeFile.MatchString(name):
+		return readWhole(f, maxText)
+	case c.read[f.name]:
+		return c.readExcerpt(f, maxObjects) // the check has held it to the limit of its kind
+	case c.damaged[f.name]:
+		return c.readExcerpt(f, maxText)
+	case hostNameFile.MatchString(base):
+		return readWhole(f, maxHostNameFile)
+	}
+	return "", errNothingKept
+}
+
+// readWhole reads a file that is wanted for its name, and so may be left out if it turns out to be something else.
+func readWhole(f savedFile, limit int64) (string, error) {
+	text, err := readText(f, limit)
+	if err != nil {
+		return "", errors.Join(errNothingKept, err)
+	}
+	return text, nil
+}
+
+func (c *copier) readExcerpt(f savedFile, limit int64) (string, error) {
+	text, err := readText(f, limit)
+	if err != nil {
+		return "", err
+	}
+	kept := excerpt.Of(text, c.namesNode)
+	if kept == "" && strings.TrimSpace(text) != "" {
+		return "", errNothingKept // an empty file would say that there are no rules
+	}
+	return kept, nil
 }
 
 // freeName keeps a file from replacing its namesake.

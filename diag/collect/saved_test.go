@@ -17,8 +17,8 @@ import (
 
 const (
 	forwardDrop = "*filter\n:FORWARD DROP [0:0]\nCOMMIT\n"
-	webService  = `{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web", "namespace": "shop", "uid": "1"},
-		"spec": {"type": "NodePort", "clusterIP": "10.96.0.9", "ports": [{"port": 80, "nodePort": 30080}]}}`
+	webService  = `{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web", "namespace": "shop", "uid": "1"}, ` +
+		`"spec": {"type": "NodePort", "clusterIP": "10.96.0.9", "ports": [{"port": 80, "nodePort": 30080}]}}`
 )
 
 func TestSavedRefusesWhatACheckRefuses(t *testing.T) {
@@ -98,7 +98,7 @@ func hasProblems(t *testing.T, input diag.Input) bool {
 func TestSavedKeepsTheInputsProblems(t *testing.T) {
 	for name, text := range map[string]string{
 		"cluster.json":                   `{"apiVersion": "v1", "kind": "List", "items": [` + webService + `, {"kind": "Po`,
-		"objects.yaml":                   "apiVersion: v1\nitems:\n- " + strings.ReplaceAll(webService, "\n", "") + "\n- a: [\nkind: List\n",
+		"objects.yaml":                   "apiVersion: v1\nitems:\n- " + webService + "\n- a: [\nkind: List\n",
 		"nodes/w1/nft-ruleset.txt":       "\x00\x01",
 		"nodes/w1/iptables-nft-save.txt": "no dump at all\n",
 		"question.txt":                   forwardDrop + "\nI also ran something with -p tcp -j DROP in it\n",

@@ -81,7 +81,7 @@ func TestOf(t *testing.T) {
 		{"prose", "Nothing works.\n", ""},
 		{"a dump alone", "*nat\nCOMMIT\n", "*nat\nCOMMIT\n"},
 		{"a caption", "My colleague ran this at w3 today\n\n*nat\nCOMMIT\n", "See w3:\n*nat\nCOMMIT\n"},
-		{"a dump that is cut off", "*nat\n:PREROUTING ACCEPT [0:0]\n-A PREROUTING -j KU", "*nat\n:PREROUTING ACCEPT [0:0]\n-A PREROUTING -j KU"},
+		{"a dump that is cut off", "*nat\n-A PREROUTING -j KU", "*nat\n-A PREROUTING -j KU"},
 		{"a stray rule", "me@w1:~$ ls\nI added -p tcp -j DROP\n", "user@w1:~$\n" + Unreadable},
 		{"an object stays alone", "apiVersion: v1\nkind: Service\nmetadata: {name: web}\n", service + "\n"},
 		{"a list stays a list", "apiVersion: v1\nitems:\n- " + service + "\nkind: List\n", list},

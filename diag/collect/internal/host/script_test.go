@@ -20,7 +20,8 @@ const objectsWithSecrets = `{"apiVersion": "v1", "kind": "List", "metadata": {"r
 	"status": {"conditions": [{"type": "Ready", "status": "True", "message": "SECRET"}], "images": [{"names": ["SECRET"]}]}},
 {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop", "ownerReferences": [{"kind": "Service"}]},
 	"spec": {"nodeName": "w1", "imagePullSecrets": [{"name": "SECRET"}], "containers": [
-		{"name": "web", "image": "SECRET", "args": ["SECRET", "]"], "env": [{"name": "A", "value": "SECRET"}], "ports": [{"containerPort": 80}],
+		{"name": "web", "image": "SECRET", "args": ["SECRET", "]"], "env": [{"name": "A", "value": "SECRET"}],
+			"ports": [{"containerPort": 80}],
 			"readinessProbe": {"httpGet": {"port": 80, "path": "/SECRET", "httpHeaders": [{"name": "A", "value": "SECRET"}]}},
 			"lifecycle": {"preStop": {"exec": {"command": ["SECRET"]}}}},
 		{"name": "second", "command": ["SECRET"], "ports": [], "resources": {}}]},

@@ -80,8 +80,9 @@ func TestPrivateTextGoes(t *testing.T) {
 func TestAWordHasOnePseudonym(t *testing.T) {
 	m := New([]byte("key"))
 	name, uid := m.Names("acme"), m.Names("12345678-3b57-48cf-8310-405ef4ed4838")
+	upper := strings.ToUpper(name)
 	for text, want := range map[string]string{
-		"ACME Acme acme12":                                       fmt.Sprint(strings.ToUpper(name), " ", strings.ToUpper(name[:1]), name[1:], " ", name, "12"),
+		"ACME Acme acme12":                                       upper + " " + upper[:1] + name[1:] + " " + name + "12",
 		`--comment "acme/acme cluster IP"`:                       fmt.Sprintf(`--comment "%s/%[1]s cluster IP"`, name),
 		"/proc/7/cgroup:pod12345678_3b57_48cf_8310_405ef4ed4838": "/proc/7/cgroup:pod" + strings.ReplaceAll(uid, "-", "_"),
 	} {

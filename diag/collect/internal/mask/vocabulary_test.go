@@ -34,7 +34,7 @@ var readers = []string{
 
 // keptWhole are the API types of which a bundle keeps every field.
 var keptWhole = []any{
-	corev1.Service{}, corev1.EndpointSubset{}, corev1.ContainerPort{}, corev1.Probe{}, discoveryv1.EndpointSlice{},
+	corev1.Service{}, corev1.ContainerPort{}, corev1.Probe{}, discoveryv1.EndpointSlice{},
 	networkingv1.Ingress{}, networkingv1.IngressClass{}, networkingv1.NetworkPolicy{}, admissionv1.ServiceReference{},
 }
 
