@@ -118,3 +118,24 @@ func sortedTexts(c *ruleset.Chain) (texts []string) {
 	slices.Sort(texts)
 	return texts
 }
+
+// RestoredMark is a rule that copies bits of the connection's mark to the packet.
+type RestoredMark = ruleset.RestoredMark
+
+// RestoredMarks returns the rules of one IP family that may steer replies by policy routing.
+func (h *Host) RestoredMarks(ipv6 bool) []RestoredMark {
+	family := [2]packet.Family{packet.IPv4, packet.IPv6}[familyIndex(ipv6)]
+	return restoredMarks(slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
+		return t.Family != family && t.Family != packet.Inet
+	}))
+}
+
+func restoredMarks(tables []*ruleset.Table) (marks []RestoredMark) {
+	for _, t := range tables {
+		// iptables' nat table sees only a connection's first packet, and is by far the largest.
+		if t.Name != "nat" || t.Backend == packet.NFTables {
+			marks = append(marks, t.RestoredMarks()...)
+		}
+	}
+	return marks
+}

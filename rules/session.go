@@ -89,8 +89,12 @@ func (s *Session) Start(h *Host, guide packet.Guide) {
 // Work says how many rules have been tried since Start. A jump counts as several.
 func (s *Session) Work() int { return s.run.Work }
 
+// ConnectionMarks returns all the bits that rules have left set in a conntrack mark since Start.
+func (s *Session) ConnectionMarks() uint32 { return s.flows.Marks() }
+
 func (s *Session) begin(p packet.Packet, t conntrack.Tracking) {
 	s.run.Packet, s.run.Tracking, s.run.InPort, s.run.OutPort = p, t, "", ""
+	s.run.Origin = ruleset.ByKernel
 	s.in, s.out, s.arrival, s.route, s.tunnel, s.balanced = nil, nil, nil, nil, nil, false
 	s.fate.Refuses, s.fate.SendFails, s.fate.answer = false, false, noAnswer
 }
@@ -100,6 +104,7 @@ func (s *Session) begin(p packet.Packet, t conntrack.Tracking) {
 // session's next call.
 func (s *Session) Receive(p packet.Packet, link string) *Fate {
 	s.begin(p, conntrack.Tracking{})
+	s.run.Origin = ruleset.Elsewhere
 	s.in = s.host.byName[link]
 	switch s.arrival = s.in; {
 	case s.in == nil:
@@ -116,13 +121,19 @@ func (s *Session) Receive(p packet.Packet, link string) *Fate {
 // address if that is zero.
 func (s *Session) Send(p packet.Packet) *Fate {
 	s.begin(p, conntrack.Tracking{})
+	if !p.Kind.IsRefusal() {
+		s.run.Origin = ruleset.BySocket
+	}
 	return s.send()
 }
 
 // SendOuter sends the outer packet of the tunnel by which the last packet left.
 func (s *Session) SendOuter(p packet.Packet) *Fate {
-	tunnel := s.out
+	tunnel, inner := s.out, s.run.Origin
 	s.begin(p, conntrack.Tracking{})
+	if inner == ruleset.Elsewhere {
+		s.run.Origin = inner
+	}
 	s.tunnel = tunnel
 	return s.send()
 }

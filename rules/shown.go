@@ -72,7 +72,9 @@ func whatIsShown(dumps []*Dump, tables []*ruleset.Table, complete bool) (s shown
 			}
 		}
 		if !s.subjects[policyRules] {
-			f.MarkHint = ruleThatRestoresMarks(familyTables)
+			if marks := restoredMarks(familyTables); len(marks) > 0 {
+				f.MarkHint = marks[0].Rule
+			}
 		}
 	}
 	return s
@@ -89,19 +91,6 @@ func (d *Dump) showsMainRoutes(ipv6 bool) bool {
 	return !d.cut && slices.ContainsFunc(d.network.Routes, func(r Route) bool {
 		return r.Table == iproute.MainTable && r.Dst.Addr().Is6() == ipv6
 	})
-}
-
-func ruleThatRestoresMarks(tables []*ruleset.Table) (rule packet.Step) {
-	for _, t := range tables {
-		if t.Name == "nat" && t.Backend != packet.NFTables {
-			continue
-		}
-		c, position := t.RestoresMarks()
-		if c != nil {
-			rule = t.Describe(c, position)
-		}
-	}
-	return rule
 }
 
 // ruleDumpsOf returns the dumps that can hold rules for one IP family.

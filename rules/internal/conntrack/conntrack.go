@@ -49,6 +49,8 @@ type Entry struct {
 	Original, Reply packet.Flow
 	Status          Status
 	Mark            uint32
+	// Labels has a bit for each label that a rule has set.
+	Labels uint64
 	// Bound says for each side that NAT has been decided, perhaps as "none".
 	Bound [2]bool
 	// Balanced says that IPVS chose the destination, and rewrites it itself.
@@ -78,6 +80,17 @@ type Table struct {
 	// made has room for the first few, so that a connection allocates nothing.
 	made  [4]Entry
 	count int
+}
+
+// Marks returns all the bits that are set in some entry's mark.
+func (t *Table) Marks() (bits uint32) {
+	for i := range t.count {
+		bits |= t.made[i].Mark
+	}
+	for _, e := range t.confirmed {
+		bits |= e.Mark
+	}
+	return bits
 }
 
 // Reset empties the table.

@@ -28,6 +28,7 @@ var matches = map[string]*extension{
 	"mark":      {takes("--mark="), matchMark(ruleset.Mark)},
 	"multiport": {takes("--sports|--source-ports= --dports|--destination-ports|--dport= --ports="), matchMultiport},
 	"nfacct":    {takes("--nfacct-name="), nil},
+	"owner":     {takes("--socket-exists --uid-owner= --gid-owner= --suppl-groups"), matchOwner},
 	"physdev":   {takes("--physdev-in= --physdev-out= --physdev-is-in --physdev-is-out --physdev-is-bridged"), matchPhysdev},
 	"pkttype":   {takes("--pkt-type="), matchPacketType},
 	"recent": {takes("--set --rcheck --update --name= --mask= --rsource --rdest --seconds= --hitcount= --reap --rttl"),
@@ -40,6 +41,16 @@ var matches = map[string]*extension{
 	"statistic": {takes("--mode= --probability= --every= --packet="), matchStatistic},
 	"tcp":       {takes(portOptions + "--tcp-flags== --syn"), matchTransport},
 	"udp":       {takes(portOptions), matchTransport},
+}
+
+// matchOwner holds for a packet without a socket only if every option is negated.
+func matchOwner(b *builder, list options) {
+	if len(list) == 0 {
+		b.add(ruleset.UnknownMatch{Why: "the options of the match owner are not shown"})
+		return
+	}
+	allNegated := !slices.ContainsFunc(list, func(o option) bool { return !o.not && o.name != "--suppl-groups" })
+	b.add(ruleset.SocketMatch{WithoutSocket: allNegated, OnlyExistence: len(list) == 1 && list.has("--socket-exists")})
 }
 
 func matchComment(b *builder, list options) {

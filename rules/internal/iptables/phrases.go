@@ -58,7 +58,9 @@ var matchPhrases = phrases(
 	`nfacct-name (\S+)`, "-m nfacct --nfacct-name $1",
 	`rt type:\S+`, "-m rt",
 	`limit: avg \S+ burst \d+`, "-m limit",
-	negation+`owner [UG]ID match \S+`, "-m owner",
+	negation+`owner UID match (\S+)`, "-m owner $1 --uid-owner $2",
+	negation+`owner GID match (\S+)`, "-m owner $1 --gid-owner $2",
+	negation+`owner socket exists`, "-m owner $1 --socket-exists",
 )
 
 const (

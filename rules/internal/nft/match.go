@@ -2,6 +2,7 @@ package nft
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
@@ -64,7 +65,21 @@ func (l *lexer) flagMask() node {
 // randomBits is the mask with which nft shows iptables' statistic match.
 const randomBits = 1<<31 - 1
 
+// labelNumber reads a conntrack label that is given by its number.
+func labelNumber(value node) (uint8, bool) {
+	number, err := strconv.ParseUint(value.text, 10, 8)
+	return uint8(number), err == nil && value.kind == literalNode && number <= ruleset.MaxLabel
+}
+
 func (c *compiler) compare(subject node, op string, value node) error {
+	if subject.text == "meta skuid" || subject.text == "meta skgid" {
+		c.add(ruleset.SocketMatch{}) // without a socket the rule ends, however it is negated
+		return nil
+	}
+	if label, ok := labelNumber(value); ok && subject.text == "ct label" && op == "" {
+		c.add(ruleset.HasLabel(label))
+		return nil
+	}
 	if mask, ok := masked(subject, "meta random"); ok && mask == randomBits && op == "<" {
 		limit, err := integerType.constant(value)
 		if err == nil {

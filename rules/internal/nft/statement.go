@@ -198,7 +198,10 @@ func (c *compiler) assign(target string, value node) {
 		c.act(nil, err)
 		return
 	}
+	label, isLabel := labelNumber(value)
 	switch {
+	case target == "ct label" && isLabel:
+		c.act(ruleset.SetLabel(label), nil)
 	case target == "meta mark" || target == "ct mark":
 		o, err := c.operand(value, integerType)
 		if err == nil && (!o.typ.ordered() || o.typ.bits > 32) {

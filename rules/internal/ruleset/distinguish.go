@@ -90,7 +90,8 @@ func (d *Distinctions) addStatements(t *Table, list []Statement) {
 			d.addStatements(t, s)
 		case NoTrack:
 			d.Untracks = true
-		case Verdict, Reject, Chance, Never, Queue, UnknownMatch, UnknownAction, Missing:
+		case Verdict, Reject, Chance, Never, Queue, UnknownMatch, UnknownAction, Missing,
+			SocketMatch, HasLabel, SetLabel:
 		default:
 			d.Unbounded = true
 		}

@@ -1,5 +1,13 @@
 package ruleset
 
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
+)
+
 // Constants calls visit for each range with which a rule compares a plain
 // field, in the chains that keep admits; nil admits all. Sets are included.
 func (t *Table) Constants(keep func(*Chain) bool, visit func(Field, Range)) {
@@ -41,22 +49,40 @@ func (t *Table) constantsOf(s Statement, visit func(Field, Range)) {
 	}
 }
 
-// RestoresMarks returns a rule that copies the connection's mark to the
-// packet, which is how replies are steered by policy routing.
-func (t *Table) RestoresMarks() (c *Chain, position int) {
-	var reads func(Expr) bool
-	reads = func(e Expr) bool {
-		b, ok := e.(*Binary)
-		return e == Expr(ConnMark) || ok && (reads(b.Left) || reads(b.Right))
-	}
+// RestoredMark is a rule that copies bits of the connection's mark to the packet,
+// which is how replies are steered by policy routing.
+type RestoredMark struct {
+	Rule packet.Step
+	// Mask has the bits that it reads.
+	Mask uint32
+}
+
+// RestoredMarks returns the table's rules that restore marks, in order of their chains' names.
+func (t *Table) RestoredMarks() (marks []RestoredMark) {
 	for chain := range t.Chains.All() {
 		for i, r := range chain.Rules {
 			for _, s := range r.Statements {
-				if set, ok := s.(*SetMark); ok && set.Field == Mark && reads(set.Value) && (c == nil || chain.Name < c.Name) {
-					c, position = chain, i+1
+				if set, ok := s.(*SetMark); ok && set.Field == Mark && connMarkBits(set.Value) != 0 {
+					marks = append(marks, RestoredMark{t.Describe(chain, i+1), connMarkBits(set.Value)})
 				}
 			}
 		}
 	}
-	return c, position
+	slices.SortStableFunc(marks, func(a, b RestoredMark) int { return strings.Compare(a.Rule.Place.Chain, b.Rule.Place.Chain) })
+	return marks
+}
+
+// connMarkBits returns the bits of the connection's mark on which an expression depends.
+func connMarkBits(e Expr) uint32 {
+	if e == Expr(ConnMark) {
+		return math.MaxUint32
+	}
+	b, ok := e.(*Binary)
+	if !ok {
+		return 0
+	}
+	if mask, isConstant := b.Right.(Constant); isConstant && b.Op == And && b.Left == Expr(ConnMark) {
+		return uint32(mask.Lo)
+	}
+	return connMarkBits(b.Left) | connMarkBits(b.Right)
 }

@@ -159,7 +159,7 @@ func (r *Rule) Opaque() bool {
 		switch s.(type) {
 		case UnknownAction:
 			return true
-		case UnknownMatch:
+		case UnknownMatch, SocketMatch, HasLabel:
 			unsure = true
 		case action:
 			if unsure {

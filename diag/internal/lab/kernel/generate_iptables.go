@@ -194,6 +194,10 @@ func (w *iptablesWriter) match() string {
 		return when(w.Bridged && hasIn, "-m physdev "+w.not()+w.one("--physdev-in"+port, "--physdev-is-in",
 			w.one("--physdev-is-bridged", "--physdev-is-out", "--physdev-out"+port)))
 	case 26:
+		if w.hook == "OUTPUT" || w.hook == "POSTROUTING" {
+			// The user is never known, so a rule on it is decided only for a packet without a socket.
+			return "-m owner " + w.not() + w.one("--socket-exists", "--uid-owner 0", "--gid-owner 0"+w.maybe(50, " --suppl-groups"))
+		}
 		return when(w.hook == "PREROUTING" && w.table != "nat",
 			"-m rpfilter"+w.maybe(30, " --loose")+w.maybe(30, " --validmark")+w.maybe(30, " --accept-local")+w.maybe(50, " --invert"))
 	case 27:
