@@ -17,7 +17,8 @@ import (
 
 // CheckOptions narrow or alter a check. The zero value checks everything.
 type CheckOptions struct {
-	// Services are NAME or NAMESPACE/NAME. Namespace is "" for all.
+	// Services are NAME or NAMESPACE/NAME, or ingress/NAME for those behind an Ingress.
+	// Namespace is "" for all.
 	Services  []string
 	Namespace string
 	// From replaces the default clients; see TraceOptions.From.
@@ -64,6 +65,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	result := &report.Check{
 		SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes, WhatIf: opts.WhatIf,
 		Connections: m.Connections, NodesApart: excludedNodes(scope),
+		Platform: c.Platform(), Unseen: scope.Unseen,
 	}
 	toExplain := m.ToExplain
 	if opts.Probe != nil {
@@ -98,6 +100,8 @@ func scopeOf(p *plan.Plan, opts CheckOptions) *analysis.Scope {
 	for _, e := range p.Entries {
 		scope.Entries = append(scope.Entries, e.Node)
 	}
+	scope.OwnClients = len(opts.From) > 0 && !slices.Contains(opts.From, "external")
+	scope.Unseen = p.Cluster.Unseen(scope.Entries, p.Backends())
 	for _, t := range p.Targets {
 		if t.Port != nil {
 			scope.Ports = append(scope.Ports, t.Port)

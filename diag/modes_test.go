@@ -35,7 +35,10 @@ var modeFaults = listed([]scenario{
 		f.replace(app01Nft, `tcp \. 31080 : goto external.*\n\s*`, "")
 		f.replace(app01Nft, `^.*\. 31080 : goto service.*\n`, "")
 	}, want: only("error proxy-rules-missing app01"), status: report.Failed},
-	{name: "nftables: the ruleset was flushed", from: nftMode, edit: func(f *fixture) { f.write(app01Nft, ""); f.write("nodes/app01/iptables-nft-save.txt", "") },
+	{name: "nftables: the ruleset was flushed", from: nftMode, edit: func(f *fixture) {
+		f.write(app01Nft, "table ip filter {\n\tchain KUBE-KUBELET-CANARY {\n\t}\n}\n") // the kubelet puts this back
+		f.write("nodes/app01/iptables-nft-save.txt", "")
+	},
 		want: only("error proxy-rules-missing app01"), status: report.Failed},
 	{name: "nftables: the wrong address is served", from: nftMode, edit: func(f *fixture) { f.replace(app01Nft, `\{ 10\.10\.0\.82 \}`, "{ 10.128.1.1 }") },
 		want: only("error address-not-served app01"), status: report.Failed},

@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -68,6 +69,9 @@ var stockClusters = listed([]scenario{
 	{name: "a cloud's routes carry pod traffic", from: "hairpin-off.fixed", edit: func(f *fixture) {
 		f.patch("Node/*", `spec: {providerID: "gce://project/zone/node"}`)
 		f.replace("nodes/*/ip-route.json", `\{"dst":"[^"]*/24","gateway"[^}]*\},`, "")
+		for _, name := range f.glob("*") {
+			f.write(name, strings.NewReplacer("flannel", "kubenet", "FLANNEL", "KUBENET").Replace(f.read(name)))
+		}
 	}},
 	{name: "NodeLocal DNS", check: CheckOptions{Services: []string{"kube-system/kube-dns", "billing"}}, edit: func(f *fixture) {
 		f.replace("nodes/*/ip-addr.json", `^\[`, `[{"ifindex":90,"ifname":"nodelocaldns","flags":["NOARP"],"operstate":"DOWN","linkinfo":{"info_kind":"dummy"},`+

@@ -17,10 +17,13 @@ import (
 
 // TraceOptions say which connection to follow.
 type TraceOptions struct {
-	// To is ADDRESS:PORT, NODE:PORT or a URL.
+	// To is ADDRESS:PORT, NODE:PORT, SERVICE:PORT or a URL.
 	To string
-	// From is external (the default), external:ADDRESS, node:NAME or pod:NAMESPACE/NAME.
+	// From is an address, external, external:ADDRESS, node:NAME or pod:NAMESPACE/NAME.
+	// The default is external, or a pod if To names a Service.
 	From string
+	// Namespace is where a Service's bare name is looked up.
+	Namespace string
 	// Protocol is tcp (the default), udp or sctp.
 	Protocol string
 	// Entry is the node at which an outside client's packet for a load-balancer
@@ -31,7 +34,7 @@ type TraceOptions struct {
 }
 
 func (o TraceOptions) forPlan() plan.TraceOptions {
-	return plan.TraceOptions{To: o.To, From: o.From, Protocol: o.Protocol, Entry: o.Entry}
+	return plan.TraceOptions{To: o.To, From: o.From, Protocol: o.Protocol, Entry: o.Entry, Namespace: o.Namespace}
 }
 
 // maxPathsShown bounds a trace's paths. Its shares still count all of them.
@@ -63,6 +66,8 @@ func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, 
 		Backends:      t.backends,
 		Paths:         t.paths,
 		Findings:      diagnosis.Findings,
+		Platform:      c.Platform(),
+		Unseen:        t.scope.Unseen,
 		Inputs:        s.inputs,
 		Notes:         c.Notes,
 		Assumptions:   withAssumptions(assumptions, slices.Concat(t.walker.Assumptions, target.Assumptions)...),
@@ -84,17 +89,20 @@ type tracer struct {
 	ends     []sim.Path
 	paths    []report.Path
 	backends map[string]float64
+	// reached are the pods that answer.
+	reached []*cluster.Pod
 }
 
 func followTarget(ctx context.Context, c *cluster.Cluster, target *plan.TraceTarget) *tracer {
 	t := &tracer{
 		walker:   sim.Walker{Cluster: c, KeepHops: true, Done: ctx.Done()},
-		scope:    analysis.Scope{Cluster: c, AsIfNATed: target.AsIfNATed},
+		scope:    analysis.Scope{Cluster: c, AsIfNATed: target.AsIfNATed, OwnClients: true},
 		backends: map[string]float64{},
 	}
 	for _, conn := range target.Connections {
 		t.follow(conn, target.Route, 1/float64(len(target.Connections)), nil)
 	}
+	t.scope.Unseen = c.Unseen(t.scope.Entries, t.reached)
 	for name, share := range t.backends {
 		t.backends[name] = sim.Round(share)
 	}
@@ -108,11 +116,12 @@ func (t *tracer) outcomes() report.Outcomes { return sim.Rounded(sim.Tally(t.end
 // one, firstLeg is the path to the controller.
 func (t *tracer) follow(conn sim.Connection, route *cluster.IngressRoute, share float64, firstLeg *report.Path) {
 	t.connections = append(t.connections, conn)
-	if port := conn.Frontend.Port; port != nil && !slices.Contains(t.scope.Ports, port) {
-		t.scope.Ports = append(t.scope.Ports, port)
-	}
+	t.addPort(conn.Frontend.Port)
 	for _, p := range slices.Clone(t.walker.Walk(&conn)) {
 		t.addNodesOf(&p)
+		if p.Backend != nil {
+			t.reached = append(t.reached, p.Backend)
+		}
 		p.Share *= share
 		if firstLeg != nil && firstLeg.Outcome == report.Unknown && p.Outcome == report.OK {
 			p.Outcome = report.Unknown
@@ -124,9 +133,17 @@ func (t *tracer) follow(conn sim.Connection, route *cluster.IngressRoute, share 
 			shown.Hops = slices.Concat(firstLeg.Hops, shown.Hops)
 			shown.Reason = cmp.Or(shown.Reason, firstLeg.Reason)
 		}
-		if next, ok := toBackend(t.walker.Cluster, p.Backend, route); ok && p.TentativeOutcome == report.OK {
-			t.follow(next, nil, p.Share, &shown)
-			continue
+		if route != nil && p.Backend != nil && p.TentativeOutcome == report.OK {
+			secondLegs := t.secondLegs(p.Backend, route.Port)
+			for _, next := range secondLegs {
+				t.follow(next, nil, p.Share/float64(len(secondLegs)), &shown)
+			}
+			if len(secondLegs) > 0 {
+				continue
+			}
+			p.Outcome, shown.Outcome = report.Unknown, report.Unknown
+			shown.Reason = "the controller has no endpoint to pass the request to"
+			t.addPort(route.Port)
 		}
 		if p.Outcome == report.OK {
 			t.backends[p.BackendName()] += p.Share
@@ -136,21 +153,30 @@ func (t *tracer) follow(conn sim.Connection, route *cluster.IngressRoute, share 
 	}
 }
 
+// secondLegs returns the connections that a controller makes for a port. With no
+// endpoint to dial, the cluster IP shows that the request gets nowhere.
+func (t *tracer) secondLegs(controller *cluster.Pod, port *cluster.Port) []sim.Connection {
+	connections := plan.ToBackends(controller, port)
+	if clusterIPs := port.Service.ClusterIPs; len(connections) == 0 && len(clusterIPs) > 0 {
+		conn := sim.NewConnection(t.walker.Cluster, sim.PodClient(controller), netip.AddrPortFrom(clusterIPs[0], port.Port), port.Protocol)
+		conn.ForOutside = true
+		if conn.From.HasFamilyOf(clusterIPs[0]) {
+			connections = append(connections, conn)
+		}
+	}
+	return connections
+}
+
+func (t *tracer) addPort(port *cluster.Port) {
+	if port != nil && !slices.Contains(t.scope.Ports, port) {
+		t.scope.Ports = append(t.scope.Ports, port)
+	}
+}
+
 func (t *tracer) addNodesOf(p *sim.Path) {
 	for _, hop := range p.Hops {
 		if !slices.Contains(t.scope.Entries, hop.Node) {
 			t.scope.Entries = append(t.scope.Entries, hop.Node)
 		}
 	}
-}
-
-// toBackend returns the connection that an Ingress controller makes for a route.
-func toBackend(c *cluster.Cluster, controller *cluster.Pod, route *cluster.IngressRoute) (sim.Connection, bool) {
-	if route == nil || controller == nil || route.Port == nil || len(route.Port.Service.ClusterIPs) == 0 {
-		return sim.Connection{}, false
-	}
-	to := netip.AddrPortFrom(route.Port.Service.ClusterIPs[0], route.Port.Port)
-	conn := sim.NewConnection(c, sim.PodClient(controller), to, route.Port.Protocol)
-	conn.ForOutside = true
-	return conn, conn.From.HasFamilyOf(to.Addr())
 }

@@ -67,6 +67,10 @@ type Scope struct {
 	Empty bool
 	// ExpectNodes is how many nodes should be ready.
 	ExpectNodes int
+	// Unseen is what was not read of the nodes and pods in question.
+	Unseen []report.Unseen
+	// OwnClients says that --from has replaced the default clients.
+	OwnClients bool
 	// Probes are the real connections that were made.
 	Probes []*Probe
 	// AsIfNATed says that the address dialled is unknown, and was replaced by the nodes'.
@@ -104,8 +108,8 @@ type Diagnostic struct {
 	Pass *Pass
 
 	analyzer *Analyzer
-	// changing says that the Service changed while the nodes were read.
-	changing bool
+	// outdated says why the rules and the API objects may be of different moments. It is empty if they are not.
+	outdated string
 }
 
 // SuggestedFix is one way to remove a cause.
@@ -149,6 +153,14 @@ func (d *Diagnostic) AsSuspicion() *Diagnostic {
 
 // onlyForFix reports whether the diagnostic is kept only so that the fix covers its packet.
 func (d *Diagnostic) onlyForFix() bool { return d.Severity == "" }
+
+// port returns the Service port that the diagnostic is about, or nil.
+func (d *Diagnostic) port() *cluster.Port {
+	if d.Port == nil && d.Pass != nil {
+		return d.Pass.Conn.Frontend.Port
+	}
+	return d.Port
+}
 
 // service returns what the diagnostic is about, as NAMESPACE/NAME, or "".
 func (d *Diagnostic) service() string {

@@ -14,8 +14,6 @@ import (
 // MaxEvidence bounds a finding's quotes; one cause may be on every node.
 const MaxEvidence = 12
 
-const changedMeanwhile = "The Service changed while the nodes were read, so this may only be a rollout. Check again."
-
 // finding puts a group into words, with the fix that works in the model.
 func (d *driver) finding(ctx context.Context, g *Group) report.Finding {
 	slices.SortFunc(g.Nodes, func(a, b *cluster.Node) int { return strings.Compare(a.Name, b.Name) })
@@ -34,8 +32,14 @@ func (d *driver) finding(ctx context.Context, g *Group) report.Finding {
 			f.Details = append(f.Details, Sentence(path.Reason()))
 		}
 	}
-	if first.changing {
-		f.Details = append(f.Details, changedMeanwhile)
+	if first.outdated == changedSince {
+		// The analyzer's own advice would be about a fault that may not be there.
+		f.Details = append(g.Notes(), changedSince)
+		f.Next = []report.Command{{Run: "kubectl nodeport check"}}
+		return f
+	}
+	if first.outdated != "" {
+		f.Details = append(f.Details, first.outdated)
 	}
 	if g.analyzer.Next != nil {
 		f.Next = g.analyzer.Next(g)
@@ -49,8 +53,11 @@ func (d *driver) finding(ctx context.Context, g *Group) report.Finding {
 // mayBeSound reports whether better input could show that nothing is wrong. A fix
 // for what may not be broken would do more harm than asking for that input.
 func (d *Diagnostic) mayBeSound() bool {
-	if !d.Undecided || d.Pass == nil || d.changing {
-		return d.changing
+	if d.outdated != "" {
+		return true
+	}
+	if !d.Undecided || d.Pass == nil {
+		return false
 	}
 	// No dump shows the order of two NAT chains, so no input could settle that.
 	doubt := d.Pass.Path.Doubt

@@ -34,7 +34,7 @@ type Group struct {
 type groupKey struct {
 	analyzer *Analyzer
 	variant  string
-	changing bool
+	outdated string
 	ignored  bool
 }
 
@@ -44,13 +44,14 @@ func (g *Group) First() *Diagnostic { return g.Diagnostics[0] }
 // add puts a diagnostic in its group, and returns the group.
 func (d *driver) add(diagnostic *Diagnostic) *Group {
 	analyzer, service := diagnostic.analyzer, diagnostic.service()
-	// Rules and API objects that were read at different moments of a rollout may differ in a sound cluster.
-	if analyzer.Transient && diagnostic.Severity != report.Info && d.scope.Cluster.Objects.Changing[service] {
-		diagnostic.changing = true
+	if analyzer.Transient && diagnostic.Severity != report.Info {
+		diagnostic.outdated = d.whyOutdated(diagnostic)
+	}
+	if diagnostic.outdated != "" {
 		diagnostic.AsSuspicion()
 	}
 	ignored := d.ignore != nil && d.ignore(analyzer.ID, service)
-	key := groupKey{analyzer, diagnostic.Variant, diagnostic.changing, ignored}
+	key := groupKey{analyzer, diagnostic.Variant, diagnostic.outdated, ignored}
 	group := d.byKey[key]
 	if group == nil {
 		group = &Group{Cluster: d.scope.Cluster, Variant: key.variant, analyzer: analyzer, ignored: ignored, obstacles: obstacles{}}
@@ -59,6 +60,24 @@ func (d *driver) add(diagnostic *Diagnostic) *Group {
 	}
 	group.add(diagnostic, service)
 	return group
+}
+
+// Rules and API objects that were read at different moments may disagree in a sound cluster.
+const (
+	changedMeanwhile = "The Service changed while the nodes were read, so this may only be a rollout. Check again."
+	changedSince     = "The Service has changed since these rules were listed, so the node may be up to date by now. Collect again."
+)
+
+// whyOutdated says why a disagreement between rules and API objects may be no fault, or returns "".
+func (d *driver) whyOutdated(diagnostic *Diagnostic) string {
+	c := d.scope.Cluster
+	if c.Objects.Changing[diagnostic.service()] {
+		return changedMeanwhile
+	}
+	if port := diagnostic.port(); port != nil && diagnostic.Node != nil && c.DumpsPredate(diagnostic.Node, port.Service) {
+		return changedSince
+	}
+	return ""
 }
 
 // add ignores a diagnostic that is milder than the group.

@@ -22,7 +22,8 @@ func (d *driver) firstWorkingFix(ctx context.Context, g *Group) *report.Fix {
 			return fix
 		}
 		if d.verifyFix(ctx, g, fix.Commands) {
-			fix.Simulated = true
+			// What a damaged listing lacks could undo the fix, so there the trial proves nothing.
+			fix.Simulated = !slices.ContainsFunc(suggested.Commands, func(c Command) bool { return g.Cluster.IsCutOff(c.Node) })
 			return fix
 		}
 	}

@@ -20,13 +20,13 @@ var Suite = &analysis.Suite{
 		&proxyRulesMissing, &addressNotServed,
 	},
 	DropChecks: []*analysis.Analyzer{
-		&healthCheckBlocked, &bridgeNetfilterOff, &replyBypassesNAT, &firewalldBlocks, &ufwBlocks, &networkPolicyBlocks,
+		&replyDiverted, &healthCheckBlocked, &bridgeNetfilterOff, &replyBypassesNAT, &firewalldBlocks, &ufwBlocks, &networkPolicyBlocks,
 		&overlayMisaddressed, &podCIDRMismatch, &routeMissing, &reversePathDrop, &overlayBlocked, &forwardDrop,
 		&ruleBlocks, &forwardingOff, &hairpinOff, &targetPortClosed,
 	},
 	OtherChecks: []*analysis.Analyzer{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode,
-		&unexplained, &incompleteInput, &outsideTheNodes, &modelWrong,
+		&targetPortUndeclared, &unexplained, &incompleteInput, &outsideTheNodes, &modelWrong,
 	},
 	Unexplained:     &unexplained,
 	IncompleteInput: &incompleteInput,

@@ -54,7 +54,7 @@ var incompleteInput = analysis.Analyzer{
 			}
 		}
 		for _, n := range scope.Entries {
-			if scope.Cluster.State(n).Dataplane == nil && scope.Cluster.RuleGaps(n, n.Addrs[0]) != 0 {
+			if scope.Cluster.State(n).Dataplane == nil && scope.Cluster.RuleGaps(n, n.Addrs[0])&^cluster.RoutingRulesUnknown != 0 {
 				claims = append(claims, ruleGap(scope.Cluster, n, cluster.Family(n.Addrs[0])))
 			}
 		}
@@ -195,6 +195,6 @@ func ruleGap(c *cluster.Cluster, n *cluster.Node, family int) *analysis.Diagnost
 	case shown.LegacyHint.File != "":
 		return gap(n, needLegacy, quoteSource(shown.LegacyHint, "Warning: "+[2]string{"ip", "ip6"}[family]+"tables-legacy tables present"))
 	default:
-		return gap(n, needPolicy, sim.Quote(shown.MarkHint))
+		return gap(n, needPolicy, sim.Quote(c.State(n).ForeignMarks[family][0].Rule))
 	}
 }

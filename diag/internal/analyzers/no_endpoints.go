@@ -92,6 +92,10 @@ func danglingRoute(c *cluster.Cluster, route cluster.IngressRoute) *analysis.Dia
 	d := analysis.New(report.Error, nil, quoteObject(c, ingress, "Ingress "+name))
 	d.Service = ingress.Namespace + "/" + route.Service
 	d.Note = fmt.Sprintf("The controller of Ingress %s has nowhere to send %s%s.", name, cmp.Or(route.Host, "*"), route.Path)
+	if route.MayMatchTargetPort {
+		d.Note = fmt.Sprintf("Ingress %s names the Service's targetPort. ingress-nginx accepts that; most controllers do not.", name)
+		d.AsSuspicion()
+	}
 	return d.As(danglingIngress + d.Service)
 }
 

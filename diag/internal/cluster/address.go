@@ -13,7 +13,11 @@ import (
 // indexAddresses notes who has which address, and how each pod is reached.
 func (c *Cluster) indexAddresses() {
 	c.blockOwners = map[netip.Prefix]*Node{}
+	c.natedTo = map[netip.Addr]*Node{}
 	for _, n := range c.Nodes {
+		for _, addr := range n.Public {
+			c.natedTo[addr] = n
+		}
 		for _, block := range n.Blocks {
 			c.blockOwners[block] = n
 			if !slices.Contains(c.blockLengths, block.Bits()) {
@@ -100,10 +104,14 @@ func (c *Cluster) Uplink(n *Node, like netip.Addr) (*rules.Link, netip.Prefix) {
 }
 
 // ExternalClientIP returns an address for a client outside the cluster: an unused one
-// on the node's network, or a distant one if that network has no room.
+// on the node's network, or a distant one if that network has no room. If like is
+// on one of the node's other cards, that card's network counts.
 func (c *Cluster) ExternalClientIP(n *Node, like netip.Addr) netip.Addr {
 	_, network := c.Uplink(n, like)
 	addr := n.Addr(like)
+	if card := c.CardNetwork(n, like); card.IsValid() && !network.Contains(like) {
+		network, addr = card, like
+	}
 	for range 100 { // well past the nodes, which tend to be numbered in a row
 		if next := addr.Next(); network.Contains(next.Next()) {
 			addr = next
@@ -125,3 +133,25 @@ func (c *Cluster) ExternalClientIP(n *Node, like netip.Addr) netip.Addr {
 func OnLinksNetwork(l *rules.Link, addr netip.Addr) bool {
 	return slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) })
 }
+
+// CardNetwork returns the network of an address that the node has on a network
+// card, and not on a bridge, tunnel or the like. Otherwise it returns zero.
+func (c *Cluster) CardNetwork(n *Node, addr netip.Addr) netip.Prefix {
+	owner := c.addrOwners[addr]
+	if owner.Node != n || platform.IsVirtualLink(owner.Link) {
+		return netip.Prefix{}
+	}
+	l := c.Host(n).Link(owner.Link)
+	if !slices.Contains(cardKinds, l.Kind) {
+		return netip.Prefix{}
+	}
+	for _, a := range l.Addresses {
+		if a.Addr() == addr && !a.IsSingleIP() {
+			return a.Masked()
+		}
+	}
+	return netip.Prefix{}
+}
+
+// cardKinds are the kinds of link that lead to a network. A node that is itself a container has a veth.
+var cardKinds = []string{"", "veth", "bond", "team", "vlan", "macvlan", "ipvlan"}

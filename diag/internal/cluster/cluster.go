@@ -8,7 +8,9 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -31,6 +33,12 @@ type Model struct {
 	Problems    []packet.Problem
 	Assumptions []string
 	Notes       []string
+	// Distribution is nil if none is recognised. PodNetworks are the network plugins that show a sign.
+	Distribution *platform.Component
+	PodNetworks  []*platform.Component
+	// FromBundle and Collected are as in the snapshot.
+	FromBundle bool
+	Collected  time.Time
 	// PodsRoutedOutside says that the cloud's own routes carry pod traffic.
 	PodsRoutedOutside bool
 	// NodesAlike says that all nodes have the same rules, so that it does not
@@ -44,7 +52,9 @@ type Model struct {
 	frontends    map[frontendKey]Frontend
 	endpoints    map[netip.AddrPort]bool
 	podRanges    func() []netip.Prefix
+	policyEngine func() *platform.Component
 	guessesNodes bool
+	natedTo      map[netip.Addr]*Node
 	blockOwners  map[netip.Prefix]*Node
 	blockLengths []int
 	// reader parses generated rules, and shares those that nodes have in common.
@@ -62,15 +72,19 @@ type AddrOwner struct {
 // the work on a large node.
 func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
 	c := &Cluster{Model: &Model{
-		Objects: &s.Objects, Problems: s.Problems, Notes: slices.Clone(s.Notes),
+		Objects: &s.Objects, Problems: slices.Clip(s.Problems), Notes: slices.Clone(s.Notes),
+		FromBundle: s.FromBundle, Collected: s.Collected,
 		nodeNamed: map[string]*Node{}, podNamed: map[string]*Pod{}, podAt: map[netip.Addr]*Pod{},
 		addrOwners: map[netip.Addr]AddrOwner{}, frontends: map[frontendKey]Frontend{},
 		endpoints: map[netip.AddrPort]bool{},
 	}}
 	c.podRanges = sync.OnceValue(c.findPodRanges)
+	c.policyEngine = sync.OnceValue(c.findPolicyEngine)
 	c.addNodes(s)
 	c.addPods(s)
+	c.recognise()
 	c.addServices()
+	c.findLoadBalancers()
 	c.recoverServices(onlyPort)
 	c.placeEndpoints()
 	c.inferNetworks()

@@ -3,6 +3,9 @@ package cluster
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cilium"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -10,47 +13,91 @@ import (
 // Dataplane is something other than netfilter that decides a node's traffic.
 type Dataplane struct {
 	*platform.Dataplane
+	// Plugin is the component that it belongs to.
+	Plugin *platform.Component
 	// Sign says how it was detected, and Source where.
 	Sign   string
 	Source packet.Source
 	// Agent is its pod on the node, if that is known.
 	Agent *Pod
+	// BesideProxy says that it is known to leave node ports to kube-proxy's rules.
+	BesideProxy bool
 }
 
 // detectDataplane returns nil for a node whose packets netfilter handles.
 func (c *Cluster) detectDataplane(n *Node, s *NodeState) *Dataplane {
-	h := s.Own
 	if n.Object != nil && platform.IsWindows(n.Object) {
-		return &Dataplane{Dataplane: platform.Windows.Dataplane, Sign: "the Node runs Windows", Source: c.Objects.Sources[n.Object]}
+		windows := platform.Windows
+		return &Dataplane{Dataplane: windows.Dataplane, Plugin: windows, Sign: "the Node runs Windows", Source: c.Objects.Sources[n.Object]}
 	}
 	for _, plugin := range platform.PodNetworks {
-		known := plugin.Dataplane
-		if known == nil {
+		if plugin.Dataplane == nil {
 			continue
 		}
-		found := &Dataplane{Dataplane: known, Agent: c.Agent(n, plugin)}
-		if l := h.Link(known.Link); l != nil {
-			found.Sign, found.Source = "it has the link "+l.Name, l.Source
-			return found
-		}
-		if found.Agent != nil && (!known.Optional || c.lacksKubeProxy(s)) {
-			found.Sign, found.Source = "it runs "+found.Agent.String(), c.Objects.Sources[found.Agent.Object]
-			return found
-		}
-		if len(known.Chains) == 0 {
-			continue
-		}
-		if chains := h.Chains(func(p packet.Place) bool { return slices.Contains(known.Chains, p.Chain) }); len(chains) > 0 {
-			found.Sign, found.Source = "it has "+plugin.Name+"'s chains", chains[0].Policy.Source
-			return found
+		d := &Dataplane{Dataplane: plugin.Dataplane, Plugin: plugin, Agent: c.Agent(n, plugin)}
+		d.Sign, d.Source = c.findSign(d, n, s)
+		if d.Sign != "" {
+			d.BesideProxy = c.leavesNodePortsToProxy(d, n)
+			return d
 		}
 	}
 	return nil
 }
 
-// lacksKubeProxy reports whether a node is known to run no kube-proxy. Having no
-// pod is not enough: k3s, for one, runs kube-proxy inside its own process.
-func (c *Cluster) lacksKubeProxy(s *NodeState) bool {
+// findSign says what shows that a data plane is in use on a node, or returns "".
+func (c *Cluster) findSign(d *Dataplane, n *Node, s *NodeState) (string, packet.Source) {
+	if l := s.Own.Link(d.Link); l != nil {
+		return "it has the link " + l.Name, l.Source
+	}
+	if d.Agent != nil && (!d.Optional || c.lacksNetfilterMode(d.Plugin, s)) {
+		return "it runs " + d.Agent.String(), c.Objects.Sources[d.Agent.Object]
+	}
+	if d.Plugin == platform.Cilium && n.Cilium() != nil {
+		return "the input has its agent's output", packet.Source{}
+	}
+	// Chains outlive the plugin. They count only if they hold rules, and only if its link or pod may be unseen.
+	knownAbsent := s.Own.Shows(false).Addresses && c.Objects.Listed["Pod"]
+	if len(d.Chains) == 0 || knownAbsent {
+		return "", packet.Source{}
+	}
+	for _, chain := range s.Own.Chains(func(p packet.Place) bool { return slices.Contains(d.Chains, p.Chain) }) {
+		if len(chain.Rules()) > 0 {
+			return "it has " + d.Plugin.Name + "'s chains", chain.Policy.Source
+		}
+	}
+	return "", packet.Source{}
+}
+
+// lacksNetfilterMode reports whether a plugin with two modes is known not to run in
+// its netfilter mode, which needs kube-proxy and writes chains for each pod.
+func (c *Cluster) lacksNetfilterMode(plugin *platform.Component, s *NodeState) bool {
 	hasNoRules := s.Own.Shows(false).AllBackends && !s.hasAnyProxyRules()
-	return hasNoRules && c.Objects.Listed["Pod"] && c.Agent(nil, platform.KubeProxy) == nil
+	return hasNoRules && c.LacksKubeProxy() && !plugin.HasPolicyRules(s.Own)
+}
+
+// LacksKubeProxy reports whether the pods and the distribution show that no kube-proxy runs.
+func (m *Model) LacksKubeProxy() bool {
+	return m.Lists("Pod", metav1.NamespaceSystem) && m.Agent(nil, platform.KubeProxy) == nil && !m.EmbedsProxy()
+}
+
+// leavesNodePortsToProxy goes by the agent's own status. Its ConfigMap is only
+// second best, because an agent reads that when it starts.
+func (c *Cluster) leavesNodePortsToProxy(d *Dataplane, n *Node) bool {
+	if agent := n.Cilium(); agent != nil && agent.Status != nil && agent.Status.NodePort != cilium.NotShown {
+		return agent.Status.NodePort == cilium.Disabled
+	}
+	for _, setting := range d.ReplacesProxy {
+		if on, shown := setting.In(c.Objects.ConfigMaps); on || !shown {
+			return false
+		}
+	}
+	return len(d.ReplacesProxy) > 0
+}
+
+// Cilium returns what Cilium's agent has printed of the node, or nil.
+func (n *Node) Cilium() *cilium.Agent {
+	if n.Saved == nil {
+		return nil
+	}
+	return n.Saved.Cilium
 }

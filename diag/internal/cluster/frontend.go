@@ -21,13 +21,14 @@ const (
 	ExternalIP   FrontendKind = "external IP"
 	HealthCheck  FrontendKind = "health check"
 	HostPort     FrontendKind = "hostPort"
-	PodPort      FrontendKind = "pod"
+	PodPort      FrontendKind = "pod IP"
 )
 
 // Frontend is what is meant to answer at an address and port.
 type Frontend struct {
 	Kind FrontendKind
-	// Port is set for a Service's addresses; Pod, for a hostPort or a pod's own.
+	// Port is set for a Service's addresses, and for an endpoint that is dialled as such.
+	// Pod is set for a hostPort or a pod's own address.
 	Port *Port
 	Pod  *Pod
 	// Target is where a hostPort leads.
@@ -37,18 +38,18 @@ type Frontend struct {
 }
 
 // Name returns the Service or pod, as NAMESPACE/NAME, or "".
-func (o Frontend) Name() string {
+func (f Frontend) Name() string {
 	switch {
-	case o.Port != nil:
-		return o.Port.Service.String()
-	case o.Kind == HostPort:
-		return o.Pod.String()
+	case f.Port != nil:
+		return f.Port.Service.String()
+	case f.Kind == HostPort:
+		return f.Pod.String()
 	}
 	return ""
 }
 
 // Proxied reports whether kube-proxy is meant to translate the connection.
-func (o Frontend) Proxied() bool { return o.Port != nil && o.Kind != HealthCheck }
+func (f Frontend) Proxied() bool { return f.Port != nil && f.Kind != HealthCheck && f.Kind != PodPort }
 
 // frontendKey finds a frontend. A Service's own addresses have an address and a port, a
 // hostPort has a node and a port, and a node port has only the port. A key with

@@ -84,6 +84,7 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 		}
 	})
 	c.Notes = append(c.Notes, slices.Concat(notes...)...)
+	c.setAsideDoubtfulDumps()
 	for _, n := range c.Nodes {
 		c.readStatus(n)
 	}
@@ -91,10 +92,9 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 
 // addNode adds a node of which nothing is known yet.
 func (c *Cluster) addNode(name string) *Node {
-	host, _ := rules.NewHost(nil, false)
 	n := &Node{Name: name, index: len(c.Nodes)}
 	c.Nodes = append(c.Nodes, n)
-	c.states = append(c.states, bareState(host))
+	c.states = append(c.states, emptyState())
 	c.nodeNamed[name] = n
 	return n
 }
@@ -110,7 +110,7 @@ func (c *Cluster) readStatus(n *Node) {
 		return
 	}
 	n.ExcludedReason = excludedReason(n.Object)
-	for _, addr := range statusAddresses(n.Object) {
+	for _, addr := range n.statusAddresses() {
 		// Where links are not shown, the first address of each family is taken to be on one.
 		takenToBeOnLink := !host.Shows(false).Addresses && !n.Addr(addr).IsValid()
 		if host.Holds(addr) || takenToBeOnLink {
@@ -128,10 +128,13 @@ func (c *Cluster) readStatus(n *Node) {
 }
 
 // statusAddresses returns a Node's IP addresses, the internal ones first.
-func statusAddresses(o *corev1.Node) []netip.Addr {
+func (n *Node) statusAddresses() []netip.Addr {
+	if n.Object == nil {
+		return nil
+	}
 	var texts []string
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
-		for _, a := range o.Status.Addresses {
+		for _, a := range n.Object.Status.Addresses {
 			if a.Type == kind {
 				texts = append(texts, a.Address)
 			}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -57,7 +58,7 @@ func (c *Cluster) addPods(s *snapshot.Snapshot) {
 			p.Node.Addrs = parseAddrs(o.Status.HostIP)
 		}
 		p.HostNetwork = o.Spec.HostNetwork || slices.Contains(p.Node.Addrs, p.Addrs[0])
-		if sockets, listed := s.PodSockets[p.String()]; listed {
+		if sockets, listed := s.PodSockets[p.String()]; listed && !platform.HidesSockets(o) {
 			p.Sockets = append([]rules.Socket{}, sockets...)
 		}
 		c.addPod(p)

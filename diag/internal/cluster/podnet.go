@@ -15,6 +15,8 @@ type podNetworkStyle struct {
 	// tunnel is the name of the link between nodes, or "" for plain routes.
 	tunnel, kind string
 	setup        rules.Tunnel
+	// routedOutside says that nodes have no routes to each other's pods, because a cloud has.
+	routedOutside bool
 }
 
 // routed reports whether each pod has a link and a route, instead of a bridge port.
@@ -27,6 +29,9 @@ func (s podNetworkStyle) String() string {
 	}
 	if s.tunnel != "" {
 		between = "the tunnel " + s.tunnel + " between nodes"
+	}
+	if s.routedOutside {
+		between = "the cloud's routes between nodes"
 	}
 	return pods + ", with " + between
 }
@@ -56,7 +61,7 @@ func withLinkKinds(h *rules.Host) *rules.Host {
 // podNetworkStyle takes the best evidence there is: a node's links, the Nodes'
 // annotations, and last the names of chains and pods.
 func (c *Cluster) podNetworkStyle() (style podNetworkStyle) {
-	plugins := c.findPodNetworks()
+	plugins := c.PodNetworks
 	for _, plugin := range plugins {
 		style.podLink = cmp.Or(style.podLink, plugin.PodLink)
 	}
@@ -72,19 +77,6 @@ func (c *Cluster) podNetworkStyle() (style podNetworkStyle) {
 		style.kind, style.setup = usual.Kind, usual.Setup
 	}
 	return style
-}
-
-// findPodNetworks returns the network plugins of which the input shows a sign.
-func (c *Cluster) findPodNetworks() (plugins []*platform.Component) {
-	sample := c.Nodes[:min(len(c.Nodes), 3)] // searching every node's chains would be slow
-	for _, plugin := range platform.PodNetworks {
-		annotated := slices.ContainsFunc(plugin.NodeAnnotations, func(key string) bool { return c.nodeAnnotation(key) != "" })
-		hasChains := func(n *Node) bool { return len(plugin.Chains) > 0 && plugin.OnHost(c.Host(n)) }
-		if annotated || c.Agent(nil, plugin) != nil || slices.ContainsFunc(sample, hasChains) {
-			plugins = append(plugins, plugin)
-		}
-	}
-	return plugins
 }
 
 // shownTunnel returns a network plugin's tunnel that is up on some node, or nil.

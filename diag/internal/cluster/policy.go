@@ -28,8 +28,10 @@ func (m *Model) PoliciesOn(pod *Pod, direction Direction) (policies []*networkin
 		return nil
 	}
 	for _, p := range m.Objects.NetworkPolicies {
-		applies := slices.Contains(p.Spec.PolicyTypes, direction) ||
-			len(p.Spec.PolicyTypes) == 0 && (direction == Ingress || len(p.Spec.Egress) > 0)
+		applies := slices.Contains(p.Spec.PolicyTypes, direction)
+		if len(p.Spec.PolicyTypes) == 0 { // the API's default
+			applies = direction == Ingress || len(p.Spec.Egress) > 0
+		}
 		if applies && p.Namespace == pod.Namespace && selects(&p.Spec.PodSelector, pod.Object.Labels) {
 			policies = append(policies, p)
 		}
@@ -46,20 +48,31 @@ func (c *Cluster) Denies(flow packet.Flow, direction Direction) *networkingv1.Ne
 		guarded, peer = c.podAt[flow.Src.Addr()], flow.Dst.Addr()
 	}
 	policies := c.PoliciesOn(guarded, direction)
-	if len(policies) == 0 || direction == Ingress && c.Host(guarded.Node).Holds(peer) {
+	if len(policies) == 0 {
 		return nil
 	}
-	for _, p := range policies {
-		admits := func(peers []networkingv1.NetworkPolicyPeer, ports []networkingv1.NetworkPolicyPort) bool {
-			return (len(peers) == 0 || slices.ContainsFunc(peers, func(r networkingv1.NetworkPolicyPeer) bool { return c.isPeer(r, p.Namespace, peer) })) &&
-				(len(ports) == 0 || slices.ContainsFunc(ports, func(r networkingv1.NetworkPolicyPort) bool { return c.isPort(r, flow) }))
-		}
-		if direction == Ingress && slices.ContainsFunc(p.Spec.Ingress, func(r networkingv1.NetworkPolicyIngressRule) bool { return admits(r.From, r.Ports) }) ||
-			direction == Egress && slices.ContainsFunc(p.Spec.Egress, func(r networkingv1.NetworkPolicyEgressRule) bool { return admits(r.To, r.Ports) }) {
-			return nil
-		}
+	if direction == Ingress && c.Host(guarded.Node).Holds(peer) {
+		return nil
+	}
+	if slices.ContainsFunc(policies, func(p *networkingv1.NetworkPolicy) bool { return c.admits(p, direction, peer, flow) }) {
+		return nil
 	}
 	return policies[0]
+}
+
+// admits reports whether one of a policy's rules allows a flow with that peer.
+func (m *Model) admits(p *networkingv1.NetworkPolicy, direction Direction, peer netip.Addr, flow packet.Flow) bool {
+	isPeer := func(r networkingv1.NetworkPolicyPeer) bool { return m.isPeer(r, p.Namespace, peer) }
+	isPort := func(r networkingv1.NetworkPolicyPort) bool { return m.isPort(r, flow) }
+	// An empty list allows every peer, or every port.
+	allows := func(peers []networkingv1.NetworkPolicyPeer, ports []networkingv1.NetworkPolicyPort) bool {
+		peerFits := len(peers) == 0 || slices.ContainsFunc(peers, isPeer)
+		return peerFits && (len(ports) == 0 || slices.ContainsFunc(ports, isPort))
+	}
+	if direction == Ingress {
+		return slices.ContainsFunc(p.Spec.Ingress, func(r networkingv1.NetworkPolicyIngressRule) bool { return allows(r.From, r.Ports) })
+	}
+	return slices.ContainsFunc(p.Spec.Egress, func(r networkingv1.NetworkPolicyEgressRule) bool { return allows(r.To, r.Ports) })
 }
 
 func (m *Model) isPeer(r networkingv1.NetworkPolicyPeer, namespace string, addr netip.Addr) bool {
@@ -67,7 +80,10 @@ func (m *Model) isPeer(r networkingv1.NetworkPolicyPeer, namespace string, addr 
 		return containing(parsePrefixes(r.IPBlock.CIDR), addr).IsValid() && !containing(parsePrefixes(r.IPBlock.Except...), addr).IsValid()
 	}
 	pod := m.podAt[addr]
-	if pod == nil || pod.Object == nil || r.PodSelector != nil && !selects(r.PodSelector, pod.Object.Labels) {
+	if pod == nil || pod.Object == nil {
+		return false
+	}
+	if r.PodSelector != nil && !selects(r.PodSelector, pod.Object.Labels) {
 		return false
 	}
 	if r.NamespaceSelector == nil {
@@ -105,8 +121,36 @@ func selects(s *metav1.LabelSelector, set labels.Set) bool {
 	return err == nil && selector.Matches(set)
 }
 
-// PolicyEngine returns a pod that is known to enforce NetworkPolicies, or nil.
+// PolicyEngine returns what is known to enforce NetworkPolicies, by its agent, or nil.
 // flannel alone, for one, ignores them.
-func (m *Model) PolicyEngine() *Pod {
-	return m.Agent(nil, platform.Select(func(c *platform.Component) bool { return c.EnforcesPolicy })...)
+func (m *Model) PolicyEngine() *platform.Component { return m.policyEngine() }
+
+func (m *Model) findPolicyEngine() *platform.Component {
+	for _, engine := range platform.Select(func(c *platform.Component) bool { return c.EnforcesPolicy }) {
+		agent := m.Agent(nil, engine)
+		if agent == nil {
+			continue
+		}
+		if engine.PolicyFlag == nil {
+			return engine
+		}
+		if on, _ := engine.PolicyFlag.In(agent.Object); on {
+			return engine
+		}
+	}
+	return nil
+}
+
+// mayHidePolicy reports whether an agent on the node may enforce NetworkPolicies where no dump shows it.
+func (m *Model) mayHidePolicy(n *Node) bool {
+	for _, engine := range platform.PodNetworks {
+		if engine.PolicyFlag == nil {
+			continue
+		}
+		if agent := m.Agent(n, engine); agent != nil {
+			on, shown := engine.PolicyFlag.In(agent.Object)
+			return on || !shown || m.Objects.Partial[agent.Object]
+		}
+	}
+	return false
 }

@@ -5,16 +5,18 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// Service is a Service that kube-proxy serves.
+// Service is a Service that kube-proxy serves, or a headless one behind an Ingress.
 type Service struct {
 	Namespace, Name string
 	Type            corev1.ServiceType
@@ -25,13 +27,17 @@ type Service struct {
 	ClusterIPs, ExternalIPs, LoadBalancerIPs []netip.Addr
 	// ProxiedIPs are load-balancer addresses that never reach a node as such.
 	ProxiedIPs []netip.Addr
-	Ports      []*Port
+	// LoadBalancer is set if one within the cluster serves it.
+	LoadBalancer *platform.Component
+	Ports        []*Port
 	// ExternalPolicyLocal and InternalPolicyLocal are the two traffic policies.
 	ExternalPolicyLocal, InternalPolicyLocal bool
 	HealthCheckPort                          uint16
 	SourceRanges                             []netip.Prefix
 	// EndpointsKnown says that the ports' endpoints are all that the API has.
 	EndpointsKnown bool
+	// Changed is when it was created or its endpoints last changed. It is zero if the input does not say.
+	Changed time.Time
 }
 
 func (s *Service) String() string { return s.Namespace + "/" + s.Name }
@@ -129,16 +135,24 @@ func (c *Cluster) addServices() {
 		key := slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
 		slicesOf[key] = append(slicesOf[key], slice)
 	}
+	behindIngress := map[string]bool{}
+	for _, ingress := range c.Objects.Ingresses {
+		for _, name := range objects.BackendsOf(ingress) {
+			behindIngress[ingress.Namespace+"/"+name] = true
+		}
+	}
 	for _, o := range c.Objects.Services {
 		_, otherProxy := o.Labels["service.kubernetes.io/service-proxy-name"]
 		if otherProxy {
 			c.Notes = append(c.Notes, "Service "+o.Namespace+"/"+o.Name+" is left to another proxy than kube-proxy, and is not checked.")
 		}
-		if otherProxy || o.Spec.Type == corev1.ServiceTypeExternalName || o.Spec.ClusterIP == corev1.ClusterIPNone {
+		unusedHeadless := o.Spec.ClusterIP == corev1.ClusterIPNone && !behindIngress[o.Namespace+"/"+o.Name]
+		if otherProxy || o.Spec.Type == corev1.ServiceTypeExternalName || unusedHeadless {
 			continue
 		}
 		s := newService(o)
 		own := slicesOf[s.String()]
+		s.Changed = lastChange(o, own)
 		s.EndpointsKnown = (len(own) > 0 || c.Lists("EndpointSlice", s.Namespace)) && !c.Objects.Unapplied[o]
 		for _, slice := range own {
 			s.EndpointsKnown = s.EndpointsKnown && !c.Objects.Partial[slice]
@@ -148,11 +162,6 @@ func (c *Cluster) addServices() {
 			c.selectEndpoints(s)
 		}
 		c.Services = append(c.Services, s)
-	}
-	for _, p := range c.Pods {
-		if namespace, name, relays := platform.RelayedService(p.Object); relays {
-			p.Relays = c.Service(namespace, name)
-		}
 	}
 }
 

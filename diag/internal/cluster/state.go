@@ -29,6 +29,10 @@ type NodeState struct {
 	RuleGaps [2]RuleGaps
 	// Dataplane is set if something other than netfilter handles the node's packets.
 	Dataplane *Dataplane
+	// HiddenPolicy says that an agent may enforce NetworkPolicies there, in eBPF.
+	HiddenPolicy bool
+	// ForeignMarks has, for IPv4 and IPv6, the rules behind the gap RoutingRulesUnknown.
+	ForeignMarks [2][]rules.RestoredMark
 
 	mappings func() []rules.Mapping
 	// classes has, for each of the node's endpoints, one more than its class, or 0 until it is asked for.
@@ -46,7 +50,8 @@ const (
 	NATUnknown
 	// LegacyUnknown: a dump warns of iptables-legacy rules, and none shows them.
 	LegacyUnknown
-	// RoutingRulesUnknown: the node sets marks for policy routing, and no "ip rule" is shown.
+	// RoutingRulesUnknown: the node restores marks, as for policy routing, and no "ip rule" is shown.
+	// This matters only to connections that get such a mark.
 	RoutingRulesUnknown
 )
 
@@ -77,13 +82,24 @@ func bareState(own *rules.Host) *NodeState {
 	return &NodeState{Host: own, Own: own, mappings: sync.OnceValue(own.Mappings)}
 }
 
+// emptyState is that of a node of which nothing is known.
+func emptyState() *NodeState {
+	host, _ := rules.NewHost(nil, false)
+	return bareState(host)
+}
+
 // buildState works out all that follows from a node's rules.
 func (c *Cluster) buildState(n *Node, own *rules.Host) (s *NodeState, err error) {
 	s = bareState(own)
 	s.classes = make([]atomic.Uint64, n.endpoints)
 	s.Dataplane = c.detectDataplane(n, s)
+	s.HiddenPolicy = c.mayHidePolicy(n)
 	for family, like := range ExternalAddrs {
 		s.RuleGaps[family] = s.findRuleGaps(n, like.Is6())
+		s.ForeignMarks[family] = findForeignMarks(own, like.Is6())
+		if len(s.ForeignMarks[family]) > 0 {
+			s.RuleGaps[family] |= RoutingRulesUnknown
+		}
 	}
 	s.Host, err = c.withProxyRules(n, s)
 	return s, err
@@ -133,10 +149,16 @@ func (s *NodeState) findRuleGaps(n *Node, ipv6 bool) (gaps RuleGaps) {
 	if shown.LegacyHint.File != "" {
 		gaps |= LegacyUnknown
 	}
-	if shown.MarkHint.Text != "" {
-		gaps |= RoutingRulesUnknown
-	}
 	return gaps
+}
+
+// findForeignMarks returns the rules that restore marks for routing rules that are
+// not shown, and that no known network plugin has written.
+func findForeignMarks(h *rules.Host, ipv6 bool) []rules.RestoredMark {
+	if h.Shows(ipv6).MarkHint.Text == "" {
+		return nil
+	}
+	return slices.DeleteFunc(h.RestoredMarks(ipv6), func(mark rules.RestoredMark) bool { return platform.RouterOfMark(mark.Rule) != nil })
 }
 
 // LostRules returns a file that could have held the node's rules and could not be read, or "".

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
@@ -20,6 +21,12 @@ const ExternalClientAssumption = "An outside client has an unused address on the
 // parseClient reads a value of --from. For plain "external" the client has no
 // address yet: that depends on where it enters.
 func parseClient(c *cluster.Cluster, spec string) (sim.Client, error) {
+	if addr, err := netip.ParseAddr(strings.Trim(spec, "[]")); err == nil {
+		if pod := c.PodAt(addr.Unmap()); pod != nil {
+			return sim.PodClient(pod), nil
+		}
+		spec = "external:" + addr.String()
+	}
 	kind, name, _ := strings.Cut(spec, ":")
 	switch {
 	case spec == "" || spec == "external":
@@ -47,7 +54,7 @@ func parseClient(c *cluster.Cluster, spec string) (sim.Client, error) {
 		}
 		return sim.Client{}, fmt.Errorf("--from %s: %w running pod %s", spec, ErrNotInInput, name)
 	}
-	return sim.Client{}, fmt.Errorf("--from %q: expected external, external:ADDRESS, node:NAME or pod:NAMESPACE/NAME", spec)
+	return sim.Client{}, fmt.Errorf("--from %q: expected an address, external, external:ADDRESS, node:NAME or pod:NAMESPACE/NAME", spec)
 }
 
 func findNode(c *cluster.Cluster, name string) (*cluster.Node, error) {
@@ -59,4 +66,26 @@ func findNode(c *cluster.Cluster, name string) (*cluster.Node, error) {
 		names = append(names, n.Name)
 	}
 	return nil, fmt.Errorf("%w node %q; it has %s", ErrNotInInput, name, strings.Join(names, ", "))
+}
+
+// clientOfService picks who dials a Service by its name, which only the cluster's DNS knows:
+// a pod, in its namespace and no backend if there is such a one, or else a node.
+func clientOfService(c *cluster.Cluster, s *cluster.Service) sim.Client {
+	best, bestScore := sim.Client{Node: entryNodes(c)[0]}, 0
+	for _, pod := range c.Pods {
+		if pod.HostNetwork || pod.Terminating() || pod.Node.ExcludedReason != "" || !pod.Addr(s.ClusterIPs[0]).IsValid() {
+			continue
+		}
+		score := 1
+		if !slices.ContainsFunc(s.Ports, func(p *cluster.Port) bool { return p.HasBackend(pod) }) {
+			score += 2
+		}
+		if pod.Namespace == s.Namespace {
+			score++
+		}
+		if score > bestScore {
+			best, bestScore = sim.PodClient(pod), score
+		}
+	}
+	return best
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -28,6 +29,9 @@ func (p *Plan) Connections(t *Target, e *Entry, conn *sim.Connection, try func(C
 	d.dialServiceAddrs(cluster.LoadBalancer, s.LoadBalancerIPs)
 	d.dialServiceAddrs(cluster.ExternalIP, s.ExternalIPs)
 	d.dialServiceAddrs(cluster.ClusterIP, s.ClusterIPs)
+	if len(p.From) == 0 {
+		d.dialFromControllers()
+	}
 }
 
 // dialer lists the connections to one target at one entry node.
@@ -73,7 +77,8 @@ func (d *dialer) dialNodePort() {
 			d.dial(&address{frontend, netip.AddrPortFrom(addr, port.NodePort), port.Protocol})
 		}
 		// A Service has one health check for all its ports, which matters only where a backend runs.
-		if s.HealthCheckPort != 0 && port == s.Ports[0] && port.RunsOn(n) {
+		// Only a load balancer outside the cluster asks it.
+		if s.HealthCheckPort != 0 && s.LoadBalancer == nil && port == s.Ports[0] && port.RunsOn(n) {
 			frontend := cluster.Frontend{Kind: cluster.HealthCheck, Port: port, Node: n}
 			d.dial(&address{frontend, netip.AddrPortFrom(addr, s.HealthCheckPort), packet.TCP})
 		}
@@ -83,6 +88,9 @@ func (d *dialer) dialNodePort() {
 func (d *dialer) dialServiceAddrs(kind cluster.FrontendKind, addrs []netip.Addr) {
 	port, n := d.target.Port, d.entry.Node
 	for _, addr := range addrs {
+		if port.Service.LoadBalancer == platform.ServiceLB && d.plan.Cluster.NATedTo(addr) != nil {
+			continue // clients arrive at the node's own address, where ServiceLB's hostPort is a target of its own
+		}
 		frontend := cluster.Frontend{Kind: kind, Port: port}
 		if kind != cluster.ClusterIP {
 			frontend.Node = d.plan.Cluster.AddrOwner(addr).Node // a node may hold the address, as with k3s or kube-vip
@@ -95,28 +103,53 @@ func (d *dialer) dialServiceAddrs(kind cluster.FrontendKind, addrs []netip.Addr)
 }
 
 // dial tries an address from each client. By default those are an outside host,
-// the node, a pod that is a backend, one that is not, and Ingress controllers.
+// the node, a pod that is a backend, and one that is not.
 func (d *dialer) dial(a *address) {
 	if len(d.plan.From) > 0 {
 		for _, named := range d.plan.From {
-			d.dialFrom(a, named.Name, named.Client, false)
+			d.dialFrom(a, named.Name, named.Client)
 		}
 		return
 	}
-	d.dialFrom(a, "external", sim.Client{}, false)
-	d.dialFrom(a, "node", sim.Client{Node: d.entry.Node}, false)
+	d.dialFrom(a, "external", sim.Client{})
+	d.dialFrom(a, "node", sim.Client{Node: d.entry.Node})
 	backend := d.localBackend()
 	if backend != nil {
-		d.dialFrom(a, "pod", sim.PodClient(backend), false)
+		d.dialFrom(a, "pod", sim.PodClient(backend))
 	}
 	if other := d.otherPod(backend != nil); other != nil {
-		d.dialFrom(a, "pod", sim.PodClient(other), false)
+		d.dialFrom(a, "pod", sim.PodClient(other))
 	}
-	for _, pod := range d.target.controllers {
-		if pod.Node == d.entry.Node {
-			d.dialFrom(a, "pod", sim.PodClient(pod), true)
+}
+
+// dialFromControllers tries each endpoint from the Ingress controllers on the entry node.
+func (d *dialer) dialFromControllers() {
+	for _, controller := range d.target.controllers {
+		if controller.Node != d.entry.Node {
+			continue
+		}
+		for _, conn := range ToBackends(controller, d.target.Port) {
+			*d.conn = conn
+			d.try(Column{cluster.PodPort, conn.To.Addr().Is6(), "pod"})
 		}
 	}
+}
+
+// ToBackends returns the connections that an Ingress controller makes for a port.
+// It reads the EndpointSlices itself, and dials the pods, not the cluster IP.
+func ToBackends(controller *cluster.Pod, port *cluster.Port) (connections []sim.Connection) {
+	for _, like := range controller.Addrs {
+		for _, e := range port.Usable(like, nil) {
+			connections = append(connections, sim.Connection{
+				From: sim.PodClient(controller), To: e.Addr, Protocol: port.Protocol, ForOutside: true,
+				Frontend: cluster.Frontend{Kind: cluster.PodPort, Port: port, Pod: e.Pod},
+			})
+		}
+		if len(connections) > 0 {
+			break // one IP family is enough for it
+		}
+	}
+	return connections
 }
 
 // localBackend returns a ready backend of the target on the entry node, or nil.
@@ -144,15 +177,15 @@ func (d *dialer) otherPod(nodeRunsBackend bool) *cluster.Pod {
 	return nil
 }
 
-func (d *dialer) dialFrom(a *address, name string, client sim.Client, forOutside bool) {
+func (d *dialer) dialFrom(a *address, name string, client sim.Client) {
 	addr := a.to.Addr()
 	if client == (sim.Client{}) {
-		client.Addr = d.entry.externalAddrs[cluster.Family(addr)]
+		client.Addr = d.entry.externalAddrFor(addr)
 	}
 	if !client.HasFamilyOf(addr) || !d.isPromised(&a.frontend, client) {
 		return
 	}
-	*d.conn = sim.Connection{From: client, To: a.to, Protocol: a.protocol, Frontend: a.frontend, ForOutside: forOutside}
+	*d.conn = sim.Connection{From: client, To: a.to, Protocol: a.protocol, Frontend: a.frontend}
 	if client.IsOutside() && a.frontend.Node == nil {
 		d.conn.Entry = d.entry.Node
 	}

@@ -35,6 +35,8 @@ type Entry struct {
 	Node *cluster.Node
 	// externalAddrs has an outside client's address in each family.
 	externalAddrs [2]netip.Addr
+	// onOtherCards has, for each further address of the node, an outside client on that network.
+	onOtherCards map[netip.Addr]netip.Addr
 	// clientPods are the node's pods that can be clients, those with the fewest egress policies first.
 	clientPods []*cluster.Pod
 }
@@ -90,9 +92,14 @@ func entryNodes(c *cluster.Cluster) []*cluster.Node {
 }
 
 func newEntry(c *cluster.Cluster, n *cluster.Node) Entry {
-	e := Entry{Node: n}
+	e := Entry{Node: n, onOtherCards: map[netip.Addr]netip.Addr{}}
 	for family, like := range cluster.ExternalAddrs {
 		e.externalAddrs[family] = c.ExternalClientIP(n, like)
+	}
+	for _, addr := range n.Addrs {
+		if addr != n.Addr(addr) {
+			e.onOtherCards[addr] = c.ExternalClientIP(n, addr)
+		}
 	}
 	e.clientPods = slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return pod.HostNetwork || pod.Terminating() })
 	if len(c.Objects.NetworkPolicies) > 0 {
@@ -101,4 +108,12 @@ func newEntry(c *cluster.Cluster, n *cluster.Node) Entry {
 		})
 	}
 	return e
+}
+
+// externalAddrFor returns the address from which an outside client dials another.
+func (e *Entry) externalAddrFor(to netip.Addr) netip.Addr {
+	if from, ok := e.onOtherCards[to]; ok {
+		return from
+	}
+	return e.externalAddrs[cluster.Family(to)]
 }

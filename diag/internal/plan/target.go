@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -43,37 +43,14 @@ func (t *Target) Describe() report.Port {
 	return described
 }
 
-// selection tells which Services and pods a check is about.
-type selection struct {
-	Options
-	// matched has the arguments that have named something so far.
-	matched map[string]bool
-}
-
-func (s *selection) inNamespace(namespace string) bool {
-	return s.Namespace == "" || s.Namespace == namespace
-}
-
-func (s *selection) includes(namespace, name string) bool {
-	for _, spec := range s.Services {
-		bare := strings.TrimPrefix(strings.TrimPrefix(spec, "svc/"), "service/")
-		byBareName := bare == name && s.inNamespace(namespace)
-		if byBareName || spec == namespace+"/"+name {
-			s.matched[spec] = true
-			return true
-		}
-	}
-	return len(s.Services) == 0 && s.inNamespace(namespace)
-}
-
 func (p *Plan) addTargets(opts Options) error {
-	selected := &selection{opts, map[string]bool{}}
+	selected := newSelection(p.Cluster, opts)
 	calledBy, controllers := p.followIngresses(selected)
 	p.addServicePorts(selected, calledBy, controllers)
 	p.addHostPorts(selected, controllers)
 	for _, spec := range opts.Services {
 		if !selected.matched[spec] {
-			return fmt.Errorf("%w Service %q that kube-proxy serves", ErrNotInInput, spec)
+			return notFound(p.Cluster, spec)
 		}
 	}
 	return nil
@@ -128,16 +105,39 @@ func (p *Plan) addServicePorts(selected *selection, calledBy map[*cluster.Port][
 
 func (p *Plan) addHostPorts(selected *selection, controllers map[*cluster.Pod]bool) {
 	for _, pod := range p.Cluster.Pods {
-		if pod.Terminating() || pod.Relays != nil {
+		if pod.Terminating() {
 			continue
 		}
 		for _, port := range pod.HostPorts() {
 			// A hostNetwork pod's ports are not Kubernetes' concern, unless an Ingress is entered there.
 			servesIngress := controllers[pod] && (port.HostPort == 80 || port.HostPort == 443)
-			wanted := !pod.HostNetwork && selected.includes(pod.Namespace, pod.Name)
-			if servesIngress || wanted {
+			wanted := !pod.HostNetwork && pod.Relays == nil && selected.includes(pod.Namespace, pod.Name)
+			if servesIngress || wanted || p.isOnlyWayIn(pod) {
 				p.Targets = append(p.Targets, Target{Pod: pod, hostPort: port})
 			}
 		}
 	}
+}
+
+// isOnlyWayIn reports whether a pod of k3s's ServiceLB alone serves a target's public
+// address. Behind NAT, kube-proxy's rule for that address matches no packet.
+func (p *Plan) isOnlyWayIn(pod *cluster.Pod) bool {
+	if pod.Relays == nil {
+		return false
+	}
+	natedHere := func(addr netip.Addr) bool { return p.Cluster.NATedTo(addr) == pod.Node }
+	isTarget := func(t Target) bool { return t.Port != nil && t.Port.Service == pod.Relays }
+	return slices.ContainsFunc(pod.Relays.LoadBalancerIPs, natedHere) && slices.ContainsFunc(p.Targets, isTarget)
+}
+
+// Backends returns the pods that are meant to answer the plan's connections. A pod may be listed twice.
+func (p *Plan) Backends() (pods []*cluster.Pod) {
+	for _, t := range p.Targets {
+		if t.Port == nil {
+			pods = append(pods, t.Pod)
+		} else {
+			pods = append(pods, t.Port.ServingPods()...)
+		}
+	}
+	return pods
 }

@@ -10,14 +10,17 @@ import (
 	"strconv"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
 // TraceOptions say which connection to follow. They are as in diag.TraceOptions.
 type TraceOptions struct {
-	To, From, Protocol, Entry string
+	To, From, Protocol, Entry, Namespace string
 }
 
 // TraceTarget is what a trace's target stands for: one connection, or several
@@ -33,6 +36,7 @@ type TraceTarget struct {
 	Assumptions []string
 
 	cluster  *cluster.Cluster
+	options  TraceOptions
 	from     sim.Client
 	entry    *cluster.Node
 	protocol packet.Protocol
@@ -40,7 +44,7 @@ type TraceTarget struct {
 
 // Resolve plans a trace.
 func Resolve(c *cluster.Cluster, opts TraceOptions) (t *TraceTarget, err error) {
-	t = &TraceTarget{cluster: c}
+	t = &TraceTarget{cluster: c, options: opts}
 	t.protocol, _ = packet.ParseProtocol(cmp.Or(opts.Protocol, "tcp"))
 	if !t.protocol.HasPorts() {
 		return nil, fmt.Errorf("--protocol %q: expected tcp, udp or sctp", opts.Protocol)
@@ -111,7 +115,11 @@ func (t *TraceTarget) addHost(host string, port uint16, urlPath string) error {
 	if s := c.BehindHostname(host); s != nil {
 		return t.addRelayed(s, port)
 	}
-	if s := serviceNamed(c, host); s != nil && len(s.ClusterIPs) > 0 {
+	if s := t.serviceNamed(host); s != nil && len(s.ClusterIPs) > 0 {
+		if t.options.From == "" {
+			t.from = clientOfService(c, s)
+			t.assume("A Service's name is dialled from within the cluster; --from names another client.")
+		}
 		return t.addAddress(s.ClusterIPs[0], port)
 	}
 	if c.OnNodes(port, t.protocol).Kind == cluster.NodePort {
@@ -121,24 +129,45 @@ func (t *TraceTarget) addHost(host string, port uint16, urlPath string) error {
 	return fmt.Errorf("%q is no address, node, Service, Ingress host or load balancer of this cluster; names are not looked up in DNS", host)
 }
 
-// serviceNamed resolves NAME.NAMESPACE, with or without the cluster's domain.
-func serviceNamed(c *cluster.Cluster, host string) *cluster.Service {
+// serviceNamed resolves NAME, NAMESPACE/NAME, or NAME.NAMESPACE with or without the cluster's domain.
+func (t *TraceTarget) serviceNamed(host string) *cluster.Service {
+	if namespace, name, found := strings.Cut(host, "/"); found {
+		return t.cluster.Service(namespace, name)
+	}
 	parts := strings.Split(host, ".")
-	inOtherDomain := len(parts) > 2 && parts[2] != "svc"
-	if len(parts) < 2 || inOtherDomain {
+	if len(parts) == 1 {
+		return t.serviceInNamespace(host)
+	}
+	if inOtherDomain := len(parts) > 2 && parts[2] != "svc"; inOtherDomain {
 		return nil
 	}
-	return c.Service(parts[1], parts[0])
+	return t.cluster.Service(parts[1], parts[0])
+}
+
+// serviceInNamespace looks in the client pod's namespace, or else in the current one. Saved
+// input has no current namespace, so there a name that only one Service has will do.
+func (t *TraceTarget) serviceInNamespace(name string) *cluster.Service {
+	if t.from.Pod != nil {
+		return t.cluster.Service(t.from.Pod.Namespace, name)
+	}
+	found := t.cluster.Service(cmp.Or(t.options.Namespace, metav1.NamespaceDefault), name)
+	if found != nil || t.options.Namespace != "" {
+		return found
+	}
+	named := slices.DeleteFunc(slices.Clone(t.cluster.Services), func(s *cluster.Service) bool { return s.Name != name })
+	if len(named) != 1 {
+		return nil
+	}
+	return named[0]
 }
 
 func (t *TraceTarget) addAddress(addr netip.Addr, port uint16) error {
 	c, to := t.cluster, netip.AddrPortFrom(addr, port)
 	frontend := c.FrontendAt(nil, to, t.protocol)
-	for _, n := range c.Nodes {
-		if slices.Contains(n.Public, addr) && frontend.Kind == cluster.NoFrontend {
-			t.add(n.Addr(addr), port, nil)
-			return nil
-		}
+	byServiceLB := frontend.Port != nil && frontend.Port.Service.LoadBalancer == platform.ServiceLB && t.from.IsOutside()
+	if n := c.NATedTo(addr); n != nil && (frontend.Kind == cluster.NoFrontend || byServiceLB) {
+		t.add(n.Addr(addr), port, nil)
+		return nil
 	}
 	service := c.ServiceAt(addr)
 	isNodePort := c.OnNodes(port, t.protocol).Kind == cluster.NodePort
@@ -198,6 +227,11 @@ func (t *TraceTarget) addRelayed(s *cluster.Service, number uint16) error {
 		return fmt.Errorf("the load balancer of %s has no %s port %d", s, t.protocol, number)
 	}
 	port := s.Ports[i]
+	if s.LoadBalancer != nil && s.LoadBalancer.LoadBalancer.ToClusterIP && len(s.ClusterIPs) > 0 {
+		t.from = clientOfService(t.cluster, s)
+		t.assume("The proxy of " + s.LoadBalancer.Name + " is up, and reaches the cluster IP of " + s.String() + " as any pod does.")
+		return t.addAddress(s.ClusterIPs[0], number)
+	}
 	t.from = sim.Client{}
 	t.assume("The load balancer of " + s.String() + " is up, and connects from the nodes' network.")
 	if port.NodePort == 0 {

@@ -1,11 +1,6 @@
 package platform
 
-import (
-	"cmp"
-	"net/netip"
-
-	corev1 "k8s.io/api/core/v1"
-)
+import "net/netip"
 
 // addOns are the programs beside Kubernetes and its pod network that bear on a connection.
 var addOns = []*Component{
@@ -24,8 +19,17 @@ var addOns = []*Component{
 		EnforcesPolicy: true,
 	},
 	{
-		Name:  "Tailscale",
-		Links: []Link{{Prefix: "tailscale", Kind: "tun"}},
+		Name:     "Istio",
+		Chains:   []string{"ISTIO_"},
+		Sidecars: []string{"istio-proxy"},
+	},
+	{
+		Name:     "Linkerd",
+		Sidecars: []string{"linkerd-proxy"},
+	},
+	{ // kubevirt/kubevirt pkg/network/setup/netpod/masquerade/masquerade.go
+		Name:           "KubeVirt",
+		SocketlessPods: map[string]string{"kubevirt.io": "virt-launcher"},
 	},
 	{
 		Name:  "NodeLocal DNSCache",
@@ -80,16 +84,4 @@ var UFW = &Component{Name: "ufw", Chains: []string{"ufw-", "ufw6-"}}
 var Windows = &Component{
 	Name:      "Windows",
 	Dataplane: &Dataplane{Name: "Windows", Command: []string{"hnsdiag", "list", "loadbalancers"}},
-}
-
-// The labels by which a pod of k3s's ServiceLB names its Service.
-const (
-	serviceLBName      = "svccontroller.k3s.cattle.io/svcname"
-	serviceLBNamespace = "svccontroller.k3s.cattle.io/svcnamespace"
-)
-
-// RelayedService returns the Service to which a pod of k3s's ServiceLB passes connections on.
-func RelayedService(pod *corev1.Pod) (namespace, name string, ok bool) {
-	name = pod.Labels[serviceLBName]
-	return cmp.Or(pod.Labels[serviceLBNamespace], pod.Namespace), name, name != ""
 }

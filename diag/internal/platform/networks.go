@@ -11,6 +11,7 @@ var PodNetworks = []*Component{
 		HasTools:       true,
 		PolicyChains:   []string{"KUBE-POD-FW-", "KUBE-NWPLCY-", "KUBE-ROUTER-"},
 		Links:          []Link{{Prefix: "kube-bridge", Kind: "bridge"}, {Prefix: "tun-", Kind: "ipip"}},
+		OwnRoutes:      true,
 		EnforcesPolicy: true,
 	},
 	Calico,
@@ -21,6 +22,7 @@ var PodNetworks = []*Component{
 		PodLink:        "cali",
 		Tunnels:        Flannel.Tunnels,
 		SetsUpRoutes:   true,
+		OwnRoutes:      true,
 		EnforcesPolicy: true,
 	},
 	Flannel,
@@ -47,34 +49,53 @@ var PodNetworks = []*Component{
 		HasTools:       true,
 		PolicyChains:   []string{"WEAVE-NPC"},
 		Links:          []Link{{Prefix: "weave", Kind: "bridge"}},
+		OwnRoutes:      true,
 		EnforcesPolicy: true,
 	},
-	{
+	{ // antrea-io/antrea docs/antrea-proxy.md
 		Name:           "Antrea",
 		Agents:         []string{"antrea-agent"},
 		HasTools:       true,
 		EnforcesPolicy: true,
 		Dataplane: &Dataplane{
 			Name: "Antrea (Open vSwitch)", Link: "antrea-gw0",
-			Command: []string{"antctl", "get", "ovsflows"},
+			Command:       []string{"antctl", "get", "ovsflows"},
+			ReplacesProxy: []Setting{{ConfigMap: "antrea-config", Key: "antrea-agent.conf", Field: "proxyAll"}},
 		},
 	},
-	{
+	{ // kubernetes-sigs/kind images/kindnetd/cmd/kindnetd
 		Name:         "kindnet",
 		Agents:       []string{"kindnet"},
 		HasTools:     true,
 		PolicyTables: []string{"kindnet-network-policies"},
+		Chains:       []string{"KIND-MASQ-AGENT"},
+		PodLink:      "veth",
+		OwnRoutes:    true,
+	},
+	{ // aws/amazon-vpc-cni-k8s pkg/networkutils/network.go and config/master/aws-k8s-cni.yaml
+		Name:           "VPC CNI",
+		Agents:         []string{"aws-node"},
+		NotAgents:      []string{"aws-node-termination-handler"},
+		HasTools:       true,
+		Links:          []Link{{Prefix: "eni", Kind: "veth"}},
+		Chains:         []string{"AWS-SNAT-", "AWS-CONNMARK-"},
+		PodLink:        "eni",
+		RoutesByMark:   []string{"AWS, primary ENI", "AWS, CONNMARK"},
+		EnforcesPolicy: true,
+		PolicyFlag:     &Flag{Container: "aws-eks-nodeagent", Name: "--enable-network-policy"},
+	},
+	{ // GoogleCloudPlatform/netd pkg/config/config_policy_routing.go
+		Name:         "netd",
+		Agents:       []string{"netd"},
+		Chains:       []string{"GCP-PREROUTING", "GCP-POSTROUTING"},
+		Links:        []Link{{Prefix: "gke", Kind: "veth"}},
+		PodLink:      "gke",
+		RoutesByMark: []string{"GCP-PREROUTING"},
 	},
 	{
-		Name:      "VPC CNI",
-		Agents:    []string{"aws-node"},
-		NotAgents: []string{"aws-node-termination-handler"},
-		HasTools:  true,
-		Links:     []Link{{Prefix: "eni", Kind: "veth"}},
-	},
-	{
-		Name:  "Azure CNI",
-		Links: []Link{{Prefix: "azv", Kind: "veth"}},
+		Name:   "Azure CNI",
+		Agents: []string{"azure-cns"},
+		Links:  []Link{{Prefix: "azv", Kind: "veth"}},
 	},
 	{
 		Name:  "kubenet",
@@ -139,6 +160,7 @@ var Flannel = &Component{
 		{Link: "flannel-wg", Annotation: flannelBackendType, Value: "wireguard"},
 	},
 	SetsUpRoutes: true,
+	OwnRoutes:    true,
 }
 
 // Cilium is the network plugin. GKE calls its agent anetd.
@@ -157,6 +179,11 @@ var Cilium = &Component{
 	Dataplane: &Dataplane{
 		Name: "Cilium (eBPF)", Link: "cilium_host", Chains: []string{"CILIUM_INPUT", "CILIUM_PRE_nat"},
 		Command: []string{"cilium-dbg", "service", "list"},
+		// cilium/cilium Documentation/network/kubernetes/kubeproxy-free.rst
+		ReplacesProxy: []Setting{
+			{ConfigMap: "cilium-config", Key: "kube-proxy-replacement"},
+			{ConfigMap: "cilium-config", Key: "enable-node-port"},
+		},
 	},
 }
 

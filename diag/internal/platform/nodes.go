@@ -13,6 +13,8 @@ import (
 type NodeSigns struct {
 	// Names are patterns as for path.Match. ProviderIDs are prefixes. Labels are keys.
 	Names, ProviderIDs, Labels []string
+	// Versions are parts of the kubelet's version, and OSImages prefixes of the OS image.
+	Versions, OSImages []string
 	// Address is the address that all its nodes have.
 	Address netip.Addr
 }
@@ -23,8 +25,20 @@ func (s *NodeSigns) fit(node *corev1.Node) bool {
 		return matched
 	}
 	hasLabel := func(key string) bool { return node.Labels[key] != "" }
+	info := &node.Status.NodeInfo
 	return slices.ContainsFunc(s.Names, hasName) || slices.ContainsFunc(s.Labels, hasLabel) ||
-		hasAnyPrefix(node.Spec.ProviderID, s.ProviderIDs)
+		hasAnyPrefix(node.Spec.ProviderID, s.ProviderIDs) || hasAnyPrefix(info.OSImage, s.OSImages) ||
+		containsAny(info.KubeletVersion, s.Versions)
+}
+
+// DistributionOf returns the distribution that a node belongs to, or nil.
+func DistributionOf(node *corev1.Node) *Component {
+	for _, c := range Distributions {
+		if c.Nodes.fit(node) {
+			return c
+		}
+	}
+	return nil
 }
 
 // NestedIn returns the tool whose container or NATed machine a node is, or nil.
@@ -82,4 +96,8 @@ func hasTaint(node *corev1.Node, keys []string) bool {
 
 func hasAnyPrefix(text string, prefixes []string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
+}
+
+func containsAny(text string, parts []string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }

@@ -40,8 +40,15 @@ type Component struct {
 	Tunnels []Tunnel
 	// SetsUpRoutes says that its agent sets up the tunnel and the routes anew when it starts.
 	SetsUpRoutes bool
+	// OwnRoutes says that it routes pod traffic between nodes itself, also in a cloud.
+	OwnRoutes bool
+	// RoutesByMark are parts of its rules that restore marks for its own routing rules.
+	// Those only pick a network card, so where they are not shown the main table stands in.
+	RoutesByMark []string
 	// EnforcesPolicy says that NetworkPolicies take effect where its agent runs.
 	EnforcesPolicy bool
+	// PolicyFlag is set if only a flag turns that on. It then writes no netfilter rules for them.
+	PolicyFlag *Flag
 	// Dataplane is set if it handles packets outside netfilter.
 	Dataplane *Dataplane
 
@@ -49,7 +56,23 @@ type Component struct {
 	Nodes NodeSigns
 	// WayIn is set if its nodes are containers or NATed machines, and says how to reach their ports.
 	WayIn string
+	// CloudRoutes says that the cloud's network carries pod traffic, unless a plugin does.
+	CloudRoutes bool
+	// ProxyUnits is set if kube-proxy has no pod, and names the services that it is a part of.
+	ProxyUnits []string
+
+	// LoadBalancer is set if it serves LoadBalancer Services from within the cluster.
+	LoadBalancer *LoadBalancer
+	// Ingress is set if it is an Ingress controller.
+	Ingress *IngressController
+	// Sidecars name the containers that it adds to other pods. Their ports say nothing of the application's.
+	Sidecars []string
+	// SocketlessPods labels its pods that pass connections on, and show no socket for them.
+	SocketlessPods map[string]string
 }
+
+// Flag is a boolean flag of one of an agent's containers.
+type Flag struct{ Container, Name string }
 
 func (c *Component) String() string {
 	if c == nil {
@@ -85,10 +108,21 @@ type Dataplane struct {
 	Optional bool
 	// Command shows its view of Services, when run in the agent or on the node.
 	Command []string
+	// ReplacesProxy are the settings that make it serve node ports. With all of them
+	// off, kube-proxy's rules do. It is empty if kube-proxy never does.
+	ReplacesProxy []Setting
 }
 
-// All lists every component. Where several fit, the first one counts.
-var All = slices.Concat([]*Component{KubeProxy}, PodNetworks, Distributions, addOns)
+// Setting is a switch in a ConfigMap. It is off if it is absent.
+type Setting struct {
+	ConfigMap, Key string
+	// Field is set if the key holds a YAML file, and names the field in it.
+	Field string
+}
+
+// All lists every component. Where several fit, the first one counts. A comment
+// on a row names the upstream file that its facts are from.
+var All = slices.Concat([]*Component{KubeProxy}, PodNetworks, Distributions, LoadBalancers, IngressControllers, addOns)
 
 // Select returns the components for which keep is true.
 func Select(keep func(*Component) bool) []*Component {

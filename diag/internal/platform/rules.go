@@ -48,10 +48,7 @@ func OwnerOfChain(p packet.Place) *Component {
 	if owner := tableOwners[p.Table]; owner != nil {
 		return owner
 	}
-	name := p.Chain
-	if p.Table == calicoTable {
-		_, name, _ = strings.Cut(name, "-")
-	}
+	name := chainName(p)
 	if name == "" {
 		return nil
 	}
@@ -103,4 +100,33 @@ func (c *Component) ownsChain(p packet.Place) bool { return OwnerOfChain(p) == c
 // SameTable reports whether two places are in one table.
 func SameTable(a, b packet.Place) bool {
 	return a.Backend == b.Backend && a.Family == b.Family && a.Table == b.Table
+}
+
+// RouterOfMark returns the network plugin for whose routing rules a rule restores a mark, or nil.
+func RouterOfMark(rule packet.Step) *Component {
+	for _, c := range PodNetworks {
+		if containsAny(rule.Place.Chain+" "+rule.Text, c.RoutesByMark) {
+			return c
+		}
+	}
+	return nil
+}
+
+// HasPolicyRules reports whether the component's chains for NetworkPolicies are on the host.
+func (c *Component) HasPolicyRules(h *rules.Host) bool {
+	if len(c.PolicyTables)+len(c.PolicyChains) == 0 {
+		return false
+	}
+	return len(h.Chains(func(p packet.Place) bool {
+		return slices.Contains(c.PolicyTables, p.Table) || hasAnyPrefix(chainName(p), c.PolicyChains)
+	})) > 0
+}
+
+// chainName returns a chain's name as its owner spells it in iptables.
+func chainName(p packet.Place) string {
+	if p.Table == calicoTable {
+		_, name, _ := strings.Cut(p.Chain, "-")
+		return name
+	}
+	return p.Chain
 }

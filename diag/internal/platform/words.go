@@ -1,6 +1,10 @@
 package platform
 
-import "slices"
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // This file tells the collector what it must keep, so that a saved or masked
 // bundle gives the same findings as the cluster.
@@ -16,11 +20,51 @@ func NodeAnnotations() (keys []string) {
 	return sortedSet(keys)
 }
 
+// ServiceAnnotations returns the annotations by which a load balancer marks its Services.
+func ServiceAnnotations() (keys []string) {
+	for _, c := range LoadBalancers {
+		keys = append(keys, c.LoadBalancer.Annotations...)
+	}
+	return sortedSet(keys)
+}
+
+// PodAnnotations returns the annotations of a pod that the analysis reads.
+func PodAnnotations() []string { return []string{corev1.MirrorPodAnnotationKey} }
+
+// ContainerFlags returns the flags of containers that the analysis reads.
+func ContainerFlags() (names []string) {
+	for _, c := range All {
+		if c.PolicyFlag != nil {
+			names = append(names, c.PolicyFlag.Name)
+		}
+	}
+	return sortedSet(names)
+}
+
+// ConfigMapKeys returns, by the name of a ConfigMap in kube-system, the keys that the analysis reads.
+func ConfigMapKeys() map[string][]string {
+	keys := map[string][]string{}
+	for _, c := range All {
+		for _, setting := range c.settings() {
+			keys[setting.ConfigMap] = append(keys[setting.ConfigMap], setting.Key)
+		}
+	}
+	return keys
+}
+
+func (c *Component) settings() []Setting {
+	if c.Dataplane == nil {
+		return nil
+	}
+	return c.Dataplane.ReplacesProxy
+}
+
 // Words returns every name by which something is recognised.
 func Words() []string {
 	words := slices.Concat(
 		virtualTaints, leavingTaints, joiningTaints, ForwardChains, proxyPrograms, proxyWords,
-		[]string{calicoTable, CalicoComment, debugPod, serviceLBName, serviceLBNamespace},
+		appLabels, controllersHelpers, ServiceAnnotations(), PodAnnotations(),
+		[]string{calicoTable, CalicoComment, debugPod, serviceLBPod, serviceLBName, serviceLBNamespace},
 	)
 	for key, value := range virtualLabels {
 		words = append(words, key, value)
@@ -33,12 +77,27 @@ func Words() []string {
 
 func (c *Component) words() []string {
 	words := slices.Concat(c.Agents, c.NotAgents, c.Tables, c.Chains, c.PolicyTables, c.PolicyChains,
-		c.Nodes.Names, c.Nodes.ProviderIDs, c.Nodes.Labels)
+		c.Nodes.Names, c.Nodes.ProviderIDs, c.Nodes.Labels, c.Nodes.Versions, c.Nodes.OSImages, c.RoutesByMark, c.Sidecars)
 	for _, l := range c.Links {
 		words = append(words, l.Prefix)
 	}
 	for _, tunnel := range c.Tunnels {
 		words = append(words, tunnel.Link, tunnel.Value)
+	}
+	for key, value := range c.SocketlessPods {
+		words = append(words, key, value)
+	}
+	for _, setting := range c.settings() {
+		words = append(words, setting.ConfigMap, setting.Key, setting.Field)
+	}
+	if flag := c.PolicyFlag; flag != nil {
+		words = append(words, flag.Container, flag.Name)
+	}
+	if balancer := c.LoadBalancer; balancer != nil {
+		words = append(words, balancer.Class)
+	}
+	if ingress := c.Ingress; ingress != nil {
+		words = slices.Concat(words, ingress.Apps, ingress.ParentLabels[:], []string{ingress.Class, ingress.Controller})
 	}
 	if d := c.Dataplane; d != nil {
 		words = slices.Concat(words, d.Chains, []string{d.Link})

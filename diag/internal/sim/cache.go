@@ -160,6 +160,9 @@ func (w *Walker) mayUseCache() bool {
 	c := &w.cache
 	atFirstDNAT := c.miss.endpoint == nil && len(w.sessions) == 1 && w.tunnel.name == ""
 	needsHops := w.KeepHops && w.conn.staysLocal()
+	if w.Cluster.State(w.at).Dataplane != nil {
+		return false
+	}
 	return atFirstDNAT && !needsHops && !w.exhausted && !c.uncacheable && w.conn.Frontend.Proxied()
 }
 

@@ -43,6 +43,9 @@ func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
 		if !ok || next.link == "" {
 			return next.party, ok
 		}
+		if p.Kind == packet.Request {
+			w.arrival = next.link
+		}
 	}
 	s, fate := w.enter(next.Node, p, next.link)
 	if fate == nil {
@@ -58,9 +61,8 @@ func (w *Walker) carry(from party, p *packet.Packet) (party, bool) {
 func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
 	if client.Pod != nil {
 		afterNAT := packet.Flow{Protocol: w.sent.Protocol, Src: w.sent.Src, Dst: fate.Packet.Dst}
-		filterShown := w.ruleGaps(client.Node)&cluster.FilterUnknown == 0
 		endsHere := fate.End > rules.Delivered
-		return filterShown || endsHere || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
+		return !w.judgesByObjects(client.Node) || endsHere || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
 	}
 	w.sent.Src = s.Source()
 	if w.recording {
@@ -76,18 +78,26 @@ func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
 }
 
 // enter takes a packet into a node by a link, or has the node send it if the
-// link is "". The fate is nil if the node is not netfilter's to decide.
+// link is "". The fate is nil if it is not netfilter's to decide.
 func (w *Walker) enter(n *cluster.Node, p *packet.Packet, link string) (*session, *rules.Fate) {
 	s := w.visit(n, p, link)
 	dataplane := w.Cluster.State(n).Dataplane
-	switch {
-	case dataplane != nil:
+	if dataplane != nil && !w.entersByProxyRules(dataplane, link) {
 		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Why: dataplane.Name + " handles this node's packets"})
 		return s, nil
-	case link == "":
-		return s, s.Send(*p)
 	}
-	return s, s.Receive(*p, link)
+	var fate *rules.Fate
+	if link == "" {
+		fate = s.Send(*p)
+	} else {
+		fate = s.Receive(*p, link)
+	}
+	if dataplane != nil && w.passesToDataplane(n, fate) {
+		w.path.Target = fate.Packet.Dst
+		w.undecided(packet.Doubt{Kind: packet.Unmodelled, Why: dataplane.Name + " takes the packet on from kube-proxy's rules"})
+		return s, nil
+	}
+	return s, fate
 }
 
 // relay follows a packet from its fate on one node to its end.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -50,4 +51,10 @@ func (w *Walker) crossesGap(p *Path, gap cluster.RuleGaps) bool {
 
 func (w *Walker) ruleGaps(n *cluster.Node) cluster.RuleGaps {
 	return w.Cluster.RuleGaps(n, w.conn.To.Addr())
+}
+
+// hasForeignMark reports whether the connection got a mark on a node by which unseen routing rules may steer it.
+func (w *Walker) hasForeignMark(s *session) bool {
+	marks := w.Cluster.State(s.node).ForeignMarks[cluster.Family(w.conn.To.Addr())]
+	return slices.ContainsFunc(marks, func(mark rules.RestoredMark) bool { return s.ConnectionMarks()&mark.Mask != 0 })
 }

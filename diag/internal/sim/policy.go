@@ -10,6 +10,11 @@ import (
 
 // This file judges by the NetworkPolicy objects, where no rule that is shown does.
 
+// judgesByObjects reports whether a node may enforce NetworkPolicies in ways that the input does not show.
+func (w *Walker) judgesByObjects(n *cluster.Node) bool {
+	return w.ruleGaps(n)&cluster.FilterUnknown != 0 || w.Cluster.State(n).HiddenPolicy
+}
+
 // policyAllows judges by the NetworkPolicy objects, where the rules that
 // enforce them are not shown.
 func (w *Walker) policyAllows(request *packet.Packet, flow packet.Flow, direction cluster.Direction) bool {
@@ -27,18 +32,23 @@ func (w *Walker) policyAllows(request *packet.Packet, flow packet.Flow, directio
 
 // Queue answers for a policy engine that runs as a program, as kind's does.
 func (g *guide) Queue(rule packet.Step) packet.Action {
-	if platform.OwnerOfChain(rule.Place) != platform.NetworkPolicy || !g.Cluster.Objects.Listed["NetworkPolicy"] {
+	c, flow := g.Cluster, rule.Packet.Flow
+	if platform.OwnerOfChain(rule.Place) != platform.NetworkPolicy || !c.Objects.Listed["NetworkPolicy"] {
 		return packet.Undecided
 	}
-	if len(g.Cluster.Objects.NetworkPolicies) > 0 {
+	if len(c.Objects.NetworkPolicies) > 0 {
 		g.cache.markUncacheable()
 	}
 	g.Assume("The policy engine behind a queue rule does what the NetworkPolicy objects say.")
-	for direction, addr := range map[cluster.Direction]netip.Addr{cluster.Ingress: rule.Packet.Dst.Addr(), cluster.Egress: rule.Packet.Src.Addr()} {
-		if pod := g.Cluster.PodAt(addr); rule.Packet.Kind == packet.Request && pod != nil && pod.Node == g.at &&
-			g.Cluster.Denies(rule.Packet.Flow, direction) != nil {
-			return packet.Dropped
-		}
+	denies := func(guarded netip.Addr, direction cluster.Direction) bool {
+		pod := c.PodAt(guarded)
+		return pod != nil && pod.Node == g.at && c.Denies(flow, direction) != nil
+	}
+	if rule.Packet.Kind != packet.Request {
+		return packet.Accepted
+	}
+	if denies(flow.Dst.Addr(), cluster.Ingress) || denies(flow.Src.Addr(), cluster.Egress) {
+		return packet.Dropped
 	}
 	return packet.Accepted
 }

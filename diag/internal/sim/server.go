@@ -29,7 +29,7 @@ const podsListen = "Where a pod's sockets are not in the input, it listens on it
 
 func (w *Walker) podListens(server party, request *packet.Packet) bool {
 	pod := server.Pod
-	if w.ruleGaps(pod.Node)&cluster.FilterUnknown != 0 && !w.policyAllows(request, request.Flow, cluster.Ingress) {
+	if w.judgesByObjects(pod.Node) && !w.policyAllows(request, request.Flow, cluster.Ingress) {
 		return false
 	}
 	switch {

@@ -38,6 +38,8 @@ type Walker struct {
 	at       *cluster.Node
 	kind     packet.Kind
 	tunnel   tunnel
+	// arrival is the link on which an outside client's packets reach the first node.
+	arrival string
 	// sent is the client's own view of the connection.
 	sent packet.Flow
 	// refuser is the node that answers the packet that was stopped, if any.
@@ -94,6 +96,9 @@ func (w *Walker) run(recording bool) {
 	w.connect()
 	for _, s := range w.sessions {
 		w.work += s.Work()
+		if w.ruleGaps(s.node) == cluster.RoutingRulesUnknown && w.hasForeignMark(s) {
+			w.path.NodesWithGaps = append(w.path.NodesWithGaps, s.node)
+		}
 	}
 	w.keepSteps()
 	w.finishWithCache()
@@ -131,7 +136,7 @@ func (w *Walker) visit(n *cluster.Node, p *packet.Packet, in string) *session {
 			return s
 		}
 	}
-	if w.ruleGaps(n) != 0 {
+	if w.ruleGaps(n)&^cluster.RoutingRulesUnknown != 0 {
 		w.path.NodesWithGaps = append(w.path.NodesWithGaps, n)
 	}
 	w.sessions = slices.Grow(w.sessions, 1)[:len(w.sessions)+1]

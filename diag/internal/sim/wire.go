@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -29,6 +30,9 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 	switch {
 	case isOtherNodes && !deadEnd, onSecondNetwork:
 		return w.atNode(owner, hop), true
+	case w.entersVPN(fate):
+		why := "what the far end of " + link.Name + " does with the packet is not known"
+		return place{}, w.undecided(packet.Doubt{Kind: packet.Outside, Step: leaving(Lost, fate), Why: why})
 	case hop != fate.Packet.Dst.Addr():
 		return w.throughGateway(s, fate)
 	case hop == w.conn.From.Addr && !deadEnd:
@@ -37,6 +41,25 @@ func (w *Walker) cross(s *session, fate *rules.Fate) (place, bool) {
 		return w.atNodeOf(pod, &fate.Packet), true
 	}
 	return w.atUnknownAddr(s, fate)
+}
+
+// entersVPN reports whether a packet for an outside client leaves by a VPN's link,
+// other than the one on which the client's own packets arrive.
+func (w *Walker) entersVPN(fate *rules.Fate) bool {
+	client := w.conn.From.Addr
+	if fate.Packet.Dst.Addr() != client || fate.Link.Name == w.arrival || fate.Route == nil {
+		return false
+	}
+	return IsVPN(fate.Link, fate.Route) && !cluster.OnLinksNetwork(fate.Link, client)
+}
+
+// IsVPN reports whether a route leads into a VPN. One that runs in another network
+// namespace is behind a veth, so the link's name counts too, and so does a default
+// route without a gateway, which only a point-to-point link can have.
+func IsVPN(l *rules.Link, r *rules.Route) bool {
+	namedLikeOne := IsTunnel(&rules.Link{Kind: platform.UsualLink(l.Name).Kind})
+	pointToPoint := r.Dst.Bits() <= 1 && len(r.Hops) == 1 && !r.Hops[0].Gateway.IsValid()
+	return IsTunnel(l) || namedLikeOne || pointToPoint
 }
 
 // onOwnNetwork reports whether an address is on a card in its node's main
