@@ -82,7 +82,7 @@ func (s *Snapshot) after(commands []string) (c *cluster.Cluster, assumptions []s
 		}
 		assumptions = append(assumptions, "This has been run: "+command)
 	}
-	return c, append(assumptions, c.Assumptions...), nil
+	return c, slices.Concat(assumptions, c.Predictions, c.Assumptions), nil
 }
 
 // withAssumptions adds those of the walks, in an order that does not depend on theirs.

@@ -108,8 +108,7 @@ func NewRoute(dst netip.Prefix, gateway netip.Addr, link string) Route {
 // without its fragments of NAT tables, which they stand in for. What Shows
 // reports stays the same.
 func (h *Host) WithStandIn(d *Dump) *Host {
-	edited := *h
-	edited.tables = slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
+	tables := slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
 		return translates(t) && hasGaps(t) && slices.ContainsFunc(d.tables, func(standIn *ruleset.Table) bool {
 			return standIn.Family == t.Family && translates(standIn)
 		})
@@ -117,9 +116,32 @@ func (h *Host) WithStandIn(d *Dump) *Host {
 	for _, t := range d.tables {
 		assumed := *t
 		assumed.Assumed = true
-		edited.tables = append(edited.tables, &assumed)
+		tables = append(tables, &assumed)
 	}
-	edited.hooks, edited.classes = newHooks(edited.tables), sync.OnceValue(edited.findClasses)
+	return h.withOnly(tables)
+}
+
+// WithTables returns the host with the dump's tables in place of those of the same
+// backend, family and name, as after iptables-restore. What Shows reports stays the same.
+func (h *Host) WithTables(d *Dump) *Host {
+	kept := slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
+		return slices.ContainsFunc(d.tables, func(loaded *ruleset.Table) bool { return sameTable(t, loaded) })
+	})
+	return h.withOnly(append(kept, d.tables...))
+}
+
+// WithoutTables returns the host without the tables for which remove is true. The places that it gets name no chain.
+func (h *Host) WithoutTables(remove func(packet.Place) bool) *Host {
+	return h.withOnly(slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
+		return remove(packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name, Assumed: t.Assumed})
+	}))
+}
+
+func (h *Host) withOnly(tables []*ruleset.Table) *Host {
+	edited := *h
+	edited.tables = tables
+	edited.hooks = newHooks(tables)
+	edited.classes = sync.OnceValue(edited.findClasses)
 	return &edited
 }
 

@@ -21,6 +21,8 @@ type Cluster struct {
 	*Model
 	// states has one for each of the Nodes.
 	states []*NodeState
+	// Predictions are the assumptions that commands and events have added.
+	Predictions []string
 }
 
 // Model is the part of a cluster that commands on nodes do not change.
@@ -41,10 +43,13 @@ type Model struct {
 	Collected  time.Time
 	// PodsRoutedOutside says that the cloud's own routes carry pod traffic.
 	PodsRoutedOutside bool
+	// PolicyChanged says that some pod's is set.
+	PolicyChanged bool
 	// NodesAlike says that all nodes have the same rules, so that it does not
 	// matter which of them runs a pod.
 	NodesAlike bool
 
+	saved        *snapshot.Snapshot
 	nodeNamed    map[string]*Node
 	podNamed     map[string]*Pod
 	podAt        map[netip.Addr]*Pod
@@ -70,8 +75,12 @@ type AddrOwner struct {
 // New builds the cluster that a snapshot describes. If onlyPort is not 0, it
 // recovers from the rules only the Services with that port, which saves most of
 // the work on a large node.
-func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
+func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) { return build(s, onlyPort, nil) }
+
+// build takes the nodes' hosts from an earlier cluster, if one is given, and else from the dumps.
+func build(s *snapshot.Snapshot, onlyPort uint16, earlier *Cluster) (*Cluster, error) {
 	c := &Cluster{Model: &Model{
+		saved:   s,
 		Objects: &s.Objects, Problems: slices.Clip(s.Problems), Notes: slices.Clone(s.Notes),
 		FromBundle: s.FromBundle, Collected: s.Collected,
 		nodeNamed: map[string]*Node{}, podNamed: map[string]*Pod{}, podAt: map[netip.Addr]*Pod{},
@@ -80,7 +89,7 @@ func New(s *snapshot.Snapshot, onlyPort uint16) (*Cluster, error) {
 	}}
 	c.podRanges = sync.OnceValue(c.findPodRanges)
 	c.policyEngine = sync.OnceValue(c.findPolicyEngine)
-	c.addNodes(s)
+	c.addNodes(s, earlier)
 	c.addPods(s)
 	c.recognise()
 	c.addServices()

@@ -14,7 +14,7 @@ func TestAURLGoesByTheIngressPathType(t *testing.T) {
 		route("/", "Prefix", "home"), route("/api", "Prefix", "api"), route("/api", "Exact", "index"),
 		route("/img", "ImplementationSpecific", "images"),
 	}
-	c := build(t, nil, `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: shop, namespace: shop},
+	c := newCluster(t, nil, `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: shop, namespace: shop},
 		spec: {rules: [{host: shop.example, http: {paths: [`+strings.Join(paths, ", ")+`]}}]}}`)
 	for path, want := range map[string]string{"": "home", "/api": "index", "/api/": "api", "/api/v1": "api", "/apiary": "home", "/imgs": "images"} {
 		if got, _ := c.RouteFor("shop.example", path); got.Service != want {

@@ -42,7 +42,7 @@ type Node struct {
 // Addr returns the node's primary address in the family of like, or zero.
 func (n *Node) Addr(like netip.Addr) netip.Addr { return sameFamily(n.Addrs, like) }
 
-func (c *Cluster) addNodes(s *snapshot.Snapshot) {
+func (c *Cluster) addNodes(s *snapshot.Snapshot, earlier *Cluster) {
 	var names []string
 	objects, saved := map[string]*corev1.Node{}, map[string]*snapshot.Node{}
 	for _, o := range s.Objects.Nodes {
@@ -85,6 +85,11 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot) {
 	})
 	c.Notes = append(c.Notes, slices.Concat(notes...)...)
 	c.setAsideDoubtfulDumps()
+	for i, n := range c.Nodes {
+		if earlier != nil && earlier.Node(n.Name) != nil && n.Saved != nil {
+			c.states[i] = bareState(earlier.State(earlier.Node(n.Name)).Own)
+		}
+	}
 	for _, n := range c.Nodes {
 		c.readStatus(n)
 	}

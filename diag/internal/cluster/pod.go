@@ -28,6 +28,9 @@ type Pod struct {
 	NodeGuessed bool
 	// SharesAddress says that another pod, going or coming, has the same address.
 	SharesAddress bool
+	// PolicyChanged says that a command has changed its NetworkPolicies, so that
+	// the objects decide, and the engine's rules no longer do.
+	PolicyChanged bool
 	// Relays is the Service to which the pod passes connections on without
 	// listening, as k3s's svclb pods do.
 	Relays *Service

@@ -121,13 +121,13 @@ func selects(s *metav1.LabelSelector, set labels.Set) bool {
 	return err == nil && selector.Matches(set)
 }
 
-// PolicyEngine returns what is known to enforce NetworkPolicies, by its agent, or nil.
+// PolicyEngine returns what is known to enforce NetworkPolicies, by its agent or its rules, or nil.
 // flannel alone, for one, ignores them.
 func (m *Model) PolicyEngine() *platform.Component { return m.policyEngine() }
 
-func (m *Model) findPolicyEngine() *platform.Component {
-	for _, engine := range platform.Select(func(c *platform.Component) bool { return c.EnforcesPolicy }) {
-		agent := m.Agent(nil, engine)
+func (c *Cluster) findPolicyEngine() *platform.Component {
+	for _, engine := range platform.Select(func(known *platform.Component) bool { return known.EnforcesPolicy }) {
+		agent := c.Agent(nil, engine)
 		if agent == nil {
 			continue
 		}
@@ -138,7 +138,7 @@ func (m *Model) findPolicyEngine() *platform.Component {
 			return engine
 		}
 	}
-	return nil
+	return c.policyEngineInRules()
 }
 
 // mayHidePolicy reports whether an agent on the node may enforce NetworkPolicies where no dump shows it.

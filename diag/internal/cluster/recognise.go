@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,7 +58,7 @@ func (c *Cluster) Platform() report.Platform {
 		Distribution: c.Distribution.String(),
 		PodNetwork:   c.podNetworkName(),
 		ProxyMode:    c.proxyMode(),
-		PolicyEngine: cmp.Or(c.PolicyEngine(), c.policyEngineInRules()).String(),
+		PolicyEngine: c.PolicyEngine().String(),
 		LoadBalancer: c.loadBalancerNames(),
 	}
 }

@@ -29,6 +29,10 @@ type NodeState struct {
 	RuleGaps [2]RuleGaps
 	// Dataplane is set if something other than netfilter handles the node's packets.
 	Dataplane *Dataplane
+	// Boot has what the node would load at boot or at a reload, by the path in its folder. It is not in force.
+	Boot map[string]string
+	// Unpredictable says why the rules are unknown after a command, if they are.
+	Unpredictable string
 	// HiddenPolicy says that an agent may enforce NetworkPolicies there, in eBPF.
 	HiddenPolicy bool
 	// ForeignMarks has, for IPv4 and IPv6, the rules behind the gap RoutingRulesUnknown.
@@ -64,17 +68,6 @@ func (c *Cluster) Host(n *Node) *rules.Host { return c.states[n.index].Host }
 // RuleGaps returns what is not known of a node's rules, in the family of like.
 func (c *Cluster) RuleGaps(n *Node, like netip.Addr) RuleGaps {
 	return c.states[n.index].RuleGaps[Family(like)]
-}
-
-// WithHost returns the cluster with a node's own host replaced.
-func (c *Cluster) WithHost(n *Node, own *rules.Host) (*Cluster, error) {
-	state, err := c.buildState(n, own)
-	if err != nil {
-		return nil, err
-	}
-	edited := &Cluster{Model: c.Model, states: slices.Clone(c.states)}
-	edited.states[n.index] = state
-	return edited, nil
 }
 
 // bareState has only the host. It serves while the model, on which the rest depends, is being built.
@@ -130,7 +123,11 @@ func (c *Cluster) firstState(n *Node) (_ *NodeState, err error) {
 			return nil, err
 		}
 	}
-	return c.buildState(n, own)
+	state, err := c.buildState(n, own)
+	if err == nil && n.Saved != nil {
+		state.Boot = n.Saved.Boot
+	}
+	return state, err
 }
 
 func (s *NodeState) findRuleGaps(n *Node, ipv6 bool) (gaps RuleGaps) {

@@ -47,6 +47,8 @@ type Component struct {
 	RoutesByMark []string
 	// EnforcesPolicy says that NetworkPolicies take effect where its agent runs.
 	EnforcesPolicy bool
+	// PolicyRejects says that it refuses what a policy denies. Others drop it.
+	PolicyRejects bool
 	// PolicyFlag is set if only a flag turns that on. It then writes no netfilter rules for them.
 	PolicyFlag *Flag
 	// Dataplane is set if it handles packets outside netfilter.

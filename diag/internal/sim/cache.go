@@ -228,6 +228,9 @@ func (w *Walker) isPlainPod(e *cluster.Endpoint, protocol packet.Protocol) bool 
 	if pod == nil || pod == w.conn.From.Pod || pod.HostNetwork || pod.NodeGuessed || pod.SharesAddress || pod.Relays != nil {
 		return false
 	}
+	if pod.PolicyChanged {
+		return false
+	}
 	return pod.Sockets == nil || listener(pod.Sockets, packet.Flow{Protocol: protocol, Dst: e.Addr}) != nil
 }
 

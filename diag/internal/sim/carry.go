@@ -62,7 +62,7 @@ func (w *Walker) leavesClient(client party, s *session, fate *rules.Fate) bool {
 	if client.Pod != nil {
 		afterNAT := packet.Flow{Protocol: w.sent.Protocol, Src: w.sent.Src, Dst: fate.Packet.Dst}
 		endsHere := fate.End > rules.Delivered
-		return !w.judgesByObjects(client.Node) || endsHere || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
+		return !w.judgesByObjects(client.Pod) || endsHere || w.policyAllows(&fate.Packet, afterNAT, cluster.Egress)
 	}
 	w.sent.Src = s.Source()
 	if w.recording {

@@ -52,6 +52,9 @@ func (g *guide) Record(step packet.Step) {
 }
 
 func (g *guide) Lifted(step packet.Step) bool {
+	if (*Walker)(g).isOutdatedPolicyRule(&step) {
+		return true
+	}
 	if len(g.Bypass) == 0 {
 		return false
 	}

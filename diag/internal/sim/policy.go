@@ -10,9 +10,33 @@ import (
 
 // This file judges by the NetworkPolicy objects, where no rule that is shown does.
 
-// judgesByObjects reports whether a node may enforce NetworkPolicies in ways that the input does not show.
-func (w *Walker) judgesByObjects(n *cluster.Node) bool {
-	return w.ruleGaps(n)&cluster.FilterUnknown != 0 || w.Cluster.State(n).HiddenPolicy
+// judgesByObjects reports whether a pod's NetworkPolicies may be enforced in ways that the input does not show.
+func (w *Walker) judgesByObjects(pod *cluster.Pod) bool {
+	return pod.PolicyChanged || w.ruleGaps(pod.Node)&cluster.FilterUnknown != 0 || w.Cluster.State(pod.Node).HiddenPolicy
+}
+
+// isOutdatedPolicyRule reports whether a rule stops a packet for a pod whose policies have changed since.
+func (w *Walker) isOutdatedPolicyRule(step *packet.Step) bool {
+	if !w.Cluster.PolicyChanged || platform.OwnerOfChain(step.Place) != platform.NetworkPolicy {
+		return false
+	}
+	w.cache.markUncacheable()
+	changed := func(addr netip.AddrPort) bool {
+		pod := w.Cluster.PodAt(addr.Addr())
+		return pod != nil && pod.Node == w.at && pod.PolicyChanged
+	}
+	return changed(step.Packet.Src) || changed(step.Packet.Dst)
+}
+
+// rejectByPolicy answers a request that a policy has stopped, if the engine does that.
+func (w *Walker) rejectByPolicy(from party, request *packet.Packet) {
+	if engine := w.Cluster.PolicyEngine(); engine == nil || !engine.PolicyRejects {
+		return
+	}
+	w.returnRefusal(func(p *packet.Packet) (party, bool) {
+		*p = packet.ErrorAbout(request.Flow, packet.PortUnreachable, 0)
+		return w.carry(from, p)
+	})
 }
 
 // policyAllows judges by the NetworkPolicy objects, where the rules that
