@@ -148,9 +148,17 @@ func lostProxyTables(tables []*ruleset.Table) (filterLost, natLost bool) {
 			proxyNAT = t
 		}
 	}
-	filterLost = proxyNAT != nil && proxyFilter == nil && !hasTableBeside(proxyNAT, "filter", tables)
-	natLost = proxyFilter != nil && proxyNAT == nil && !hasTableBeside(proxyFilter, "nat", tables)
-	return filterLost, natLost
+	switch {
+	case proxyFilter == nil && proxyNAT == nil:
+		return false, false
+	case proxyFilter == nil:
+		return !hasTableBeside(proxyNAT, "filter", tables), false
+	case proxyNAT == nil:
+		return false, !hasTableBeside(proxyFilter, "nat", tables)
+	}
+	// If only nft shows one of the two, iptables-nft's dump has lost it, and may have lost more.
+	backends := []packet.Backend{proxyFilter.Backend, proxyNAT.Backend}
+	return slices.Contains(backends, packet.NFTables) && slices.Contains(backends, packet.IPTablesNFT), false
 }
 
 func jumpsTo(t *ruleset.Table, from, to string) bool {
