@@ -117,6 +117,8 @@ type SuggestedFix struct {
 	Commands []Command
 	// Persist and Opens are as in report.Fix.
 	Persist, Opens string
+	// NotSimulated says that the model cannot show what the commands do, as with a restart.
+	NotSimulated bool
 }
 
 // Command is a line to run on a node, or with kubectl if Node is nil.

@@ -18,7 +18,7 @@ func (d *driver) firstWorkingFix(ctx context.Context, g *Group) *report.Fix {
 		if fix == nil {
 			continue
 		}
-		if suggested.Commands[0].Node == nil {
+		if suggested.NotSimulated || suggested.Commands[0].Node == nil {
 			return fix
 		}
 		if d.verifyFix(ctx, g, fix.Commands) {

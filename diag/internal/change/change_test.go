@@ -127,6 +127,7 @@ func TestZoneIn(t *testing.T) {
 	for text, want := range map[string]string{
 		"filter_IN_public": "public", "-A INPUT_ZONES -i eth0 -g IN_k8s_nodes": "k8s_nodes", "IN_my-zone_deny": "my-zone",
 		"jump filter_IN_policy_allow-host-ipv6": "", "IN_allow-host-ipv6": "", "FORWARD_IN_ZONES": "", "filter_IN_a;b": "",
+		"jump filter_IN_public_to_HOST": "public", "filter_IN_to_lan_to_HOST": "to_lan",
 	} {
 		if got := ZoneIn(text); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)

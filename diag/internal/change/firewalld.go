@@ -128,20 +128,22 @@ func trustSource(h *rules.Host, source string) (*rules.Host, error) {
 		return nil, errors.New("firewall-cmd: the node has no firewalld rules")
 	}
 	// Packets to that source now leave by the trusted zone too, which does not masquerade.
-	h, _, err = addToChains(h, Traffic{Dst: network}, "return", atStart, "POSTROUTING_ZONES", "nat_POSTROUTING_ZONES")
+	dispatch := []string{"POSTROUTING_ZONES", "nat_POSTROUTING_ZONES", "nat_POSTROUTING_dispatch"}
+	h, _, err = addToChains(h, Traffic{Dst: network}, "return", atStart, dispatch...)
 	return h, err
 }
 
 // zoneDispatchChains names the chains that pick a packet's zone. The names differ between backends and releases.
 func zoneDispatchChains(hooks ...string) (names []string) {
 	for _, hook := range hooks {
-		names = append(names, hook+"_ZONES", "filter_"+hook+"_ZONES", hook+"_POLICIES", "filter_"+hook+"_POLICIES")
+		names = append(names, hook+"_ZONES", "filter_"+hook+"_ZONES", hook+"_POLICIES", "filter_"+hook+"_POLICIES", "filter_"+hook+"_dispatch")
 	}
 	return names
 }
 
 // zoneInputChain matches the name of a zone's input chain, or of a policy's, which has the same form.
-var zoneInputChain = regexp.MustCompile(`(?:^|\s)(?:filter_)?IN_([-\w]+?)(?:_(?:pre|log|deny|allow|post))?(?:$|[\s,}])`)
+// firewalld 2.5 leads to it through a chain that ends in "_to_HOST".
+var zoneInputChain = regexp.MustCompile(`(?:^|\s)(?:filter_)?IN_([-\w]+?)(?:_(?:pre|log|deny|allow|post|to_HOST))?(?:$|[\s,}])`)
 
 // ZoneIn returns the firewalld zone whose input chain a text names, or "".
 func ZoneIn(text string) string {
