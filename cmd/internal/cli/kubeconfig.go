@@ -17,6 +17,13 @@ func kubeconfig(cmd *cobra.Command) clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 }
 
+// currentNamespace returns the namespace that kubectl would use. It is empty if the
+// kubeconfig cannot be read, which collecting then reports.
+func currentNamespace(cmd *cobra.Command) string {
+	namespace, _, _ := kubeconfig(cmd).Namespace()
+	return namespace
+}
+
 func completeContexts(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	config, err := kubeconfig(cmd).RawConfig()
 	if err != nil {

@@ -41,6 +41,8 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 	from.addFileFlag(cmd)
 	out := addOutput(cmd, "show every path, hop and rule", func(f render.Format) render.Writer[report.Trace] { return f.Trace })
 	cmd.Flags().StringVar(&options.From, "from", "", "the `client`: "+clientForms)
+	cmd.Flags().StringVarP(&options.Namespace, "namespace", "n", "",
+		"the `namespace` of a SERVICE (default the kubeconfig's, unless -f is given)")
 	protocol := addChoice(cmd, "protocol", "", "use this `protocol`", []string{"tcp", "udp", "sctp"})
 	cmd.Flags().StringVar(&options.Entry, "entry", "", "the `node` at which a load-balancer or external IP arrives (default each)")
 	addWhatIf(cmd, &options.WhatIf)
@@ -49,6 +51,7 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 	from.addClusterFlags(cmd)
 	from.flags.AddFlag(cmd.Flags().Lookup("node"))
 	cmd.ValidArgsFunction = from.completeTarget
+	complete(cmd, "namespace", from.completeNames("Namespace"))
 	complete(cmd, "node", from.completeNames("Node"))
 	complete(cmd, "from", from.completeClients)
 	complete(cmd, "entry", from.completeNames("Node"))
@@ -56,6 +59,9 @@ Exit status: 0 every connection works; 1 some fail; 2 unusable call or input;
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options.To = args[0]
 		options.Protocol = protocol.String()
+		if options.Namespace == "" && len(from.files) == 0 {
+			options.Namespace = currentNamespace(cmd)
+		}
 		clients := []string{options.From}
 		var result *report.Trace
 		err := from.analyse(cmd.Context(), a, clients, func(ctx context.Context, s *diag.Snapshot) (_ doubts, err error) {
