@@ -132,13 +132,50 @@ func TestExecFollowsRepliesThroughTheTunnel(t *testing.T) {
 	}
 }
 
-func TestPodsSocketsAreSeenFromInsideTheHost(t *testing.T) {
-	plant(t, "", "kubectl expose -n acme pod/storefront-1 --name wrong --type NodePort --port 81 --target-port 8081", "kubectl delete -n acme service/wrong")
+func TestAWrongTargetPort(t *testing.T) {
+	plant(t, "", "kubectl expose -n acme pod/storefront-1 --name wrong --type NodePort --port 81 --target-port 8081 --selector app=storefront",
+		"kubectl delete -n acme service/wrong")
 	eventually(t, "node-1", "iptables-nft-save | grep -q DNAT.*:8081")
 	eventually(t, "node-2", "iptables-legacy-save | grep -q DNAT.*:8081")
 	eventually(t, "node-3", "nft list ruleset | grep -q dnat.*:8081")
-	for _, way := range [][]string{byPod, bySSH} {
-		check(t, way...).expect(t, 1, `"target-port-closed"`, "pod-sockets.txt")
+	t.Run("is seen from inside the host", func(t *testing.T) {
+		for _, way := range [][]string{byPod, bySSH} {
+			check(t, way...).expect(t, 1, `"target-port-closed"`, "pod-sockets.txt")
+		}
+	})
+	t.Run("is doubted by a plain check", func(t *testing.T) {
+		r := nodeport(t, "", "check").expect(t, 0, "target-port-closed")
+		lines := strings.Split(r.stdout, "\n")
+		if head := strings.Join(lines[:min(len(lines), 10)], "\n"); !strings.Contains(head, "8081") || strings.Contains(head, "Works everywhere") {
+			t.Errorf("the first lines do not name the doubt:\n%s", r.stdout)
+		}
+	})
+	t.Run("is found with consent", func(t *testing.T) {
+		dir := t.TempDir() + "/bundle"
+		found := check(t, "--yes", "--image=lab.test/busybox:1", "--save", dir).expect(t, 1).findings()
+		if !strings.HasPrefix(found, "error target-port-closed") {
+			t.Errorf("findings:\n%s", found)
+		}
+		if got := must(t, "", "cd "+dir+"; ls nodes/*/pod-sockets.txt"); got != "nodes/node-1/pod-sockets.txt\nnodes/node-2/pod-sockets.txt\n" {
+			t.Errorf("pods should have read just the backends' nodes:\n%s", got)
+		}
+		must(t, "", noCollectors)
+	})
+}
+
+func TestAStrictCheckLooksCloser(t *testing.T) {
+	check(t, "--strict").expect(t, 3, `"unseen"`)
+	check(t, "--strict", "--yes", "--image=lab.test/busybox:1").expect(t, 0)
+	must(t, "", noCollectors)
+}
+
+func TestInClusterConfiguration(t *testing.T) {
+	plant(t, "", ". "+script("in-cluster.sh"), "kubectl delete --wait=false -f in-cluster.yaml")
+	const pod = " -n acme pod/in-cluster"
+	eventually(t, "", "kubectl get"+pod+" -o jsonpath={.status.phase} | grep -E 'Succeeded|Failed'")
+	logs := must(t, "", "kubectl logs"+pod)
+	if phase := must(t, "", "kubectl get"+pod+" -o jsonpath={.status.phase}"); phase != "Succeeded" || !strings.Contains(logs, "acme/storefront") {
+		t.Errorf("%s:\n%s", phase, logs)
 	}
 }
 
@@ -148,10 +185,13 @@ func TestRefusalsSayWhatIsMissing(t *testing.T) {
 		status  int
 		phrases []string
 	}{
-		{"--kubeconfig=reader.kubeconfig", 3, []string{"permission to create pods/exec in namespace kube-system", "--via ssh", "permission to create pods in"}},
+		{"--kubeconfig=reader.kubeconfig", 3, []string{
+			"permission to create pods/exec in namespace kube-system", "--via ssh", "permission to create pods in",
+		}},
 		{"--kubeconfig=reader.kubeconfig --api-only", 3, []string{"incomplete-input"}},
 		{"--kubeconfig=tenant.kubeconfig", 2, []string{"nothing can be listed"}},
-		{"--kubeconfig=tenant.kubeconfig -n acme", 3, []string{"kind Service could be listed only in namespace acme", "kind Node could not be listed"}},
+		{"--kubeconfig=tenant.kubeconfig -n acme", 3, []string{"listed only in namespace acme", "acme/storefront"}},
+		{"--kubeconfig=tenant.kubeconfig acme/storefront", 3, []string{"listed only in namespace acme", "in which to exec, cannot be listed"}},
 		{"--via=pod", 3, []string{"--yes allows"}},
 		{"--via=pod --yes --pod-namespace=guarded", 3, []string{"Pod Security", "--via exec"}},
 		{"--via=pod --yes --image=127.0.0.1:1/absent:1", 3, []string{"--image names another"}},
@@ -159,7 +199,10 @@ func TestRefusalsSayWhatIsMissing(t *testing.T) {
 		{"--node=node-9", 2, []string{`no node "node-9"`}},
 	} {
 		t.Run(tc.args, func(t *testing.T) {
-			check(t, strings.Fields(tc.args)...).expect(t, tc.status, tc.phrases...)
+			r := check(t, strings.Fields(tc.args)...).expect(t, tc.status, tc.phrases...)
+			if r.status == 3 && r.stderr != "" {
+				t.Errorf("the report names the gaps, and so does stderr:\n%s", r.stderr)
+			}
 			must(t, "", noCollectors)
 		})
 	}
@@ -186,7 +229,7 @@ func hang(t *testing.T, node string) {
 func TestHungNodeCostsOnlyItself(t *testing.T) {
 	hang(t, "node-3")
 	r := check(t, slices.Concat(byExec, []string{"--node-timeout=8s"})...)
-	r.expect(t, 3, "warning: node-3 could not be read: no answer within 8s", "nodes/node-1/iptables-nft-save.txt", "nodes/node-2/iptables-legacy-save.txt")
+	r.expect(t, 3, "the node does not answer within 8s", "nodes/node-1/iptables-nft-save.txt", "nodes/node-2/iptables-legacy-save.txt")
 }
 
 // interrupt signals a collection by pods while it waits for node-3's.

@@ -7,7 +7,8 @@
 //
 //	eval "$(.ci/lab-tools)" && go test -tags lab ./diag/internal/lab/cluster
 //
-// The scripts in testdata build the cluster; -record rewrites testdata/bundles
+// The scripts in testdata build the cluster, once for each pod network in
+// testdata/networks; -networks chooses among those. -record rewrites testdata/bundles
 // at the top of the repository. With -scale there are no real nodes and no
 // tests, and BenchmarkScale collects up to 1,000 imaginary nodes through a real
 // API server.

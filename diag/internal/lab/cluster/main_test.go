@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -28,10 +29,12 @@ var (
 	nodes = map[string]int{}
 )
 
+var networks = flag.String("networks", "flannel,eks,kind", "the pod networks to build a cluster of, one after the other")
+
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if work == "" {
-		if err := runSealed(); err != nil {
+		if err := runClusters(); err != nil {
 			log.Fatal(err)
 		}
 		return
@@ -41,18 +44,38 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 	} else if err := boot(); err != nil {
-		logs, _ := sh("", `tail -n 5 *.log; kubectl get nodes,pods -A; for n in 1 2 3; do kubectl logs -n kube-system --tail 5 kube-proxy-$n; done`)
+		logs, _ := sh("", `tail -n 5 *.log; kubectl get nodes,pods -A
+			for n in 1 2 3; do kubectl logs -n kube-system --tail 5 kube-proxy-$n; done`)
 		log.Fatalf("the cluster did not start: %v\n%s", err, logs)
 	}
 	os.Exit(m.Run())
 }
 
-// runSealed runs this binary again, as the first process of new namespaces, and
-// removes what cannot end with it.
-func runSealed() error {
+// runClusters runs the tests on the cluster with flannel's network, and only TestPodNetwork on each of the others.
+func runClusters() error {
 	if os.Getenv("LAB_BIN") == "" || os.Geteuid() != 0 {
 		return errors.New(`the lab needs root, and: eval "$(.ci/lab-tools)"`)
 	}
+	const test = "TestPodNetwork"
+	pattern, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+	chosen, err := regexp.MatchString(pattern, test)
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for network := range strings.SplitSeq(*networks, ",") {
+		if network == "flannel" {
+			failures = append(failures, runSealed(network, "-test.skip="+test))
+		} else if chosen && !*scale {
+			failures = append(failures, runSealed(network, "-test.run="+test, "-test.bench="))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// runSealed runs this binary again with more flags, as the first process of new
+// namespaces, and removes what cannot end with it.
+func runSealed(network string, flags ...string) error {
 	dir, err := os.MkdirTemp("", "nodeport-lab-")
 	if err != nil {
 		return err
@@ -62,7 +85,8 @@ func runSealed() error {
 	if err != nil {
 		return err
 	}
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", dir+"/bin/", repository+"/cmd/kubectl-nodeport").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir+"/bin/", repository+"/cmd/kubectl-nodeport")
+	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	cgroups, err := makeCgroups(filepath.Base(dir))
@@ -70,14 +94,17 @@ func runSealed() error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(os.Args[0], os.Args[1:]...)
+	cmd := exec.Command(os.Args[0], slices.Concat(os.Args[1:], flags)...)
 	cmd.Env = []string{
 		"PATH=" + dir + "/bin:" + os.Getenv("LAB_BIN") + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + dir, "TMPDIR=" + dir,
 		"KUBECONFIG=" + dir + "/admin.kubeconfig", "REPOSITORY=" + repository,
 		"LAB_WORK=" + dir, "LAB_BIN=" + os.Getenv("LAB_BIN"), "LAB_CGROUPS=" + strings.Join(cgroups, " "),
+		"LAB_NETWORK=" + repository + "/diag/internal/lab/cluster/testdata/networks/" + network + ".sh",
 	}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL,
+	}
 	runtime.LockOSThread() // Pdeathsig goes by the thread
 	// Ctrl-C ends the other process, and this one tidies up.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
@@ -206,7 +233,8 @@ func startNode(n int) error {
 		}
 		fmt.Fprintf(&join, "echo 0 >%s/%s/cgroup.procs; ", dir, name)
 	}
-	cmd := command("", "sh", "-ec", fmt.Sprintf("exec >%s.log 2>&1; %s exec unshare --cgroup sh -e %s %d", name, &join, script("node.sh"), n))
+	start := fmt.Sprintf("exec >%s.log 2>&1; %s exec unshare --cgroup sh -e %s %d", name, &join, script("node.sh"), n)
+	cmd := command("", "sh", "-ec", start)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
 	}
@@ -214,6 +242,7 @@ func startNode(n int) error {
 		return err
 	}
 	nodes[name] = cmd.Process.Pid
-	_, err := sh("", fmt.Sprintf("ip link add %s up master switch type veth peer name eth0 netns %d", name, nodes[name]))
+	_, err := sh("", fmt.Sprintf(`ip link add %s up master switch type veth peer name eth0 netns %d
+		. "$LAB_NETWORK"; plug_in %[1]s %d`, name, nodes[name]))
 	return err
 }

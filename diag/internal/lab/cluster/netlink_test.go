@@ -114,9 +114,11 @@ func TestNetlinkAgreesWithNFT(t *testing.T) {
 		}
 	})
 	t.Run("firewalld", func(t *testing.T) {
-		plant(t, "node-3", ". "+script("firewalld.sh"), "kill -KILL $(cat /run/firewalld.pid /run/dbus.pid); nft delete table inet firewalld")
+		plant(t, "node-3", ". "+script("firewalld.sh")+"; . "+script("start-firewalld.sh"),
+			"kill -KILL $(cat /run/firewalld.pid /run/dbus.pid); nft delete table inet firewalld; rm /etc/firewalld/firewalld.conf")
 		eventually(t, "node-3", "firewall-cmd --state")
 		compareReadings(t)
 		check(t, byPod...).expect(t, 1, "firewalld-blocks", "nodes/node-3/firewalld.txt", "nodes/node-3/ip-addr.json")
+		wantBootConfiguration(t, "", byPod...)
 	})
 }

@@ -1,7 +1,7 @@
 # Starts etcd and the API server at 192.168.77.1, and writes a kubeconfig for each
 # user. Arguments are further flags of the API server.
 openssl ecparam -name prime256v1 -genkey -noout -out key.pem
-openssl req -x509 -key key.pem -subj /CN=lab -addext subjectAltName=IP:192.168.77.1 -days 2 -out cert.pem
+openssl req -x509 -key key.pem -subj /CN=lab -addext subjectAltName=IP:192.168.77.1,IP:10.96.0.1 -days 2 -out cert.pem
 while read -r user groups; do
 	token=$(openssl rand -hex 16)
 	echo "$token,$user,$user,\"$groups\"" >>tokens.csv

@@ -1,4 +1,5 @@
-# Starts firewalld on a node, with only ssh and the kubelet open.
+# Configures firewalld on a node, with only ssh and the kubelet open.
+cp /run/firewalld.conf /etc/firewalld
 cat >/etc/firewalld/zones/public.xml <<END
 <?xml version="1.0" encoding="utf-8"?>
 <zone>
@@ -8,7 +9,3 @@ cat >/etc/firewalld/zones/public.xml <<END
   <forward-port port="7200" protocol="tcp" to-port="22"/><masquerade/><forward/>
 </zone>
 END
-sed '/<user>/d; s|>system.d<|>/usr/share/dbus-1/system.d<|' /usr/share/dbus-1/system.conf >/run/dbus/system.conf
-dbus-daemon --config-file=/run/dbus/system.conf --fork --nopidfile --print-pid >/run/dbus.pid
-firewalld --nofork --nopid --log-target=console >/var/log/firewalld 2>&1 &
-echo $! >/run/firewalld.pid

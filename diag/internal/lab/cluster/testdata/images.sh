@@ -25,7 +25,7 @@ for tool in sh sleep grep cat chroot httpd; do ln -s busybox busybox/bin/$tool; 
 pack busybox
 
 # Like EKS's image of kube-proxy: no shell.
-add shell-less /usr/sbin/xtables-nft-multi /usr/sbin/xtables-legacy-multi /usr/sbin/nft /usr/sbin/ipset
+add shell-less /usr/sbin/xtables-nft-multi /usr/sbin/xtables-legacy-multi /usr/sbin/nft /usr/sbin/ipset /bin/sleep
 cp -rL --parents /usr/lib/*/xtables /lib/*/libm.so.6 /etc/protocols shell-less
 mkdir shell-less/run # for the lock of iptables-legacy
 for backend in nft legacy; do
@@ -41,5 +41,5 @@ pack shell-less
 
 # Like upstream's: a shell, but no ip, ss or sysctl.
 cp -a shell-less proxy
-add proxy /bin/sh /bin/cat /bin/grep /bin/sleep
+add proxy /bin/sh /bin/cat /bin/grep
 pack proxy

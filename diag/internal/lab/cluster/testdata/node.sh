@@ -28,26 +28,18 @@ rm -f /etc/resolv.conf /etc/hosts
 : >/etc/resolv.conf
 echo "127.0.0.1 localhost node-$n" >/etc/hosts
 
-# A network like flannel's.
+# Unless a test starts firewalld, it looks uninstalled: asking it about its configuration takes seconds.
+mv /etc/firewalld/firewalld.conf /run/firewalld.conf
+
 until ip link set eth0 up 2>/dev/null; do sleep 0.1; done
 ip link set lo up
 ip addr add "192.168.77.1$n/24" dev eth0
 ip route add default via 192.168.77.1
 sysctl -qw net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1 net.ipv4.icmp_ratelimit=0
-ip link add flannel.1 address "02:00:00:00:00:0$n" type vxlan id 1 dstport 8472 local "192.168.77.1$n" dev eth0 nolearning
-ip addr add "10.244.$n.0/32" dev flannel.1
-ip link set flannel.1 up
-for peer in 1 2 3; do
-	[ "$peer" != "$n" ] || continue
-	ip route add "10.244.$peer.0/24" via "10.244.$peer.0" dev flannel.1 onlink
-	ip neigh add "10.244.$peer.0" lladdr "02:00:00:00:00:0$peer" dev flannel.1
-	bridge fdb add "02:00:00:00:00:0$peer" dev flannel.1 dst "192.168.77.1$peer"
-done
-mkdir -p /etc/cni/net.d
-cat >/etc/cni/net.d/10-lab.conflist <<END
-{"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
- "hairpinMode": true, "mtu": 1450, "ipam": {"type": "host-local", "subnet": "10.244.$n.0/24"}}]}
-END
+mkdir -p /etc/cni/net.d /run/cni-plugins
+ln -s /usr/lib/cni/* /run/cni-plugins
+. "$LAB_NETWORK"
+set_up_node "$n"
 
 echo 'ops:*:4242:4242::/:/bin/sh' >>/etc/passwd
 echo 'ops ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ops
@@ -61,7 +53,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 sandbox_image = "lab.test/busybox:1"
 restrict_oom_score_adj = true
 disable_apparmor = true
-cni.bin_dir = "/usr/lib/cni"
+cni.bin_dir = "/run/cni-plugins"
 END
 containerd --config /run/containerd.toml &
 for image in busybox proxy shell-less; do
@@ -81,6 +73,7 @@ evictionHard: {memory.available: 1Mi}
 imageGCHighThresholdPercent: 100
 END
 until kubectl get --raw /readyz; do sleep 0.5; done
-kubelet --config /run/kubelet.yaml --kubeconfig admin.kubeconfig --node-ip "192.168.77.1$n" &
+kubelet --config /run/kubelet.yaml --kubeconfig admin.kubeconfig --node-ip "192.168.77.1$n" \
+	--provider-id "${provider:+$provider/node-$n}" &
 echo $! >/run/kubelet.pid
 while :; do sleep 3600; done
