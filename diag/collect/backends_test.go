@@ -13,8 +13,10 @@ func TestTheBackendsNodesAreReadHoweverTheyAreNamed(t *testing.T) {
 		name, kind string
 		port       int
 	}{{"web", "NodePort", 8080}, {"cart", "ClusterIP", 8080}, {"controller", "LoadBalancer", 443}, {"db", "ClusterIP", 5432}} {
-		metadata := fmt.Sprintf(`"metadata": {"name": %q, "namespace": "shop", "labels": {"kubernetes.io/service-name": %[1]q}}`, service.name)
-		services = append(services, fmt.Sprintf(`{%s, "spec": {"type": %q, "ports": [{"port": %d}]}}`, metadata, service.kind, service.port))
+		metadata := fmt.Sprintf(`"metadata": {"name": %q, "namespace": "shop", "labels": {"kubernetes.io/service-name": %[1]q}}`,
+			service.name)
+		spec := fmt.Sprintf(`"spec": {"type": %q, "ports": [{"port": %d}]}`, service.kind, service.port)
+		services = append(services, "{"+metadata+", "+spec+"}")
 		slices = append(slices, fmt.Sprintf(`{%s, "endpoints": [{"addresses": ["10.0.0.1"], "nodeName": "w%d"}]}`, metadata, i+1))
 	}
 	s.lists["services"] = []any{strings.Join(services, ",") + "]"}

@@ -107,7 +107,8 @@ stringData: {key: hunter2}
 COMMIT
 `
 	all := contents(t, masked(t, diag.Input{FS: fstest.MapFS{
-		"objects.yaml": {Data: []byte(objects)}, "juniper.txt": {Data: []byte(paste)}, "notes.txt": {Data: []byte("the password is hunter2")},
+		"objects.yaml": {Data: []byte(objects)}, "juniper.txt": {Data: []byte(paste)},
+		"notes.txt": {Data: []byte("the password is hunter2")},
 	}}))
 	for _, private := range []string{"hunter2", "acme", "payroll", "bygone", "juniper", "93.184.216"} {
 		if strings.Contains(all, private) {

@@ -31,7 +31,8 @@ func lookCloser(t *testing.T, s *server, image programs, allowed bool) (b *Bundl
 	return b, changed, said
 }
 
-const question = "Create a temporary privileged pod on w1, in namespace kube-system, from image " + DefaultImage + " (--image names another)?"
+const question = "Create a temporary privileged pod on w1, in namespace kube-system, from image " +
+	DefaultImage + " (--image names another)?"
 
 func ways(b *Bundle) (ways []string) {
 	for _, n := range b.manifest.Nodes {
@@ -50,7 +51,8 @@ func TestLookingCloserReadsJustThoseNodesAgain(t *testing.T) {
 	if !changed || !slices.Equal(said, []string{question}) || !slices.Equal(s.created, []string{"w1"}) {
 		t.Errorf("changed is %v, after %q and pods on %q", changed, said, s.created)
 	}
-	if diff := cmp.Diff([]string{"exec", "pod", "exec"}, ways(b)); diff != "" || !strings.Contains(contents(t, b), "nodes/w1/ss.txt\nsockets") {
+	diff := cmp.Diff([]string{"exec", "pod", "exec"}, ways(b))
+	if diff != "" || !strings.Contains(contents(t, b), "nodes/w1/ss.txt\nsockets") {
 		t.Errorf("w1 is not the one that was read by a pod:\n%s", diff)
 	}
 	if objects := load(t, b).Objects; !objects.Changing["shop/web"] || len(objects.Nodes) != 3 {

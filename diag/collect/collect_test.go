@@ -43,8 +43,9 @@ func TestGapsAreStated(t *testing.T) {
 		"nodes2":          {410, oneNode},
 		"networkpolicies": {403},
 		"endpointslices":  {404},
-		"endpoints":       {`{"metadata": {"name": "web", "namespace": "shop"}, "subsets": [{"addresses": [{"ip": "10.0.0.2"}], "ports": [{"port": 80}]}]}]`},
-		"pods":            {"]", 400},
+		"endpoints": {`{"metadata": {"name": "web", "namespace": "shop"},
+			"subsets": [{"addresses": [{"ip": "10.0.0.2"}], "ports": [{"port": 80}]}]}]`},
+		"pods": {"]", 400},
 	}.collect(t, Options{Via: Exec})
 	want := []string{
 		"the collection is partial: objects of kind Pod could not be listed after the nodes were read: no pods",
@@ -54,7 +55,8 @@ func TestGapsAreStated(t *testing.T) {
 	if diff := cmp.Diff(want, b.Gaps()); diff != "" {
 		t.Error(diff)
 	}
-	if o := s.Objects; len(o.Nodes) != 2 || len(o.EndpointSlices) != 1 || o.Listed["NetworkPolicy"] || !o.Listed["Ingress"] || len(s.Problems) != 2 {
+	o := s.Objects
+	if len(o.Nodes) != 2 || len(o.EndpointSlices) != 1 || o.Listed["NetworkPolicy"] || !o.Listed["Ingress"] || len(s.Problems) != 2 {
 		t.Errorf("%d nodes, %d slices, listed %v, problems %v", len(o.Nodes), len(o.EndpointSlices), o.Listed, s.Problems)
 	}
 	if n := s.Nodes[1]; n.Whole || n.Failed["iptables-nft-save.txt"] != errNoAgent.Error() {
@@ -121,7 +123,9 @@ func TestOnlyAllowedFieldsAreKept(t *testing.T) {
 	if all := contents(t, b); strings.Contains(all, "SECRET") {
 		t.Errorf("the bundle has a secret:\n%s", all)
 	}
-	if w := s.Objects.Workloads[0]; *w.Spec.Replicas != 0 || w.Spec.Template.Labels["app"] != "web" || s.Objects.Pods[0].Spec.Containers[0].Ports[0].ContainerPort != 80 {
+	w := s.Objects.Workloads[0]
+	ports := s.Objects.Pods[0].Spec.Containers[0].Ports
+	if *w.Spec.Replicas != 0 || w.Spec.Template.Labels["app"] != "web" || ports[0].ContainerPort != 80 {
 		t.Errorf("something that is needed is lost:\n%s", contents(t, b))
 	}
 }

@@ -26,7 +26,8 @@ func TestWhatAnImageLacksIsNotTriedOnEveryNode(t *testing.T) {
 
 func TestAnotherImageIsTriedAnew(t *testing.T) {
 	s := cluster(1)
-	s.lists["pods"] = []any{agentPod("kube-proxy-w0", "w0", "kube-proxy", "proxy:1") + "," + agentPod("kindnet-w0", "w0", "cni", "cni:1") + "]"}
+	s.lists["pods"] = []any{agentPod("kube-proxy-w0", "w0", "kube-proxy", "proxy:1") + "," +
+		agentPod("kindnet-w0", "w0", "cni", "cni:1") + "]"}
 	s.pods["kindnet-w0"] = programs{"ss": "sockets\n"}
 	if b, _ := s.collect(t, Options{Via: Exec}); !strings.Contains(contents(t, b), "nodes/w0/ss.txt\nsockets\n") {
 		t.Errorf("ss did not run in the second pod: %q", s.execs)
@@ -86,7 +87,9 @@ func TestCiliumsAgentIsAskedForItsListings(t *testing.T) {
 		agentPod("kube-proxy-w2", "w2", "kube-proxy", "proxy:1"),
 	}, ",") + "]"}
 	listings := map[string]string{
-		"cilium-service-list.json": "service list -o json", "cilium-bpf-lb-list.txt": "bpf lb list", "cilium-status.txt": "status --verbose",
+		"cilium-service-list.json": "service list -o json",
+		"cilium-bpf-lb-list.txt":   "bpf lb list",
+		"cilium-status.txt":        "status --verbose",
 	}
 	for pod, program := range map[string]string{"cilium-new": "cilium-dbg", "cilium-old": "cilium"} {
 		s.pods[pod] = maps.Clone(rulesTools)

@@ -79,8 +79,10 @@ func TestWaitSavesTheLastBundle(t *testing.T) {
 func TestWaitGivesUpOnAKubeconfigThatCannotWork(t *testing.T) {
 	t.Chdir(t.TempDir())
 	config := func(cluster, user string) string {
-		return `{"apiVersion": "v1", "kind": "Config", "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-			"clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:1"` + cluster + `}}], "users": [{"name": "u", "user": {` + user + `}}]}`
+		return `{"apiVersion": "v1", "kind": "Config", "current-context": "c",
+			"contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+			"clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:1"` + cluster + `}}],
+			"users": [{"name": "u", "user": {` + user + `}}]}`
 	}
 	const plugin = `"exec": {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "./absent"}`
 	for name, tc := range map[string]struct{ text, flags string }{

@@ -98,7 +98,8 @@ func TestASignalLeavesNoFolderAndNoPod(t *testing.T) {
 				t.Fatal(err)
 			}
 			_ = cmd.Wait() // the status says it
-			if status, files := cmd.ProcessState.ExitCode(), namesIn(t, dir); status != exitInterrupted || files != tc.files || api.pods.Load() != 0 {
+			status, files := cmd.ProcessState.ExitCode(), namesIn(t, dir)
+			if status != exitInterrupted || files != tc.files || api.pods.Load() != 0 {
 				t.Errorf("status %d, files %q, %d pods\n%s", status, files, api.pods.Load(), stderr)
 			}
 		})
@@ -136,7 +137,8 @@ func TestAClosedPipeLeavesNoFolder(t *testing.T) {
 	cmd, stderr := process(t, dir, "collect --api-only -o -"+demoAPI(t, 0))
 	cmd.Stdout = writer
 	_ = cmd.Run() // the status says it
-	if status, files := cmd.ProcessState.ExitCode(), namesIn(t, dir); status != exitClosedPipe || files != "" || stderr.Len() > 0 {
+	status, files := cmd.ProcessState.ExitCode(), namesIn(t, dir)
+	if status != exitClosedPipe || files != "" || stderr.Len() > 0 {
 		t.Errorf("status %d, files %q\n%s", status, files, stderr)
 	}
 }

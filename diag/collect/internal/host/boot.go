@@ -46,7 +46,8 @@ func etcPatterns() string {
 var bootSubjects = []subject{
 	{inside: true, sources: []source{
 		shell("units.txt", "for u in firewalld ufw nftables netfilter-persistent iptables docker; do u=$u.service; "+
-			`e=$(systemctl is-enabled $u 2>/dev/null); a=$(systemctl is-active $u) || test -n "$a" || exit; echo $u ${e:-not-found} $a; done`),
+			`e=$(systemctl is-enabled $u 2>/dev/null); a=$(systemctl is-active $u) || test -n "$a" || exit; `+
+			`echo $u ${e:-not-found} $a; done`),
 	}},
 	askFirewalld("firewalld-permanent.txt", "--permanent --list-all-zones", "--list-all-zones"),
 	askFirewalld("firewalld-version.txt", "--version", "--version"),
@@ -127,8 +128,9 @@ func withoutCommentLines(text string) string { return keepLines(text, isNoCommen
 
 var (
 	// networkSysctl matches the settings that sysctl.txt has too. Others may be keys, such as tcp_fastopen_key.
-	networkSysctl = regexp.MustCompile(`^-?/?net[./][^=]*(forward|rp_filter|route_localnet|accept_local|src_valid_mark|bridge-nf|conntrack_max)`)
-	xmlComment    = regexp.MustCompile(`(?s)<!--.*?-->|<description>.*?</description>`)
+	networkSysctl = regexp.MustCompile(`^-?/?net[./][^=]*` +
+		`(forward|rp_filter|route_localnet|accept_local|src_valid_mark|bridge-nf|conntrack_max)`)
+	xmlComment = regexp.MustCompile(`(?s)<!--.*?-->|<description>.*?</description>`)
 	// nftComment matches a line up to a # outside quotes.
 	nftComment = regexp.MustCompile(`(?m)^((?:[^"#\n]|"[^"\n]*")*?)[ \t]*#.*$`)
 	// ufwComment is a user's comment, in hexadecimal, at the end of a record.

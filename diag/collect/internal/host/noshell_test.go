@@ -41,7 +41,8 @@ func TestWithoutAShellNoCutOutputIsKept(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			answers := map[string][]string{
-				"nft": {ruleset}, nftDump: {filter + nat}, oldDump: {""}, "ip6tables-nft-save": {""}, "ip6tables-legacy-save": {""}, "ipset": {""},
+				"nft": {ruleset}, nftDump: {filter + nat}, oldDump: {""},
+				"ip6tables-nft-save": {""}, "ip6tables-legacy-save": {""}, "ipset": {""},
 			}
 			for program, outputs := range tc.differing {
 				answers[program] = outputs

@@ -200,7 +200,8 @@ func (c *Client) canaryPending(ctx context.Context, canary *Canary, nodes []stri
 func canaryState(pod *corev1.Pod) (string, error) {
 	state := string(corev1.PodPending)
 	for _, status := range pod.Status.ContainerStatuses {
-		switch w := status.State.Waiting; {
+		w := status.State.Waiting
+		switch {
 		case lacksImage(w):
 			return "", fmt.Errorf("image %s cannot be pulled; --canary-image names another\n%s: %s", status.Image, w.Reason, w.Message)
 		case w != nil:

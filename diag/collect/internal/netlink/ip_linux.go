@@ -69,6 +69,10 @@ func family(ipv6 bool) int {
 	return netlink.FAMILY_V4
 }
 
+var scopes = map[int]string{
+	unix.RT_SCOPE_UNIVERSE: "global", unix.RT_SCOPE_SITE: "site", unix.RT_SCOPE_LINK: "link", unix.RT_SCOPE_HOST: "host",
+}
+
 // Links writes what "ip -d -j addr" would.
 func Links(w io.Writer) error {
 	return listing(w, func(links []netlink.Link, names map[int]string) (list []object, err error) {
@@ -79,9 +83,9 @@ func Links(w io.Writer) error {
 		addresses := map[int][]object{}
 		for _, a := range all {
 			bits, _ := a.Mask.Size()
-			scope := map[int]string{unix.RT_SCOPE_UNIVERSE: "global", unix.RT_SCOPE_SITE: "site", unix.RT_SCOPE_LINK: "link", unix.RT_SCOPE_HOST: "host"}[a.Scope]
+			secondary := a.IP.To4() != nil && a.Flags&unix.IFA_F_SECONDARY != 0
 			addresses[a.LinkIndex] = append(addresses[a.LinkIndex],
-				compact(object{"local": a.IP.String(), "prefixlen": bits, "scope": scope, "secondary": a.IP.To4() != nil && a.Flags&unix.IFA_F_SECONDARY != 0}))
+				compact(object{"local": a.IP.String(), "prefixlen": bits, "scope": scopes[a.Scope], "secondary": secondary}))
 		}
 		for _, link := range links {
 			a, flags := link.Attrs(), []string{"DOWN"}
@@ -109,7 +113,9 @@ func linkInfo(link netlink.Link, names map[int]string) object {
 		}
 		info["info_data"] = compact(data)
 	case *netlink.Iptun:
-		info["info_data"] = compact(object{"local": address(l.Local), "remote": address(l.Remote), "link": names[int(l.Link)], "external": l.FlowBased})
+		info["info_data"] = compact(object{
+			"local": address(l.Local), "remote": address(l.Remote), "link": names[int(l.Link)], "external": l.FlowBased,
+		})
 	}
 	if link.Attrs().MasterIndex != 0 {
 		if port, err := netlink.LinkGetProtinfo(link); err == nil { // it fails for what is no bridge's port
@@ -138,7 +144,10 @@ func Routes(ipv6 bool) func(io.Writer) error {
 			routes, err := netlink.RouteListFiltered(family(ipv6), &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
 			for _, r := range routes {
 				route := hop(r.Gw, r.Via, r.Encap, names[r.LinkIndex], r.Flags)
-				maps.Copy(route, object{"type": routeTypes[r.Type], "dst": "default", "table": tableName(r.Table), "prefsrc": address(r.Src), "metric": r.Priority, "tos": r.Tos})
+				maps.Copy(route, object{
+					"type": routeTypes[r.Type], "dst": "default", "table": tableName(r.Table),
+					"prefsrc": address(r.Src), "metric": r.Priority, "tos": r.Tos,
+				})
 				if r.Dst != nil {
 					route["dst"] = r.Dst.String()
 				}
@@ -214,7 +223,9 @@ func Neighbours(w io.Writer) error {
 		neighbours, err := netlink.NeighList(0, netlink.FAMILY_ALL)
 		for _, n := range neighbours {
 			if n.Family != unix.AF_BRIDGE && address(n.IP) != "" && n.State != netlink.NUD_NOARP {
-				list = append(list, compact(object{"dst": address(n.IP), "dev": names[n.LinkIndex], "lladdr": n.HardwareAddr.String(), "state": []string{}}))
+				list = append(list, compact(object{
+					"dst": address(n.IP), "dev": names[n.LinkIndex], "lladdr": n.HardwareAddr.String(), "state": []string{},
+				}))
 			}
 		}
 		return list, err
@@ -227,7 +238,8 @@ func FDB(w io.Writer) error {
 		entries, err := netlink.NeighList(0, unix.AF_BRIDGE)
 		for _, e := range entries {
 			list = append(list, compact(object{
-				"mac": e.HardwareAddr.String(), "ifname": names[e.LinkIndex], "master": names[e.MasterIndex], "dst": address(e.IP), "flags": []string{},
+				"mac": e.HardwareAddr.String(), "ifname": names[e.LinkIndex], "master": names[e.MasterIndex],
+				"dst": address(e.IP), "flags": []string{},
 			}))
 		}
 		return list, err

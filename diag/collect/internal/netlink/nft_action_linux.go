@@ -4,7 +4,8 @@ import "golang.org/x/sys/unix"
 
 // natFlags leaves out the two that only say that an address or a port is given.
 func natFlags(flags uint64) []string {
-	return flagNames([]string{2: "random", 3: "persistent", 4: "fully-random"}, flags&^(unix.NF_NAT_RANGE_MAP_IPS|unix.NF_NAT_RANGE_PROTO_SPECIFIED))
+	flags &^= unix.NF_NAT_RANGE_MAP_IPS | unix.NF_NAT_RANGE_PROTO_SPECIFIED
+	return flagNames([]string{2: "random", 3: "persistent", 4: "fully-random"}, flags)
 }
 
 func (t *translation) nat(a attributes) bool {
@@ -38,8 +39,11 @@ func (t *translation) masquerade(a attributes) bool {
 }
 
 var rejectCodes = map[string][]string{
-	"icmpx":  {"no-route", "port-unreachable", "host-unreachable", "admin-prohibited"},
-	"icmp":   {"net-unreachable", "host-unreachable", "prot-unreachable", "port-unreachable", 9: "net-prohibited", "host-prohibited", 13: "admin-prohibited"},
+	"icmpx": {"no-route", "port-unreachable", "host-unreachable", "admin-prohibited"},
+	"icmp": {
+		"net-unreachable", "host-unreachable", "prot-unreachable", "port-unreachable",
+		9: "net-prohibited", "host-prohibited", 13: "admin-prohibited",
+	},
 	"icmpv6": {"no-route", "admin-prohibited", 3: "addr-unreachable", "port-unreachable", "policy-fail", "reject-route"},
 }
 
@@ -57,6 +61,7 @@ func (t *translation) reject(a attributes) bool {
 func (t *translation) limit(a attributes) bool {
 	per := map[uint64]string{1: "second", 60: "minute", 3600: "hour", 86400: "day"}[a.number(unix.NFTA_LIMIT_UNIT)]
 	return per != "" && a.number(unix.NFTA_LIMIT_TYPE) == unix.NFT_LIMIT_PKTS && t.add("limit", object{
-		"rate": a.number(unix.NFTA_LIMIT_RATE), "per": per, "burst": a.number(unix.NFTA_LIMIT_BURST), "inv": a.number(unix.NFTA_LIMIT_FLAGS)&unix.NFT_LIMIT_F_INV != 0,
+		"rate": a.number(unix.NFTA_LIMIT_RATE), "per": per, "burst": a.number(unix.NFTA_LIMIT_BURST),
+		"inv": a.number(unix.NFTA_LIMIT_FLAGS)&unix.NFT_LIMIT_F_INV != 0,
 	})
 }

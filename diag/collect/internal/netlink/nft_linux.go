@@ -152,8 +152,9 @@ func (k kernel) ruleset() ([]object, error) {
 		}
 		for _, r := range rules {
 			add("rule", compact(object{
-				"chain": r.text(unix.NFTA_RULE_CHAIN), "handle": r.number(unix.NFTA_RULE_HANDLE), "comment": comment(r[unix.NFTA_RULE_USERDATA]),
-				"expr": translate(table.Family, byName, r[unix.NFTA_RULE_EXPRESSIONS]),
+				"chain": r.text(unix.NFTA_RULE_CHAIN), "handle": r.number(unix.NFTA_RULE_HANDLE),
+				"comment": comment(r[unix.NFTA_RULE_USERDATA]),
+				"expr":    translate(table.Family, byName, r[unix.NFTA_RULE_EXPRESSIONS]),
 			}))
 		}
 	}

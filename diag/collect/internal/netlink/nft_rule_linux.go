@@ -163,7 +163,8 @@ func (t *translation) compare(a attributes) bool {
 	if len(r.types) != 1 {
 		return false
 	}
-	switch typ := r.types[0]; {
+	typ := r.types[0]
+	switch {
 	case typ == linkName || typ == boolean:
 		return r.mask == nil && t.match(r.selector, op, typ.spell(data))
 	case len(data) != typ.size:
@@ -211,11 +212,13 @@ func (t *translation) lookup(a attributes) bool {
 	var members any = "@" + s.name
 	if !s.declared {
 		elements, ok := s.spell(types)
-		if members = (object{"set": elements}); !ok || !s.is(unix.NFT_SET_ANONYMOUS) {
+		members = object{"set": elements}
+		if !ok || !s.is(unix.NFT_SET_ANONYMOUS) {
 			return false
 		}
 	}
-	switch destination := a.number(unix.NFTA_LOOKUP_DREG); {
+	destination := a.number(unix.NFTA_LOOKUP_DREG)
+	switch {
 	case !a.has(unix.NFTA_LOOKUP_DREG):
 		return !s.is(unix.NFT_SET_MAP) && t.match(key, nameOf([]string{"==", "!="}, a.number(unix.NFTA_LOOKUP_FLAGS)), members)
 	case destination == unix.NFT_REG_VERDICT:
@@ -228,9 +231,11 @@ func (t *translation) lookup(a attributes) bool {
 
 func (t *translation) addToSet(a attributes) bool {
 	s := t.sets[a.text(unix.NFTA_DYNSET_SET_NAME)]
-	if s == nil || !s.declared || a.has(unix.NFTA_DYNSET_SREG_DATA) || a.has(unix.NFTA_DYNSET_EXPR) || a.number(unix.NFTA_DYNSET_FLAGS) != 0 {
+	addsOnlyAKey := !a.has(unix.NFTA_DYNSET_SREG_DATA) && !a.has(unix.NFTA_DYNSET_EXPR) && a.number(unix.NFTA_DYNSET_FLAGS) == 0
+	if s == nil || !s.declared || !addsOnlyAKey {
 		return false
 	}
 	key, _ := t.key(a.number(unix.NFTA_DYNSET_SREG_KEY), s)
-	return key != nil && t.add("set", object{"op": nameOf([]string{"add", "update", "delete"}, a.number(unix.NFTA_DYNSET_OP)), "elem": key, "set": "@" + s.name})
+	op := nameOf([]string{"add", "update", "delete"}, a.number(unix.NFTA_DYNSET_OP))
+	return key != nil && t.add("set", object{"op": op, "elem": key, "set": "@" + s.name})
 }

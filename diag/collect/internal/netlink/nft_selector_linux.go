@@ -3,6 +3,7 @@ package netlink
 import (
 	"bytes"
 	"net"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,7 +19,8 @@ type field struct {
 // fieldAt returns the field that starts there, given what the rule has matched.
 func (t *translation) fieldAt(base, offset uint64) field {
 	var fields map[uint64]field
-	switch network := base == unix.NFT_PAYLOAD_NETWORK_HEADER; {
+	network := base == unix.NFT_PAYLOAD_NETWORK_HEADER
+	switch {
 	case network && t.ipVersion == unix.NFPROTO_IPV4:
 		fields = map[uint64]field{9: {"ip", "protocol", protocol}, 12: {"ip", "saddr", ipv4Address}, 16: {"ip", "daddr", ipv4Address}}
 	case network && t.ipVersion == unix.NFPROTO_IPV6:
@@ -56,11 +58,15 @@ func (t *translation) compareHeader(s span, op string, data []byte) bool {
 	for len(data) > 0 {
 		f := t.fieldAt(s.base, s.offset)
 		switch {
-		case f.typ == nil || op != "==" && (op != "!=" || len(data) > f.typ.size):
+		case f.typ == nil || !slices.Contains([]string{"==", "!="}, op):
+			return false
+		case op == "!=" && len(data) > f.typ.size: // it cannot be split into a match for each field
 			return false
 		case len(data) < f.typ.size:
 			rest := make([]byte, f.typ.size-len(data))
-			return f.typ != port && t.match(f.selector(), op, prefix(append(bytes.Clone(data), rest...), append(bytes.Repeat([]byte{0xff}, len(data)), rest...)))
+			value := append(bytes.Clone(data), rest...)
+			mask := append(bytes.Repeat([]byte{0xff}, len(data)), rest...)
+			return f.typ != port && t.match(f.selector(), op, prefix(value, mask))
 		}
 		t.match(f.selector(), op, f.typ.spell(data[:f.typ.size]))
 		data, s.offset = data[f.typ.size:], s.offset+uint64(f.typ.size)
@@ -120,7 +126,9 @@ func (t *translation) loadOrSet(a attributes, destination, source uint16, select
 func (t *translation) fib(a attributes) bool {
 	flags := a.number(unix.NFTA_FIB_FLAGS)
 	k := map[uint64]key{
-		unix.NFT_FIB_RESULT_OIF: {"oif", linkIndex}, unix.NFT_FIB_RESULT_OIFNAME: {"oifname", linkName}, unix.NFT_FIB_RESULT_ADDRTYPE: {"type", addressType},
+		unix.NFT_FIB_RESULT_OIF:      {"oif", linkIndex},
+		unix.NFT_FIB_RESULT_OIFNAME:  {"oifname", linkName},
+		unix.NFT_FIB_RESULT_ADDRTYPE: {"type", addressType},
 	}[a.number(unix.NFTA_FIB_RESULT)]
 	if flags&unix.NFTA_FIB_F_PRESENT != 0 {
 		k.typ = boolean
@@ -131,6 +139,7 @@ func (t *translation) fib(a attributes) bool {
 
 func (t *translation) numgen(a attributes) bool {
 	return t.load(a.number(unix.NFTA_NG_DREG), object{"numgen": object{
-		"mode": nameOf([]string{"inc", "random"}, a.number(unix.NFTA_NG_TYPE)), "mod": a.number(unix.NFTA_NG_MODULUS), "offset": a.number(unix.NFTA_NG_OFFSET),
+		"mode": nameOf([]string{"inc", "random"}, a.number(unix.NFTA_NG_TYPE)),
+		"mod":  a.number(unix.NFTA_NG_MODULUS), "offset": a.number(unix.NFTA_NG_OFFSET),
 	}}, integer)
 }

@@ -89,10 +89,11 @@ func (s *set) spell(keys tuple) (elements []any, ok bool) {
 	slices.SortStableFunc(s.elements, func(a, b attributes) int { return bytes.Compare(key(a), key(b)) })
 	for i, e := range s.elements {
 		first, last := key(e), key(e)
+		hasStatement := e.has(unix.NFTA_SET_ELEM_EXPR) && e.sub(unix.NFTA_SET_ELEM_EXPR).text(unix.NFTA_EXPR_NAME) != "counter"
 		switch {
 		case ends(e) != 0:
 			continue
-		case e.has(setElementExpressions) || e.has(unix.NFTA_SET_ELEM_EXPR) && e.sub(unix.NFTA_SET_ELEM_EXPR).text(unix.NFTA_EXPR_NAME) != "counter":
+		case e.has(setElementExpressions) || hasStatement:
 			return nil, false
 		case e.has(setElementKeyEnd):
 			last = e.value(setElementKeyEnd)

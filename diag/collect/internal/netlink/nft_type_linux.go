@@ -37,7 +37,8 @@ func enumeration(name string, size int, names ...string) *datatype {
 
 func flagSet(name string, size int, names ...string) *datatype {
 	return &datatype{name: name, size: size, flags: true, spell: func(data []byte) any {
-		switch set := flagNames(names, hostOrder(data)); len(set) {
+		set := flagNames(names, hostOrder(data))
+		switch len(set) {
 		case 0:
 			return 0
 		case 1:
@@ -77,10 +78,11 @@ var (
 	ipVersion   = enumeration("nf_proto", 1, []string{2: "ipv4", 10: "ipv6"}...)
 	packetType  = enumeration("pkt_type", 1, "host", "broadcast", "multicast", "other")
 	direction   = enumeration("ct_dir", 1, "original", "reply")
-	addressType = enumeration("fib_addrtype", 4, "unspec", "unicast", "local", "broadcast", "anycast", "multicast", "blackhole", "unreachable", "prohibit")
-	connState   = flagSet("ct_state", 4, "invalid", "established", "related", "new", "", "", "untracked")
-	connStatus  = flagSet("ct_status", 4, "expected", "seen-reply", "assured", "confirmed", "snat", "dnat", "", "", "", "dying")
-	tcpFlags    = flagSet("tcp_flag", 1, "fin", "syn", "rst", "psh", "ack", "urg", "ecn", "cwr")
+	addressType = enumeration("fib_addrtype", 4,
+		"unspec", "unicast", "local", "broadcast", "anycast", "multicast", "blackhole", "unreachable", "prohibit")
+	connState  = flagSet("ct_state", 4, "invalid", "established", "related", "new", "", "", "untracked")
+	connStatus = flagSet("ct_status", 4, "expected", "seen-reply", "assured", "confirmed", "snat", "dnat", "", "", "", "dying")
+	tcpFlags   = flagSet("tcp_flag", 1, "fin", "syn", "rst", "psh", "ack", "urg", "ecn", "cwr")
 )
 
 // numberedTypes are the types of sets, by nft's numbers for them.

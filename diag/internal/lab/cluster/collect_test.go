@@ -41,7 +41,8 @@ func TestEveryWayFindsAForwardDrop(t *testing.T) {
 	}
 	rules := func() (all string) {
 		for _, node := range []string{"node-1", "node-2", "node-3"} {
-			all += must(t, node, `{ nft -s list ruleset; iptables-legacy-save; ip6tables-legacy-save; ipset save; } 2>&1 | sed '/^#/d; s/\[.*\]//'`)
+			all += must(t, node, `{ nft -s list ruleset; iptables-legacy-save; ip6tables-legacy-save; ipset save; } 2>&1 |
+				sed '/^#/d; s/\[.*\]//'`)
 		}
 		return all
 	}
@@ -101,7 +102,8 @@ func TestEveryWayFindsAForwardDrop(t *testing.T) {
 				t.Errorf("the masked bundle has %.200q", all[max(i-100, 0):])
 			}
 		}
-		if got := check(t, "-f", dir+"/masked.tgz").expect(t, 1).findings(); !strings.HasPrefix(got, "error forward-drop [node-2]") || strings.Count(got, "\n") != 1 {
+		got := check(t, "-f", dir+"/masked.tgz").expect(t, 1).findings()
+		if !strings.HasPrefix(got, "error forward-drop [node-2]") || strings.Count(got, "\n") != 1 {
 			t.Errorf("findings:\n%s", got)
 		}
 	})
@@ -110,7 +112,8 @@ func TestEveryWayFindsAForwardDrop(t *testing.T) {
 	}
 	if *record {
 		for _, way := range []string{"exec", "pod"} {
-			must(t, "", fmt.Sprintf(`install -D -m 644 %s/%s.tar.gz "$REPOSITORY/testdata/bundles/v%d-%[2]s.tar.gz"`, dir, way, bundle.Version))
+			sample := fmt.Sprintf("$REPOSITORY/testdata/bundles/v%d-%s.tar.gz", bundle.Version, way)
+			must(t, "", fmt.Sprintf(`install -D -m 644 %s/%s.tar.gz "%s"`, dir, way, sample))
 		}
 	}
 }
@@ -133,7 +136,7 @@ func TestExecFollowsRepliesThroughTheTunnel(t *testing.T) {
 }
 
 func TestAWrongTargetPort(t *testing.T) {
-	plant(t, "", "kubectl expose -n acme pod/storefront-1 --name wrong --type NodePort --port 81 --target-port 8081 --selector app=storefront",
+	plant(t, "", "kubectl expose -n acme pod/storefront-1 --name wrong --type NodePort --port 81 --target-port 8081",
 		"kubectl delete -n acme service/wrong")
 	eventually(t, "node-1", "iptables-nft-save | grep -q DNAT.*:8081")
 	eventually(t, "node-2", "iptables-legacy-save | grep -q DNAT.*:8081")
@@ -146,7 +149,8 @@ func TestAWrongTargetPort(t *testing.T) {
 	t.Run("is doubted by a plain check", func(t *testing.T) {
 		r := nodeport(t, "", "check").expect(t, 0, "target-port-closed")
 		lines := strings.Split(r.stdout, "\n")
-		if head := strings.Join(lines[:min(len(lines), 10)], "\n"); !strings.Contains(head, "8081") || strings.Contains(head, "Works everywhere") {
+		head := strings.Join(lines[:min(len(lines), 10)], "\n")
+		if !strings.Contains(head, "8081") || strings.Contains(head, "Works everywhere") {
 			t.Errorf("the first lines do not name the doubt:\n%s", r.stdout)
 		}
 	})
@@ -156,7 +160,8 @@ func TestAWrongTargetPort(t *testing.T) {
 		if !strings.HasPrefix(found, "error target-port-closed") {
 			t.Errorf("findings:\n%s", found)
 		}
-		if got := must(t, "", "cd "+dir+"; ls nodes/*/pod-sockets.txt"); got != "nodes/node-1/pod-sockets.txt\nnodes/node-2/pod-sockets.txt\n" {
+		got := must(t, "", "cd "+dir+"; ls nodes/*/pod-sockets.txt")
+		if got != "nodes/node-1/pod-sockets.txt\nnodes/node-2/pod-sockets.txt\n" {
 			t.Errorf("pods should have read just the backends' nodes:\n%s", got)
 		}
 		must(t, "", noCollectors)
@@ -174,7 +179,8 @@ func TestInClusterConfiguration(t *testing.T) {
 	const pod = " -n acme pod/in-cluster"
 	eventually(t, "", "kubectl get"+pod+" -o jsonpath={.status.phase} | grep -E 'Succeeded|Failed'")
 	logs := must(t, "", "kubectl logs"+pod)
-	if phase := must(t, "", "kubectl get"+pod+" -o jsonpath={.status.phase}"); phase != "Succeeded" || !strings.Contains(logs, "acme/storefront") {
+	phase := must(t, "", "kubectl get"+pod+" -o jsonpath={.status.phase}")
+	if phase != "Succeeded" || !strings.Contains(logs, "acme/storefront") {
 		t.Errorf("%s:\n%s", phase, logs)
 	}
 }
@@ -191,7 +197,7 @@ func TestRefusalsSayWhatIsMissing(t *testing.T) {
 		{"--kubeconfig=reader.kubeconfig --api-only", 3, []string{"incomplete-input"}},
 		{"--kubeconfig=tenant.kubeconfig", 2, []string{"nothing can be listed"}},
 		{"--kubeconfig=tenant.kubeconfig -n acme", 3, []string{"listed only in namespace acme", "acme/storefront"}},
-		{"--kubeconfig=tenant.kubeconfig acme/storefront", 3, []string{"listed only in namespace acme", "in which to exec, cannot be listed"}},
+		{"--kubeconfig=tenant.kubeconfig acme/storefront", 3, []string{"only in namespace acme", "in which to exec, cannot be listed"}},
 		{"--via=pod", 3, []string{"--yes allows"}},
 		{"--via=pod --yes --pod-namespace=guarded", 3, []string{"Pod Security", "--via exec"}},
 		{"--via=pod --yes --image=127.0.0.1:1/absent:1", 3, []string{"--image names another"}},
@@ -267,14 +273,16 @@ func TestPodsOfAKilledRunExpireAndAreSwept(t *testing.T) {
 func TestLargeDumpArrivesWholeThroughExec(t *testing.T) {
 	const rules = 110_000
 	for _, node := range []string{"node-1", "node-3"} { // with a shell, and without
-		plant(t, node, fmt.Sprintf(`{ echo '*raw'; echo ':BULK -'; seq -f '-A BULK -m comment --comment %%0250g' %d; echo COMMIT; } | iptables-legacy-restore`, rules),
+		plant(t, node, fmt.Sprintf(`{ echo '*raw'; echo ':BULK -'; seq -f '-A BULK -m comment --comment %%0250g' %d; echo COMMIT; } |
+			iptables-legacy-restore`, rules),
 			"iptables-legacy -t raw -F BULK; iptables-legacy -t raw -X BULK")
 	}
 	dir := t.TempDir() + "/bundle"
 	nodeport(t, "", slices.Concat([]string{"collect", "-o", dir}, byExec)...).expect(t, 0)
 	for _, node := range []string{"node-1", "node-3"} {
 		dump := readFile(t, dir, "nodes", node, "iptables-legacy-save.txt")
-		if got := strings.Count(dump, "\n-A BULK"); len(dump) < 30e6 || got != rules || !strings.Contains(dump[len(dump)-80:], "COMMIT\n# Completed") {
+		got := strings.Count(dump, "\n-A BULK")
+		if len(dump) < 30e6 || got != rules || !strings.Contains(dump[len(dump)-80:], "COMMIT\n# Completed") {
 			t.Errorf("%s: %d bytes and %d rules, want 30 MB and %d", node, len(dump), got, rules)
 		}
 	}

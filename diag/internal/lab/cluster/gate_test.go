@@ -33,7 +33,8 @@ func addLaptop(t *testing.T) {
 		_ = cmd.Wait()
 	})
 	plant(t, "", fmt.Sprintf(`ip link add laptop up type veth peer name eth0 netns %d
-		ip addr add 192.168.88.1/24 dev laptop; ip route add 203.0.113.80 via 192.168.77.11; sysctl -qw net.ipv4.ip_forward=1`, cmd.Process.Pid),
+		ip addr add 192.168.88.1/24 dev laptop; ip route add 203.0.113.80 via 192.168.77.11
+		sysctl -qw net.ipv4.ip_forward=1`, cmd.Process.Pid),
 		"sysctl -qw net.ipv4.ip_forward=0; ip route del 203.0.113.80; ip link del laptop")
 	must(t, "laptop", "ip addr add 192.168.88.2/24 dev eth0; ip link set eth0 up; ip route add default via 192.168.88.1")
 }
@@ -123,10 +124,12 @@ func TestCanary(t *testing.T) {
 		const job = ` -f "$REPOSITORY/docs/ci/job.yaml"`
 		plant(t, "", "kubectl apply --warnings-as-errors"+job, "kubectl delete --wait=false"+job)
 		must(t, "", `kubectl create -n nodeport-check service nodeport killed --tcp=80
-			kubectl label -n nodeport-check service killed app.kubernetes.io/managed-by=kubectl-nodeport kubectl-nodeport/canary=killed kubectl-nodeport/expires=1`)
+			kubectl label -n nodeport-check service killed app.kubernetes.io/managed-by=kubectl-nodeport \
+				kubectl-nodeport/canary=killed kubectl-nodeport/expires=1`)
 		args := must(t, "", `kubectl get job -n nodeport-check nodeport-check -o 'jsonpath={.spec.template.spec.containers[0].args[*]}'`)
 		token := strings.TrimSpace(must(t, "", "kubectl create token -n nodeport-check nodeport-check"))
-		nodeport(t, "", append(strings.Fields(args), canary[2], "--wait=1m", "--token", token)...).expect(t, 0, "nodeport-check/nodeport-canary-")
+		nodeport(t, "", append(strings.Fields(args), canary[2], "--wait=1m", "--token", token)...).
+			expect(t, 0, "nodeport-check/nodeport-canary-")
 		must(t, "", noCanary)
 	})
 }

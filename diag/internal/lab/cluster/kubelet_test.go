@@ -53,7 +53,9 @@ func startKubelets(tb testing.TB, files fstest.MapFS) *kubelets {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: routes}, TLS: &tls.Config{Certificates: []tls.Certificate{certificate}}}
+	server := &httptest.Server{
+		Listener: listener, Config: &http.Server{Handler: routes}, TLS: &tls.Config{Certificates: []tls.Certificate{certificate}},
+	}
 	server.StartTLS()
 	tb.Cleanup(server.Close)
 	return k
@@ -182,6 +184,8 @@ func (k *kubelets) output(node, command string) (out []byte, found bool) {
 	switch {
 	case strings.HasSuffix(command, "/proc/kallsyms"):
 		return []byte("netlink_unicast\nnft_register_expr\n"), true
+	case command == "nft list ruleset": // a node that has rules has tables
+		return []byte("table inet other {\n}\n"), true
 	case command == "iptables-nft-save":
 		return file("iptables-nft-save.txt")
 	case command == "ip -d addr":

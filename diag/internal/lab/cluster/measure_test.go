@@ -39,7 +39,8 @@ func measure(b *testing.B, cmd *exec.Cmd) (result, usage) {
 		select {
 		case <-ended:
 			state := cmd.ProcessState
-			return result{state.ExitCode(), stdout.String(), stderr.String()}, usage{time.Since(started), state.UserTime() + state.SystemTime(), peak}
+			used := usage{time.Since(started), state.UserTime() + state.SystemTime(), peak}
+			return result{state.ExitCode(), stdout.String(), stderr.String()}, used
 		case <-time.After(10 * time.Millisecond):
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // it may just have ended
 			if _, rest, found := strings.Cut(string(status), "VmHWM:"); found {
@@ -83,7 +84,8 @@ func loadSince(b *testing.B, start time.Time) (l load) {
 		if !strings.HasSuffix(line, "\n") { // the end of an exec is being logged
 			break
 		}
-		switch err := json.Unmarshal([]byte(line), &event); {
+		err := json.Unmarshal([]byte(line), &event)
+		switch {
 		case err != nil:
 			b.Fatal(err)
 		case event.RequestReceivedTimestamp.Before(start):

@@ -20,7 +20,8 @@ func bothReadings(t *testing.T) (byTools, byNetlink *diag.Snapshot) {
 	nodeport(t, "", append([]string{"collect", "-o", dir + "/tools"}, bySSH...)...).expect(t, 0)
 	must(t, "node-3", `unshare --mount sh -ec 'for tool in nft ip bridge; do mount --bind /bin/false $(command -v $tool); done
 		kubectl-nodeport collect --local -o `+dir+`/local'`)
-	must(t, "", "cd "+dir+"; cp -r tools netlink; rm -r netlink/nodes/node-3; mv local/nodes/node-3 netlink/nodes; test -s netlink/nodes/node-3/nft-ruleset.json")
+	must(t, "", "cd "+dir+"; cp -r tools netlink; rm -r netlink/nodes/node-3; "+
+		"mv local/nodes/node-3 netlink/nodes; test -s netlink/nodes/node-3/nft-ruleset.json")
 	if manifest := readFile(t, dir, "local/manifest.json"); strings.Count(manifest, "over netlink") != 8 {
 		t.Fatalf("not everything was read over netlink:\n%s", manifest)
 	}
@@ -49,9 +50,13 @@ func compareReadings(t *testing.T) {
 		targets = append(targets, fmt.Sprint("node-3:", port))
 	}
 	clusterIP := must(t, "", "kubectl get -n acme service/storefront -o jsonpath={.spec.clusterIP}")
+	clients := []string{
+		"external:192.168.77.1", "external:192.168.77.70", "external:192.168.77.200",
+		"node:node-1", "node:node-3", "pod:acme/storefront-1",
+	}
 	seen := map[string]int{}
 	for _, to := range append(targets, "node-1:30080", "203.0.113.80:80", clusterIP+":80", clusterIP+":81") {
-		for _, from := range []string{"external:192.168.77.1", "external:192.168.77.70", "external:192.168.77.200", "node:node-1", "node:node-3", "pod:acme/storefront-1"} {
+		for _, from := range clients {
 			for _, protocol := range []string{"tcp", "udp"} {
 				options := diag.TraceOptions{To: to, From: from, Protocol: protocol}
 				want, got := trace(t, byTools, options), trace(t, byNetlink, options)

@@ -18,7 +18,8 @@ var faults = map[string]struct{ do, undo, finding string }{
 
 // problems returns the findings that are more than information.
 func (r result) problems() []string {
-	return slices.DeleteFunc(slices.Collect(strings.Lines(r.findings())), func(line string) bool { return strings.HasPrefix(line, "info ") })
+	lines := slices.Collect(strings.Lines(r.findings()))
+	return slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, "info ") })
 }
 
 // TestPodNetwork runs on a cluster of its own for each of those. Exec sees no routing rules, and on node-3 only netfilter.

@@ -49,7 +49,8 @@ func register(b *testing.B, list []byte) {
 	for _, o := range objects.Items {
 		if name := o.GetNamespace(); !seen[name] {
 			seen[name] = true
-			namespaces = append(namespaces, unstructured.Unstructured{Object: object{"apiVersion": "v1", "kind": "Namespace", "metadata": object{"name": name}}})
+			namespace := object{"apiVersion": "v1", "kind": "Namespace", "metadata": object{"name": name}}
+			namespaces = append(namespaces, unstructured.Unstructured{Object: namespace})
 		}
 		if o.GetKind() == "Node" {
 			objects.Items = append(objects.Items, proxyPod(o.GetName()))
@@ -71,7 +72,9 @@ func register(b *testing.B, list []byte) {
 func proxyPod(node string) unstructured.Unstructured {
 	return unstructured.Unstructured{Object: object{
 		"apiVersion": "v1", "kind": "Pod", "metadata": object{"name": "kube-proxy-" + node, "namespace": "kube-system"},
-		"spec":   object{"nodeName": node, "hostNetwork": true, "containers": []object{{"name": "kube-proxy", "image": "lab.test/proxy:1"}}},
+		"spec": object{
+			"nodeName": node, "hostNetwork": true, "containers": []object{{"name": "kube-proxy", "image": "lab.test/proxy:1"}},
+		},
 		"status": object{"phase": "Running", "conditions": []object{{"type": "Ready", "status": "True"}}},
 	}}
 }
@@ -81,7 +84,9 @@ func adminClient(b *testing.B) *rest.RESTClient {
 	if err != nil {
 		b.Fatal(err)
 	}
-	config.QPS, config.NegotiatedSerializer, config.WarningHandler = -1, serializer.NewCodecFactory(runtime.NewScheme()).WithoutConversion(), rest.NoWarnings{}
+	config.QPS = -1
+	config.NegotiatedSerializer = serializer.NewCodecFactory(runtime.NewScheme()).WithoutConversion()
+	config.WarningHandler = rest.NoWarnings{}
 	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		b.Fatal(err)

@@ -129,7 +129,8 @@ func (j job) verifyBundle(b *testing.B, cluster synth.Cluster, k *kubelets) (siz
 		}
 		dumps++
 		data, err := io.ReadAll(archive)
-		if err != nil || !bytes.HasSuffix(data, []byte("COMMIT\n")) || !slices.Contains(j.args, "--mask") && !bytes.Equal(data, k.files[header.Name].Data) {
+		changed := !slices.Contains(j.args, "--mask") && !bytes.Equal(data, k.files[header.Name].Data)
+		if err != nil || !bytes.HasSuffix(data, []byte("COMMIT\n")) || changed {
 			b.Fatalf("%s is not what the node sent: %d bytes, %v", header.Name, len(data), err)
 		}
 	}

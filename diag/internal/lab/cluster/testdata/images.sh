@@ -13,8 +13,10 @@ add() {
 pack() {
 	mkdir "$1.image"
 	tar -C "$1" -cf "$1.image/layer.tar" .
-	echo "{\"os\": \"linux\", \"architecture\": \"$(dpkg --print-architecture)\", \"config\": {\"Env\": [\"PATH=/bin\"], \"Cmd\": [\"sleep\", \"86400\"]},
-		\"rootfs\": {\"type\": \"layers\", \"diff_ids\": [\"sha256:$(sha256sum <"$1.image/layer.tar" | cut -c-64)\"]}}" >"$1.image/config.json"
+	echo "{\"os\": \"linux\", \"architecture\": \"$(dpkg --print-architecture)\",
+		\"config\": {\"Env\": [\"PATH=/bin\"], \"Cmd\": [\"sleep\", \"86400\"]},
+		\"rootfs\": {\"type\": \"layers\",
+			\"diff_ids\": [\"sha256:$(sha256sum <"$1.image/layer.tar" | cut -c-64)\"]}}" >"$1.image/config.json"
 	echo "[{\"Config\": \"config.json\", \"RepoTags\": [\"lab.test/$1:1\"], \"Layers\": [\"layer.tar\"]}]" >"$1.image/manifest.json"
 	tar -C "$1.image" -cf "$1.tar" manifest.json config.json layer.tar
 }
