@@ -46,15 +46,22 @@ func (c *collection) listFirst(ctx context.Context) error {
 		return err
 	}
 	for _, l := range c.listings {
-		c.manifest.Kinds = append(c.manifest.Kinds, l.record)
+		if wasListed(l.record) || !l.kind.Optional {
+			c.manifest.Kinds = append(c.manifest.Kinds, l.record)
+		}
 	}
 	if !slices.ContainsFunc(c.manifest.Kinds, wasListed) && !c.needsNoAPI() {
 		return errors.New("nothing can be listed; with -n, one namespace is enough to start with\n" + c.manifest.Kinds[0].Error)
 	}
+	unread := c.readConfigMaps(ctx)
 	if err := c.writeListings(bundle.ObjectsFile, c.listings); err != nil {
 		return err
 	}
-	return c.readEarlier(ctx)
+	if err := c.readEarlier(ctx); err != nil {
+		return err
+	}
+	c.noteOptional(unread)
+	return nil
 }
 
 // wasListed reports whether a kind was listed, if only in one namespace.

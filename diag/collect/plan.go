@@ -32,6 +32,7 @@ func Plan(ctx context.Context, o Options) (string, error) {
 		kinds = append(kinds, kind.Name)
 	}
 	fmt.Fprintf(&plan, "Would list: %s\n", strings.Join(kinds, ", "))
+	fmt.Fprintf(&plan, "Would get from kube-system the ConfigMaps: %s\n", strings.Join(configMapNames(), ", "))
 	for _, gap := range c.Gaps() {
 		fmt.Fprintf(&plan, "  but %s\n", gap)
 	}

@@ -17,7 +17,7 @@ metadata: {name: nodeport-check}
 rules:
   - {apiGroups: [""], resources: [nodes, namespaces, services, pods], verbs: [list]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
-  - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses, networkpolicies], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -26,12 +26,14 @@ metadata: {name: nodeport-check}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeport-check}
 subjects: [{kind: ServiceAccount, name: nodeport-check, namespace: nodeport-check}]
 ---
-# To read the nodes' rules. kube-proxy's pod is privileged, so this amounts to root on every node.
+# To read the nodes' rules, and the network plugin's settings.
+# kube-proxy's pod is privileged, so this amounts to root on every node.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: nodeport-check, namespace: kube-system}
 rules:
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [antrea-config, cilium-config], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -12,7 +12,7 @@ rules:
     resources: [endpointslices]
     verbs: [list]
   - apiGroups: [networking.k8s.io]
-    resources: [ingresses, networkpolicies]
+    resources: [ingresses, ingressclasses, networkpolicies]
     verbs: [list]
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
@@ -23,5 +23,26 @@ kind: ClusterRoleBinding
 metadata:
   name: kubectl-nodeport-read
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-nodeport-read}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: nodeport-read}
+---
+# Whether the network plugin replaces kube-proxy. Without this, a check goes on, and knows less.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubectl-nodeport-read
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [antrea-config, cilium-config]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kubectl-nodeport-read
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubectl-nodeport-read}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: nodeport-read}

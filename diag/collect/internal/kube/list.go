@@ -8,6 +8,7 @@ import (
 	"path"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Kind is a kind of object that bears on traffic.
@@ -16,6 +17,8 @@ type Kind struct {
 	// Changes says that a rollout changes it, so that it is listed twice.
 	Changes       bool
 	ClusterScoped bool
+	// Optional says that a check can do without it, so that its absence is no gap.
+	Optional bool
 	// resources are where it is served, the newest first.
 	resources []resource
 }
@@ -33,6 +36,9 @@ var Kinds = []Kind{
 	{Name: "Pod", Changes: true, resources: []resource{{"v1", "pods", "Pod"}}},
 	{Name: "Ingress", resources: []resource{
 		{"networking.k8s.io/v1", "ingresses", "Ingress"}, {"networking.k8s.io/v1beta1", "ingresses", "Ingress"},
+	}},
+	{Name: "IngressClass", ClusterScoped: true, Optional: true, resources: []resource{
+		{"networking.k8s.io/v1", "ingressclasses", "IngressClass"},
 	}},
 	{Name: "NetworkPolicy", resources: []resource{{"networking.k8s.io/v1", "networkpolicies", "NetworkPolicy"}}},
 	{Name: "Deployment", resources: []resource{{"apps/v1", "deployments", "Deployment"}}},
@@ -120,6 +126,23 @@ func (c *Client) list(ctx context.Context, r resource, namespace string) (object
 		tokens[token] = true
 		request = c.rest.Get().Param("continue", token)
 	}
+}
+
+// ConfigMap returns a trimmed ConfigMap of kube-system, or nil if there is none of that name.
+func (c *Client) ConfigMap(ctx context.Context, name string) (json.RawMessage, error) {
+	var object map[string]any
+	err := c.get(ctx, c.rest.Get().AbsPath(corePath(metav1.NamespaceSystem, "configmaps", name)), &object)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	kept := Trim(object)
+	if object["kind"] != "ConfigMap" || kept == nil {
+		return nil, errors.New("the answer is not that ConfigMap")
+	}
+	return json.Marshal(kept)
 }
 
 // keep returns what goes into a bundle of an object that the server sent.

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
@@ -16,21 +17,25 @@ const (
 )
 
 // allowed lists by kind the fields that are kept, each with all below it. A
-// path goes through lists, and may end in a choice such as {a,b}.
+// path goes through lists, and may end in a choice such as {a,b}. Arguments,
+// probes and a ConfigMap's data are then cut down further, by their values.
 var allowed = map[string]string{
 	"Node": `spec/{podCIDR,podCIDRs,providerID,unschedulable} spec/taints/{key,effect} status/addresses status/conditions/{type,status}
 		status/nodeInfo/{kernelVersion,kubeletVersion,operatingSystem,osImage}`,
 	"Namespace":     ``,
-	"Service":       `spec status/loadBalancer`,
+	"Service":       `metadata/creationTimestamp spec status/loadBalancer`,
 	"EndpointSlice": `addressType endpoints ports`,
 	"Endpoints":     `subsets`,
-	"Pod": `spec/{nodeName,hostNetwork,runtimeClassName} spec/containers/` + container + ` spec/initContainers/` + container + `
+	"Pod": `metadata/creationTimestamp metadata/ownerReferences/kind spec/containers/{command,args}
+		spec/{nodeName,hostNetwork,runtimeClassName} spec/containers/` + container + ` spec/initContainers/` + container + `
 		spec/containers/readinessProbe/httpGet/{port,host} spec/containers/readinessProbe/tcpSocket/{port,host}
 		spec/containers/readinessProbe/grpc/port
 		status/{phase,podIP,podIPs,hostIP,hostIPs,startTime} status/conditions/{type,status} status/containerStatuses/{name,ready}
 		status/containerStatuses/state/waiting/reason`,
 	"Ingress":       `spec/{ingressClassName,defaultBackend,backend,rules} spec/tls/hosts status/loadBalancer`,
+	"IngressClass":  `spec/controller`,
 	"NetworkPolicy": `spec`,
+	"ConfigMap":     `data`,
 	"Deployment":    workload,
 	"StatefulSet":   workload,
 }
@@ -38,7 +43,9 @@ var allowed = map[string]string{
 // allowedAnnotations lists by kind the annotations that are kept.
 var allowedAnnotations = map[string][]string{
 	"Node":          platform.NodeAnnotations(),
-	"Service":       {corev1.AnnotationLoadBalancerSourceRangesKey},
+	"Service":       append(platform.ServiceAnnotations(), corev1.AnnotationLoadBalancerSourceRangesKey),
+	"Pod":           platform.PodAnnotations(),
+	"IngressClass":  {networkingv1.AnnotationIsDefaultIngressClass},
 	"EndpointSlice": {corev1.EndpointsLastChangeTriggerTime},
 	"Endpoints":     {corev1.EndpointsLastChangeTriggerTime},
 	"Ingress":       {"kubernetes.io/ingress.class"},
@@ -77,8 +84,8 @@ func (f fields) add(path ...string) fields {
 	return f
 }
 
-// Trim returns an object with only its allowed fields, or nil for a kind that
-// has none, such as Secret.
+// Trim returns an object with only its allowed fields, or nil for one that
+// has none, such as a Secret.
 func Trim(object map[string]any) any {
 	kind, _ := object["kind"].(string)
 	tree := trees()[kind]
@@ -86,24 +93,13 @@ func Trim(object map[string]any) any {
 		return nil
 	}
 	kept := tree.keep(object).(map[string]any)
-	if kind == "Pod" {
-		for _, container := range objectsAt(kept, "spec", "containers") {
-			trimProbe(container)
-		}
+	switch kind {
+	case "Pod":
+		trimContainers(kept)
+	case "ConfigMap":
+		return trimConfigMap(kept)
 	}
 	return kept
-}
-
-// trimProbe removes a readiness probe that proves no port of the pod open: one that runs a command, or dials another host.
-func trimProbe(container map[string]any) {
-	probe, _ := container["readinessProbe"].(map[string]any)
-	for _, field := range probe {
-		action, _ := field.(map[string]any)
-		if action["host"] == nil {
-			return
-		}
-	}
-	delete(container, "readinessProbe")
 }
 
 func (f fields) keep(value any) any {
