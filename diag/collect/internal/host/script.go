@@ -57,8 +57,10 @@ Node/spec                                podCIDR podCIDRs providerID unschedulab
 Node/status                              addresses conditions/type conditions/status
 Node/status/nodeInfo                     kernelVersion kubeletVersion operatingSystem osImage
 Service                                  spec status/loadBalancer
+Service/metadata                         creationTimestamp
 Service/metadata/annotations             service.beta.kubernetes.io/load-balancer-source-ranges
 EndpointSlice                            ports metadata/annotations/endpoints.kubernetes.io/last-change-trigger-time
+Pod/metadata                             creationTimestamp ownerReferences/kind
 Pod/spec                                 nodeName hostNetwork runtimeClassName
 Pod/spec/containers                      name ports restartPolicy
 Pod/spec/containers/readinessProbe       httpGet/port httpGet/host tcpSocket/port tcpSocket/host grpc/port
@@ -78,6 +80,12 @@ func allowedFields() (paths []string) {
 	}
 	for _, key := range platform.NodeAnnotations() {
 		paths = append(paths, "Node/metadata/annotations/"+key)
+	}
+	for _, key := range platform.ServiceAnnotations() {
+		paths = append(paths, "Service/metadata/annotations/"+key)
+	}
+	for _, key := range platform.PodAnnotations() {
+		paths = append(paths, "Pod/metadata/annotations/"+key)
 	}
 	return paths
 }
