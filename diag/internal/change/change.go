@@ -26,6 +26,13 @@ func WhatIf(c *cluster.Cluster, spec string) (*cluster.Cluster, error) {
 		nodes = []*cluster.Node{c.Node(name)}
 		line = rest
 	}
+	if isKubectl(line) {
+		changed, err := Kubectl(c, line)
+		if err != nil {
+			return nil, fmt.Errorf("--what-if %q: %w", spec, err)
+		}
+		return changed, nil
+	}
 	for _, n := range nodes {
 		changed, err := Apply(c, n, line)
 		if err != nil {
@@ -41,6 +48,9 @@ func Apply(c *cluster.Cluster, n *cluster.Node, line string) (*cluster.Cluster, 
 	commands, err := split(line)
 	if err != nil {
 		return nil, err
+	}
+	if isKubeProxy(commands) {
+		return kubeProxy(c, n, commands[0][1:])
 	}
 	host := c.State(n).Own
 	for _, args := range commands {
@@ -67,7 +77,7 @@ func run(host *rules.Host, args []string) (*rules.Host, error) {
 	case "ufw":
 		return ufw(host, args[1:])
 	case "kubectl":
-		return nil, errors.New("kubectl: what controllers do in answer cannot be simulated; run it, and check again")
+		return nil, errors.New("kubectl acts on the whole cluster, so it needs a --what-if of its own")
 	}
 	return host.Apply(args)
 }

@@ -112,7 +112,7 @@ func TestFirewallCommands(t *testing.T) {
 		{dump: withFirewalld, line: "firewall-cmd --direct --add-rule ipv4 filter FORWARD 0 -j ACCEPT",
 			err: "only with the iptables backend"},
 		{dump: withDirect, line: "firewall-cmd --direct --add-rule ipv4 filter FORWARD 0 -j ACCEPT", rules: "FORWARD_direct: -j ACCEPT"},
-		{dump: withDirect, line: "kubectl delete pod x", err: "controllers"},
+		{dump: withDirect, line: "kubectl delete pod x", err: "of its own"},
 	} {
 		h, err := runLine(host(t, tc.dump), tc.line)
 		if err != nil && (tc.err == "" || !strings.Contains(err.Error(), tc.err)) {
