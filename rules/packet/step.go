@@ -152,6 +152,9 @@ type Doubt struct {
 	Kind DoubtKind
 	Why  string
 	Step Step
+	// MayStop says that, beside the ways of a guess, the packet may be stopped right
+	// there. So only a failure that all the ways share is certain.
+	MayStop bool
 }
 
 // Guide settles what a host's state does not, and hears what happens. A host

@@ -1,10 +1,6 @@
 package sim
 
 import (
-	"cmp"
-	"net/netip"
-	"slices"
-
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -129,68 +125,4 @@ func (b *brancher) finishRun(p *Path) bool {
 		b.forks = b.forks[:len(b.forks)-1]
 	}
 	return false
-}
-
-// ending is what must agree for two ways of a guess to end alike.
-type ending struct {
-	outcome report.Outcome
-	backend netip.AddrPort
-}
-
-func endingOf(p *Path) ending {
-	if p.Outcome == report.OK {
-		return ending{p.Outcome, p.Target}
-	}
-	return ending{outcome: p.Outcome}
-}
-
-// negligible is the rounding error of kube-proxy's probabilities.
-const negligible = 1e-7
-
-// reconcile joins the ways of a guess. The share that ends alike on all of them
-// stands, with the first way's paths. The rest is unknown; its paths are kept
-// from every way, to show what may happen.
-func (b *brancher) reconcile(f *fork) {
-	bounds := append(f.starts, len(b.paths)) //nolint:gocritic // the fork is finished
-	shares := make([]map[ending]float64, f.ways)
-	for way := range shares {
-		shares[way] = map[ending]float64{}
-		for i := bounds[way]; i < bounds[way+1]; i++ {
-			shares[way][endingOf(&b.paths[i])] += b.paths[i].Share
-		}
-	}
-	var joined []Path
-	for way := range shares {
-		for _, p := range b.paths[bounds[way]:bounds[way+1]] {
-			end, share := endingOf(&p), p.Share
-			agreed := 1.0
-			for _, other := range shares {
-				agreed = min(agreed, other[end]/shares[way][end])
-			}
-			if agreed > 1-negligible {
-				agreed = 1
-			}
-			if way == 0 && agreed > 0 {
-				if p.Outcome == report.OK && sourceDiffers(&p, b.paths[bounds[1]:]) {
-					p.SourceUnsure = true
-				}
-				p.Share = share * agreed
-				joined = append(joined, p)
-			}
-			if agreed < 1 {
-				p.Share = share * (1 - agreed) / float64(f.ways)
-				p.Outcome = report.Unknown
-				p.Doubt = cmp.Or(p.Doubt, f.doubt)
-				joined = append(joined, p)
-			}
-		}
-	}
-	b.paths = append(b.paths[:bounds[0]], joined...)
-}
-
-// sourceDiffers reports whether another path ends like p, but may show the backend another source.
-func sourceDiffers(p *Path, others []Path) bool {
-	return slices.ContainsFunc(others, func(other Path) bool {
-		return endingOf(&other) == endingOf(p) && (other.Source != p.Source || other.SourceUnsure)
-	})
 }

@@ -137,6 +137,9 @@ func (r *Run) enter(from *Rule, name string, depth int) VerdictKind {
 	switch {
 	case c == nil:
 		r.unsure(packet.MissingRules, "chain "+name+" is not in the input")
+		if r.onlyFilters() {
+			return r.passUnseenChain()
+		}
 	case depth > maxDepth:
 		r.unsure(packet.TooComplex, "chains loop, or nest too deeply, at "+name)
 	case r.mayShortcut() && r.branchesAreKnown(c):
@@ -145,6 +148,24 @@ func (r *Run) enter(from *Rule, name string, depth int) VerdictKind {
 		return r.chain(c, depth, r.at.catchAll)
 	}
 	return r.undecided().Kind
+}
+
+// onlyFilters reports whether a request is in a chain that can do no more than let it pass or stop it.
+func (r *Run) onlyFilters() bool {
+	hook := r.base.Base.Hook
+	inFilterTable := r.table.Name == "filter" && r.table.Backend != packet.NFTables
+	return inFilterTable && r.Packet.Kind == packet.Request && (hook == packet.Forward || hook == packet.Input)
+}
+
+// passUnseenChain tries both ways in which a chain that is not shown can let a
+// packet on. If it fails either way, the chain makes no difference.
+func (r *Run) passUnseenChain() VerdictKind {
+	doubt := r.Doubt()
+	doubt.MayStop = true
+	if r.Guide.Guess(2, doubt) == 0 {
+		return Return
+	}
+	return r.decide(Result{Action: packet.Accepted}).Kind
 }
 
 // rule runs one rule. It forks on a match that cannot be evaluated only once
