@@ -65,6 +65,11 @@ var doubts = listed([]scenario{
 		want: only("warning stale-endpoints kube1,kube2,kube3"), status: report.Undecided, says: []string{"Collect again"}},
 	{name: "the dumps may be newer, in another time zone", edit: withNewEndpoint("2026-03-10T18:00:00Z"),
 		want: only("error stale-endpoints kube1,kube2,kube3"), status: report.Failed},
+	{name: "pods on the cloud's network, with no addresses shown", from: "vpc-cni-healthy", edit: func(f *fixture) { f.remove("nodes/*/ip-addr.json") }},
+	{name: "IPVS, with no addresses shown", from: "ipvs-healthy", edit: func(f *fixture) {
+		f.remove("nodes/*/ip-addr.json")
+		f.remove("nodes/*/ip-route.json")
+	}},
 	{name: "a Service's name implies a pod", trace: TraceOptions{To: "billing:80"}, says: []string{"ok: pod default/debug-"}},
 	{name: "a bare address is a client", trace: TraceOptions{To: "kube1:31906", From: "10.42.1.2"}, says: []string{"pod default/billing-"}},
 })

@@ -69,6 +69,9 @@ func (d *networkDraft) hold(name, kind string, address netip.Prefix) {
 func (d *networkDraft) addFamily(own netip.Addr) {
 	shown := d.host.Shows(own.Is6())
 	uplink := d.addUplink(own)
+	if !shown.Addresses && d.State(d.node).usesIPVS() {
+		d.addIPVSLink(own)
+	}
 	if shown.Routes {
 		// A plain list of routes does not show the tunnel's own address.
 		if l := d.host.Link(d.style.tunnel); l != nil && !shown.Addresses && len(l.Addresses) == 0 {
@@ -104,10 +107,37 @@ func (d *networkDraft) addPeerRoutes(own netip.Addr, uplink string) {
 	}
 }
 
+// addIPVSLink binds the Services' addresses as kube-proxy does. IPVS sees only packets for the host itself.
+func (d *networkDraft) addIPVSLink(own netip.Addr) {
+	var addresses []rules.Address
+	for _, s := range d.Services {
+		for _, addr := range slices.Concat(s.ClusterIPs, s.ExternalIPs, s.LoadBalancerIPs) {
+			if addr.Is4() == own.Is4() && !d.host.Holds(addr) && !slices.Contains(d.node.Addrs, addr) {
+				addresses = append(addresses, rules.Address{Prefix: netip.PrefixFrom(addr, addr.BitLen()), Global: true})
+			}
+		}
+	}
+	if len(addresses) > 0 {
+		l := d.link(platform.IPVSLink, "dummy")
+		l.Addresses = slices.Concat(l.Addresses, addresses)
+	}
+}
+
+// withNetworkLength gives an address the length of the network that a route puts on its link, or else the usual one.
+func (d *networkDraft) withNetworkLength(own netip.Addr, link string) netip.Prefix {
+	for _, r := range d.host.Routes() {
+		onLink := r.Uses(link) && !r.Hops[0].Gateway.IsValid()
+		if onLink && r.Dst.Bits() > 0 && r.Dst.Contains(own) {
+			return netip.PrefixFrom(own, r.Dst.Bits())
+		}
+	}
+	return netip.PrefixFrom(own, usualBlock(own, false).Bits())
+}
+
 // addUplink makes sure that a link has the node's address, and returns its name.
 func (d *networkDraft) addUplink(own netip.Addr) string {
 	if l, _ := d.Uplink(d.node, own); l != nil {
-		d.hold(l.Name, "", netip.PrefixFrom(own, usualBlock(own, false).Bits()))
+		d.hold(l.Name, "", d.withNetworkLength(own, l.Name))
 		return l.Name
 	}
 	names := slices.DeleteFunc(d.host.LinkNamesInRules(), platform.IsVirtualLink)
