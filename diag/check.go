@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/matrix"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/probe"
@@ -25,6 +27,9 @@ type CheckOptions struct {
 	From []string
 	// Nodes are the only nodes to enter at.
 	Nodes []string
+	// Scope is "exposed" (the default), "cluster" or "all". The second adds DNS, the API
+	// Service, webhooks, aggregated APIs and pod to pod; the third, every other Service.
+	Scope string
 	// WhatIf are commands to apply first: "COMMAND" or "NODE: COMMAND".
 	WhatIf []string
 	// Ignore are expected findings: ID or ID:NAMESPACE/SERVICE.
@@ -40,8 +45,23 @@ type CheckOptions struct {
 
 // Validate reports what is wrong with the options, whatever the cluster.
 func (o CheckOptions) Validate() error {
-	_, err := parseIgnore(o.Ignore)
-	return err
+	_, badIgnore := parseIgnore(o.Ignore)
+	_, badScope := plan.ParseScope(o.Scope)
+	return cmp.Or(badIgnore, badScope)
+}
+
+// newPlan plans a check of the snapshot's cluster, or of what commands have made of it.
+func (s *Snapshot) newPlan(c *cluster.Cluster, opts CheckOptions) (_ *plan.Plan, err error) {
+	planned := plan.Options{Services: opts.Services, Namespace: opts.Namespace, From: opts.From, Nodes: opts.Nodes}
+	if planned.Scope, err = plan.ParseScope(opts.Scope); err != nil {
+		return nil, err
+	}
+	if len(opts.WhatIf) > 0 {
+		if planned.Earlier, err = s.cluster(); err != nil {
+			return nil, err
+		}
+	}
+	return plan.New(c, planned)
 }
 
 // Check simulates connections to everything that the cluster exposes, at every
@@ -55,7 +75,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	if err != nil {
 		return nil, err
 	}
-	p, err := plan.New(c, plan.Options{Services: opts.Services, Namespace: opts.Namespace, From: opts.From, Nodes: opts.Nodes})
+	p, err := s.newPlan(c, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +83,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	scope := scopeOf(p, opts)
 	scope.Empty = m.Connections == 0
 	result := &report.Check{
-		SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: c.Notes, WhatIf: opts.WhatIf,
+		SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: slices.Concat(c.Notes, p.Notes), WhatIf: opts.WhatIf,
 		Connections: m.Connections, NodesApart: excludedNodes(scope),
 		Platform: c.Platform(), Unseen: scope.Unseen,
 	}
@@ -83,6 +103,9 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	}
 	result.Findings = diagnosis.Findings
 	result.Reachability = m.Reachability(ctx, diagnosis)
+	if opts.isOfWholeCluster() {
+		result.Findings = withEssentials(ctx, p, result.Findings, ignore)
+	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -100,6 +123,7 @@ func scopeOf(p *plan.Plan, opts CheckOptions) *analysis.Scope {
 	for _, e := range p.Entries {
 		scope.Entries = append(scope.Entries, e.Node)
 	}
+	scope.MissingServices = p.MissingServices
 	scope.OwnClients = len(opts.From) > 0 && !slices.Contains(opts.From, "external")
 	scope.Unseen = p.Cluster.Unseen(scope.Entries, p.Backends())
 	for _, t := range p.Targets {

@@ -35,6 +35,8 @@ type Finding struct {
 	Undecided bool `json:"undecided,omitempty"`
 	// Ignored says that the failure is expected, and sets no exit status.
 	Ignored bool `json:"ignored,omitempty"`
+	// OutOfScope says that it is about something that was not asked about. It sets no exit status.
+	OutOfScope bool `json:"outOfScope,omitempty"`
 }
 
 // Evidence quotes the input. File is empty for something that was assumed, or
@@ -90,7 +92,7 @@ const (
 // A finding that only says what could not be decided never fails it.
 func (c *Check) Status(failOn ...Severity) Status {
 	if slices.ContainsFunc(c.Findings, func(f Finding) bool {
-		return !f.Ignored && slices.Contains(failOn, f.Severity) && (f.Severity == Error || !f.Undecided)
+		return !f.Ignored && !f.OutOfScope && slices.Contains(failOn, f.Severity) && (f.Severity == Error || !f.Undecided)
 	}) {
 		return Failed
 	}

@@ -152,7 +152,7 @@ type Reachability struct {
 type Port struct {
 	// Service is NAMESPACE/NAME. For a hostPort it names the pod.
 	Service string `json:"service"`
-	// Type is NodePort, LoadBalancer, ClusterIP or hostPort.
+	// Type is NodePort, LoadBalancer, ClusterIP, hostPort, or "pods" for connections from pod to pod.
 	Type     string `json:"type"`
 	Protocol string `json:"protocol"`
 	Port     uint16 `json:"port,omitempty"`
@@ -180,9 +180,10 @@ type Entry struct {
 // Result is how one kind of client fares with one kind of address.
 type Result struct {
 	// Address is "node port", "cluster IP", "load balancer", "external IP",
-	// "hostPort" or "health check", with " (IPv6)" after it for that family.
+	// "hostPort", "health check" or "pod IP". A node port may have " on loopback" or
+	// " on another address" after it, and any of them " (IPv6)".
 	Address string `json:"address"`
-	// Client is "external", "node" or "pod", or a value of --from.
+	// Client is "external", "node", "pod", "pods elsewhere" or "control plane", or a value of --from.
 	Client string `json:"client"`
 	// Outcomes are those of the client that fares worst, if there are several.
 	Outcomes Outcomes `json:"outcomes"`

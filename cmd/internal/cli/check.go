@@ -29,6 +29,9 @@ entering at every node: from outside, from that node and from its pods.
 A SERVICE is NAME or NAMESPACE/NAME; ingress/NAME checks the way to an Ingress.
 With none and no -n, all are checked.
 
+--scope cluster adds DNS, the API Service, webhooks, aggregated APIs, pod to pod
+and the nodes' other network cards. --scope all adds every other Service too.
+
 Exit status: 0 works as configured; 1 a finding at or above --fail-on;
 2 unusable call or input; 3 something could not be decided or, with --strict,
 was not seen.`,
@@ -66,6 +69,7 @@ was not seen.`,
 	flags.BoolVarP(&allNamespaces, "all-namespaces", "A", false, "check every namespace, whatever -n says")
 	flags.StringSliceVar(&options.Nodes, "node", nil, "enter only at this `node`; repeatable")
 	flags.StringArrayVar(&options.From, "from", nil, "the `client`: "+clientForms+"; repeatable")
+	scope := addChoice(cmd, "scope", "", "`what` to check", []string{"exposed", "cluster", "all"})
 	addWhatIf(cmd, &options.WhatIf)
 	failOn := addChoice(cmd, "fail-on", "", "the `level` that gives exit status 1", []string{"error", "warning", "never"})
 	addStrict(cmd, &g.strict)
@@ -84,6 +88,7 @@ was not seen.`,
 			return usageError{errors.New(fileHint(path))}
 		}
 		options.Services = services
+		options.Scope = scope.String()
 		if allNamespaces {
 			options.Namespace = ""
 		}

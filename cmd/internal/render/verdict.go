@@ -144,7 +144,7 @@ func hasError(findings []report.Finding) bool { return countSeverity(findings, r
 func hasDoubt(findings []report.Finding) bool {
 	return slices.ContainsFunc(findings, func(f report.Finding) bool {
 		matters := f.Severity != report.Info || f.Undecided
-		return matters && !f.Ignored
+		return matters && !f.Ignored && !f.OutOfScope
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -61,6 +62,8 @@ type Scope struct {
 	Ports     []*cluster.Port
 	// Dangling are the routes of Ingresses that lead to no Service's port.
 	Dangling []cluster.IngressRoute
+	// MissingServices are those that the API server is told to call, and that do not exist.
+	MissingServices []plan.MissingService
 	// Entries are the nodes that connections enter at or cross.
 	Entries []*cluster.Node
 	// Empty says that there is no connection to try.

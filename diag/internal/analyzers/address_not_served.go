@@ -50,6 +50,9 @@ func checkAddressNotServed(pass *analysis.Pass) *analysis.Diagnostic {
 		return nil
 	}
 	d := analysis.New(report.Info, n, quoteNodePortsRule(pass, n, mappings))
+	if pass.Conn.WorkedBefore {
+		d.Severity = report.Error
+	}
 	switch {
 	case !hasFamily:
 		d.Variant = otherIPFamily
@@ -75,7 +78,7 @@ func describeAddressNotServed(group *analysis.Group) (string, []string) {
 	case group.Variant == loopbackAddress:
 		why = "Only iptables mode serves 127.0.0.1, and only if nodePortAddresses allows it; " +
 			"no sysctl changes that for the other modes. " + useInstead
-	case group.Severity == report.Error:
+	case group.Severity == report.Error && !first.Pass.Conn.WorkedBefore:
 		why = "Its nodePortAddresses leaves out the address in the Node's status, " +
 			"which is the one that clients and load balancers use."
 		if len(group.Nodes) > 1 {

@@ -20,13 +20,15 @@ var Suite = &analysis.Suite{
 		&proxyRulesMissing, &addressNotServed,
 	},
 	DropChecks: []*analysis.Analyzer{
-		&replyDiverted, &healthCheckBlocked, &bridgeNetfilterOff, &replyBypassesNAT, &firewalldBlocks, &ufwBlocks, &networkPolicyBlocks,
+		&replyDiverted, &masqueradeMissing,
+		&healthCheckBlocked, &bridgeNetfilterOff, &replyBypassesNAT, &firewalldBlocks, &ufwBlocks, &networkPolicyBlocks,
 		&overlayMisaddressed, &podCIDRMismatch, &routeMissing, &reversePathDrop, &overlayBlocked, &forwardDrop,
 		&ruleBlocks, &forwardingOff, &hairpinOff, &targetPortClosed,
 	},
 	OtherChecks: []*analysis.Analyzer{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode,
-		&targetPortUndeclared, &unexplained, &incompleteInput, &outsideTheNodes, &modelWrong,
+		&targetPortUndeclared, &registeredServiceMissing,
+		&unexplained, &incompleteInput, &outsideTheNodes, &modelWrong,
 	},
 	Unexplained:     &unexplained,
 	IncompleteInput: &incompleteInput,

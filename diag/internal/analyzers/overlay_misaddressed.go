@@ -106,7 +106,7 @@ func lastCrossing(pass *analysis.Pass) *crossing {
 	c := pass.Cluster
 	for _, hop := range slices.Backward(pass.Path.Hops) {
 		near := c.Host(hop.Node).Link(hop.Out)
-		if hop.Kind.IsRefusal() || near == nil || !sim.IsTunnel(near) {
+		if hop.Kind.IsRefusal() || near == nil || !cluster.IsTunnel(near) {
 			continue
 		}
 		to := cmp.Or(c.AddrOwner(hop.NextHop).Node, c.BlockOwner(hop.NextHop))

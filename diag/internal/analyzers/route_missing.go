@@ -153,7 +153,7 @@ func addRoute(c *cluster.Cluster, n *cluster.Node, addr netip.Addr) analysis.Com
 func nextHopInTunnel(c *cluster.Cluster, n, peer *cluster.Node, pod netip.Addr) (args []string) {
 	for _, link := range c.Host(n).Links() {
 		theirs := c.Host(peer).Link(link.Name)
-		if theirs == nil || !sim.IsTunnel(link) || link.Down {
+		if theirs == nil || !cluster.IsTunnel(link) || link.Down {
 			continue
 		}
 		for _, address := range theirs.Addresses {

@@ -134,18 +134,18 @@ func OnLinksNetwork(l *rules.Link, addr netip.Addr) bool {
 	return slices.ContainsFunc(l.Addresses, func(a rules.Address) bool { return a.Contains(addr) })
 }
 
-// CardNetwork returns the network of an address that the node has on a network
-// card, and not on a bridge, tunnel or the like. Otherwise it returns zero.
-func (c *Cluster) CardNetwork(n *Node, addr netip.Addr) netip.Prefix {
+// IsOnCard reports whether the node has an address on a network card, and not on a bridge, tunnel or the like.
+func (c *Cluster) IsOnCard(n *Node, addr netip.Addr) bool {
 	owner := c.addrOwners[addr]
-	if owner.Node != n || platform.IsVirtualLink(owner.Link) {
+	return owner.Node == n && !platform.IsVirtualLink(owner.Link) && slices.Contains(cardKinds, c.Host(n).Link(owner.Link).Kind)
+}
+
+// CardNetwork returns the network of an address that the node has on a network card, or zero.
+func (c *Cluster) CardNetwork(n *Node, addr netip.Addr) netip.Prefix {
+	if !c.IsOnCard(n, addr) {
 		return netip.Prefix{}
 	}
-	l := c.Host(n).Link(owner.Link)
-	if !slices.Contains(cardKinds, l.Kind) {
-		return netip.Prefix{}
-	}
-	for _, a := range l.Addresses {
+	for _, a := range c.Host(n).Link(c.addrOwners[addr].Link).Addresses {
 		if a.Addr() == addr && !a.IsSingleIP() {
 			return a.Masked()
 		}
@@ -155,3 +155,21 @@ func (c *Cluster) CardNetwork(n *Node, addr netip.Addr) netip.Prefix {
 
 // cardKinds are the kinds of link that lead to a network. A node that is itself a container has a veth.
 var cardKinds = []string{"", "veth", "bond", "team", "vlan", "macvlan", "ipvlan"}
+
+// RoutedOutside reports whether the network outside the nodes knows a pod's address: a
+// cloud routes it, or it is on the network of one of its node's cards.
+func (c *Cluster) RoutedOutside(pod *Pod, addr netip.Addr) bool {
+	return c.PodsRoutedOutside || slices.ContainsFunc(c.Host(pod.Node).Links(), func(l *rules.Link) bool {
+		return l.Name != pod.Link && !IsTunnel(l) && OnLinksNetwork(l, addr)
+	})
+}
+
+// IsTunnel reports whether a link wraps packets, in a way that is modelled or not.
+func IsTunnel(l *rules.Link) bool {
+	switch l.Kind {
+	case "vxlan", "ipip", "wireguard", "geneve", "gre", "gretap", "ip6gre", "ip6gretap",
+		"ip6tnl", "sit", "tun", "vti", "vti6", "xfrm", "openvswitch":
+		return true
+	}
+	return false
+}

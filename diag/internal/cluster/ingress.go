@@ -92,8 +92,14 @@ func (m *Model) lacksBackend(namespace string, backend *networkingv1.IngressServ
 	if backend.Port.Name == "use-annotation" { // AWS's way to name an action instead of a Service
 		return false
 	}
+	return m.LacksPort(namespace, backend.Name)
+}
+
+// LacksPort reports whether a port that was not found on a Service is known not to exist:
+// the Service is shown whole, or is absent from a whole list.
+func (m *Model) LacksPort(namespace, service string) bool {
 	for _, o := range m.Objects.Services {
-		if o.Namespace == namespace && o.Name == backend.Name {
+		if o.Namespace == namespace && o.Name == service {
 			return m.Service(namespace, o.Name) != nil && !m.Objects.Partial[o]
 		}
 	}

@@ -61,6 +61,9 @@ func newReportRow(r row, diagnosis *analysis.Diagnosis, offset int) reportRow {
 	var key []byte
 	for _, c := range r {
 		result := report.Result{Address: string(c.Address), Client: c.Client, Outcomes: c.outcomes}
+		if c.Where != "" {
+			result.Address += " on " + c.Where
+		}
 		if c.IPv6 {
 			result.Address += " (IPv6)"
 		}

@@ -13,7 +13,9 @@ import (
 )
 
 // builtInGroups are the API groups that are read, besides the core one.
-var builtInGroups = []string{"apps", "extensions", "discovery.k8s.io", "networking.k8s.io"}
+var builtInGroups = []string{
+	"apps", "extensions", "discovery.k8s.io", "networking.k8s.io", "admissionregistration.k8s.io", "apiregistration.k8s.io",
+}
 
 // newObject returns an empty object of a kind, or nil if that kind is not read.
 // The group keeps out other kinds of the same name, such as Calico's
@@ -46,6 +48,9 @@ func newObject(apiVersion, kind string) metav1.Object {
 		return &corev1.ConfigMap{}
 	case "Deployment", "StatefulSet", "DaemonSet", "ReplicationController":
 		return &Workload{}
+	}
+	if slices.Contains(RegistrationKinds, kind) {
+		return &Registration{}
 	}
 	return nil
 }

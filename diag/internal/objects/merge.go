@@ -186,6 +186,9 @@ func (s *Set) add(it item) {
 		s.NetworkPolicies = append(s.NetworkPolicies, o)
 	case *corev1.ConfigMap:
 		s.ConfigMaps = append(s.ConfigMaps, o)
+	case *Registration:
+		o.Kind = it.kind
+		s.Registrations = append(s.Registrations, o)
 	case *Workload:
 		o.Kind = it.kind
 		s.Workloads = append(s.Workloads, o)

@@ -27,6 +27,7 @@ type Set struct {
 	NetworkPolicies []*networkingv1.NetworkPolicy
 	ConfigMaps      []*corev1.ConfigMap
 	Workloads       []*Workload
+	Registrations   []*Registration
 
 	// Listed has the kinds ("Pod", "Service", "Node", "EndpointSlice",
 	// "NetworkPolicy"…) of which the input shows every object in every

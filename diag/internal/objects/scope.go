@@ -39,7 +39,7 @@ func kindOf(word string) string {
 }
 
 func clusterScoped(kind string) bool {
-	return kind == "Node" || kind == "Namespace" || kind == "IngressClass"
+	return kind == "Node" || kind == "Namespace" || kind == "IngressClass" || slices.Contains(RegistrationKinds, kind)
 }
 
 var (

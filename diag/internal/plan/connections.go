@@ -14,21 +14,30 @@ type Column struct {
 	Address cluster.FrontendKind
 	IPv6    bool
 	Client  string
+	// Where is set for a node port on another address than those in the Node's status.
+	Where string
 }
 
 // Connections calls try with each connection to a target that enters at a node.
 // A check makes millions, so each is written to conn, and is valid only during the call.
 func (p *Plan) Connections(t *Target, e *Entry, conn *sim.Connection, try func(Column)) {
 	d := dialer{p, t, e, conn, try}
-	if t.Port == nil {
+	switch {
+	case t.Pod != nil:
 		d.dialHostPort()
+		return
+	case t.Port == nil:
+		d.dialPodsOfOtherNodes()
 		return
 	}
 	s := t.Port.Service
 	d.dialNodePort()
+	d.dialOtherAddrs()
+	d.dialNodePortFromOtherNodes()
 	d.dialServiceAddrs(cluster.LoadBalancer, s.LoadBalancerIPs)
 	d.dialServiceAddrs(cluster.ExternalIP, s.ExternalIPs)
 	d.dialServiceAddrs(cluster.ClusterIP, s.ClusterIPs)
+	d.dialNodeLocalDNS()
 	if len(p.From) == 0 {
 		d.dialFromControllers()
 	}
@@ -48,6 +57,13 @@ type address struct {
 	frontend cluster.Frontend
 	to       netip.AddrPort
 	protocol packet.Protocol
+	// where and workedBefore are as in Column and sim.Connection.
+	where        string
+	workedBefore bool
+}
+
+func newAddress(frontend cluster.Frontend, addr netip.Addr, port uint16, protocol packet.Protocol) address {
+	return address{frontend: frontend, to: netip.AddrPortFrom(addr, port), protocol: protocol}
 }
 
 func (d *dialer) dialHostPort() {
@@ -60,7 +76,7 @@ func (d *dialer) dialHostPort() {
 	onAnyAddr := err != nil || hostIP.IsUnspecified()
 	for _, addr := range n.Addrs {
 		if pod.Addr(addr).IsValid() && (onAnyAddr || hostIP == addr) {
-			d.dial(&address{frontend, netip.AddrPortFrom(addr, uint16(port.HostPort)), cluster.ProtocolOf(port.Protocol)})
+			d.dial(new(newAddress(frontend, addr, uint16(port.HostPort), cluster.ProtocolOf(port.Protocol))))
 		}
 	}
 }
@@ -74,13 +90,13 @@ func (d *dialer) dialNodePort() {
 		}
 		if port.NodePort != 0 {
 			frontend := cluster.Frontend{Kind: cluster.NodePort, Port: port, Node: n}
-			d.dial(&address{frontend, netip.AddrPortFrom(addr, port.NodePort), port.Protocol})
+			d.dial(new(newAddress(frontend, addr, port.NodePort, port.Protocol)))
 		}
 		// A Service has one health check for all its ports, which matters only where a backend runs.
 		// Only a load balancer outside the cluster asks it.
 		if s.HealthCheckPort != 0 && s.LoadBalancer == nil && port == s.Ports[0] && port.RunsOn(n) {
 			frontend := cluster.Frontend{Kind: cluster.HealthCheck, Port: port, Node: n}
-			d.dial(&address{frontend, netip.AddrPortFrom(addr, s.HealthCheckPort), packet.TCP})
+			d.dial(new(newAddress(frontend, addr, s.HealthCheckPort, packet.TCP)))
 		}
 	}
 }
@@ -97,7 +113,7 @@ func (d *dialer) dialServiceAddrs(kind cluster.FrontendKind, addrs []netip.Addr)
 		}
 		arrivesHere := frontend.Node == nil || frontend.Node == n
 		if arrivesHere && n.Addr(addr).IsValid() {
-			d.dial(&address{frontend, netip.AddrPortFrom(addr, port.Port), port.Protocol})
+			d.dial(new(newAddress(frontend, addr, port.Port, port.Protocol)))
 		}
 	}
 }
@@ -111,8 +127,20 @@ func (d *dialer) dial(a *address) {
 		}
 		return
 	}
-	d.dialFrom(a, "external", sim.Client{})
-	d.dialFrom(a, "node", sim.Client{Node: d.entry.Node})
+	n := d.entry.Node
+	switch d.target.callers {
+	case everyone:
+		d.dialFrom(a, "external", sim.Client{})
+		d.dialFrom(a, "node", sim.Client{Node: n})
+	case onlyNodes:
+		d.dialFrom(a, "node", sim.Client{Node: n})
+		return
+	case onlyControlPlane:
+		if isControlPlane(n) {
+			d.dialFrom(a, "control plane", sim.Client{Node: n})
+		}
+		return
+	}
 	backend := d.localBackend()
 	if backend != nil {
 		d.dialFrom(a, "pod", sim.PodClient(backend))
@@ -130,7 +158,7 @@ func (d *dialer) dialFromControllers() {
 		}
 		for _, conn := range ToBackends(controller, d.target.Port) {
 			*d.conn = conn
-			d.try(Column{cluster.PodPort, conn.To.Addr().Is6(), "pod"})
+			d.try(Column{Address: cluster.PodPort, IPv6: conn.To.Addr().Is6(), Client: "pod"})
 		}
 	}
 }
@@ -186,10 +214,12 @@ func (d *dialer) dialFrom(a *address, name string, client sim.Client) {
 		return
 	}
 	*d.conn = sim.Connection{From: client, To: a.to, Protocol: a.protocol, Frontend: a.frontend}
+	d.conn.ForOutside = d.target.callers == onlyControlPlane
+	d.conn.WorkedBefore = a.workedBefore
 	if client.IsOutside() && a.frontend.Node == nil {
 		d.conn.Entry = d.entry.Node
 	}
-	d.try(Column{a.frontend.Kind, addr.Is6(), name})
+	d.try(Column{Address: a.frontend.Kind, IPv6: addr.Is6(), Client: name, Where: a.where})
 }
 
 // isPromised reports whether a client should get an answer from a frontend through the entry node.

@@ -16,6 +16,9 @@ type Options struct {
 	Namespace string
 	From      []string
 	Nodes     []string
+	Scope     Scope
+	// Earlier is another state of the cluster. The addresses that work in it are tried too.
+	Earlier *cluster.Cluster
 }
 
 // Plan says which connections a check makes: to each target, at each entry node,
@@ -28,15 +31,25 @@ type Plan struct {
 	Dangling []cluster.IngressRoute
 	// From replaces the default clients, if it is set.
 	From []NamedClient
+	// MissingServices are those that the API server is told to call, and that do not exist.
+	MissingServices []MissingService
+	// Notes say what the plan leaves out.
+	Notes []string
 }
 
 // Entry is a node at which connections enter the cluster.
 type Entry struct {
 	Node *cluster.Node
+	// index is its place among the plan's entries.
+	index int
 	// externalAddrs has an outside client's address in each family.
 	externalAddrs [2]netip.Addr
 	// onOtherCards has, for each further address of the node, an outside client on that network.
 	onOtherCards map[netip.Addr]netip.Addr
+	// otherAddrs are where the node serves node ports beside the addresses in its status.
+	otherAddrs []otherAddr
+	// server is the endpoint that pods on other nodes dial, if there is one.
+	server *cluster.Endpoint
 	// clientPods are the node's pods that can be clients, those with the fewest egress policies first.
 	clientPods []*cluster.Pod
 }
@@ -61,10 +74,19 @@ func New(c *cluster.Cluster, opts Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, n := range nodes {
-		p.Entries = append(p.Entries, newEntry(c, n))
+	for i, n := range nodes {
+		p.Entries = append(p.Entries, newEntry(c, n, i))
 	}
-	return p, p.addTargets(opts)
+	if err := p.addTargets(opts); err != nil {
+		return nil, err
+	}
+	if opts.Scope >= ScopeCluster {
+		p.addClusterTargets()
+	}
+	if opts.Scope >= ScopeCluster || opts.Earlier != nil {
+		p.addOtherAddrs(opts)
+	}
+	return p, nil
 }
 
 // chooseNodes returns the nodes named, or all that take traffic if none is.
@@ -91,8 +113,8 @@ func entryNodes(c *cluster.Cluster) []*cluster.Node {
 	return ready
 }
 
-func newEntry(c *cluster.Cluster, n *cluster.Node) Entry {
-	e := Entry{Node: n, onOtherCards: map[netip.Addr]netip.Addr{}}
+func newEntry(c *cluster.Cluster, n *cluster.Node, index int) Entry {
+	e := Entry{Node: n, index: index, onOtherCards: map[netip.Addr]netip.Addr{}}
 	for family, like := range cluster.ExternalAddrs {
 		e.externalAddrs[family] = c.ExternalClientIP(n, like)
 	}

@@ -11,17 +11,34 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
-// Target is a Service's port, or else a pod's hostPort.
+// Target is a Service's port, or else a pod's hostPort. With neither, it is the pods of other nodes.
 type Target struct {
 	Port     *cluster.Port
 	Pod      *cluster.Pod
 	hostPort corev1.ContainerPort
 	// controllers are the pods of the Ingress controllers that call the port.
 	controllers []*cluster.Pod
+	callers     callers
+	// fromOtherNodes adds pods on other nodes as clients of the node port.
+	fromOtherNodes bool
 }
+
+// callers says who is meant to reach a Service's port.
+type callers uint8
+
+const (
+	// everyone is outside clients, nodes and pods.
+	everyone callers = iota
+	onlyPods
+	onlyNodes
+	onlyControlPlane
+)
 
 // Describe names the target as reports do.
 func (t *Target) Describe() report.Port {
+	if t.Port == nil && t.Pod == nil {
+		return report.Port{Service: PodToPod, Type: "pods", Protocol: "TCP"}
+	}
 	if t.Port == nil {
 		return report.Port{
 			Service: t.Pod.String(), Type: "hostPort",
@@ -93,7 +110,7 @@ func (p *Plan) addServicePorts(selected *selection, calledBy map[*cluster.Port][
 		included := selected.includes(s.Namespace, s.Name)
 		for _, port := range s.Ports {
 			_, behindIngress := calledBy[port]
-			worthChecking := s.Exposed() || behindIngress || len(selected.Services) > 0
+			worthChecking := s.Exposed() || behindIngress || len(selected.Services) > 0 || selected.Scope == ScopeAll
 			wanted := included && worthChecking
 			exposesController := s.Exposed() && slices.ContainsFunc(port.Endpoints, isController)
 			if wanted || exposesController {
@@ -133,10 +150,10 @@ func (p *Plan) isOnlyWayIn(pod *cluster.Pod) bool {
 // Backends returns the pods that are meant to answer the plan's connections. A pod may be listed twice.
 func (p *Plan) Backends() (pods []*cluster.Pod) {
 	for _, t := range p.Targets {
-		if t.Port == nil {
-			pods = append(pods, t.Pod)
-		} else {
+		if t.Port != nil {
 			pods = append(pods, t.Port.ServingPods()...)
+		} else if t.Pod != nil {
+			pods = append(pods, t.Pod)
 		}
 	}
 	return pods

@@ -33,7 +33,7 @@ var addOns = []*Component{
 	},
 	{
 		Name:  "NodeLocal DNSCache",
-		Links: []Link{{Prefix: "nodelocaldns", Kind: "dummy"}},
+		Links: []Link{{Prefix: NodeLocalDNSLink, Kind: "dummy"}},
 	},
 	{
 		Name:  "VirtualBox NAT",

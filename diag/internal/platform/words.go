@@ -63,8 +63,8 @@ func (c *Component) settings() []Setting {
 func Words() []string {
 	words := slices.Concat(
 		virtualTaints, leavingTaints, joiningTaints, ForwardChains, proxyPrograms, proxyWords,
-		appLabels, controllersHelpers, ServiceAnnotations(), PodAnnotations(),
-		[]string{calicoTable, CalicoComment, debugPod, serviceLBPod, serviceLBName, serviceLBNamespace},
+		appLabels, controllersHelpers, dnsServices, controlPlaneLabels, ServiceAnnotations(), PodAnnotations(),
+		[]string{calicoTable, CalicoComment, NodeLocalDNSUpstream, debugPod, serviceLBPod, serviceLBName, serviceLBNamespace},
 	)
 	for key, value := range virtualLabels {
 		words = append(words, key, value)

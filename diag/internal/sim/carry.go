@@ -127,7 +127,7 @@ func (w *Walker) relay(s *session, fate *rules.Fate, p *packet.Packet) (party, b
 			hop := &w.path.Hops[len(w.path.Hops)-1]
 			hop.Out, hop.NextHop, hop.Route = fate.Link.Name, fate.NextHop, fate.Route
 		}
-		if IsTunnel(fate.Link) {
+		if cluster.IsTunnel(fate.Link) {
 			fate = w.encapsulate(s, fate)
 			continue
 		}

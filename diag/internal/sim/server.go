@@ -95,6 +95,9 @@ func closedPort(sockets []rules.Socket, request *packet.Packet) packet.Step {
 	return step
 }
 
+// Listens reports whether one of the sockets takes a flow.
+func Listens(sockets []rules.Socket, flow packet.Flow) bool { return listener(sockets, flow) != nil }
+
 // listener returns the socket that takes a flow, or nil.
 func listener(sockets []rules.Socket, flow packet.Flow) *rules.Socket {
 	dst := flow.Dst.Addr()

@@ -64,8 +64,10 @@ type Connection struct {
 	Entry *cluster.Node
 	// Frontend is what is meant to answer.
 	Frontend cluster.Frontend
-	// ForOutside says that the client relays for outside ones, as an Ingress controller does.
+	// ForOutside says that the client acts for outside ones, as an Ingress controller or the API server does.
 	ForOutside bool
+	// WorkedBefore says that the address, which Kubernetes does not promise, worked in an earlier state of the cluster.
+	WorkedBefore bool
 }
 
 // NewConnection returns a connection, with what is meant to answer it.

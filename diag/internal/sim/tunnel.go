@@ -23,16 +23,6 @@ var tunnelNames = map[string]string{"vxlan": "VXLAN", "ipip": "IP-in-IP"}
 // tunnelPort stands for the source port that VXLAN derives from the inner flow.
 const tunnelPort = 55000
 
-// IsTunnel reports whether a link wraps packets, in a way that is modelled or not.
-func IsTunnel(l *rules.Link) bool {
-	switch l.Kind {
-	case "vxlan", "ipip", "wireguard", "geneve", "gre", "gretap", "ip6gre", "ip6gretap",
-		"ip6tnl", "sit", "tun", "vti", "vti6", "xfrm", "openvswitch":
-		return true
-	}
-	return false
-}
-
 // encapsulate has the node send the outer packet, which keeps the inner one's mark.
 func (w *Walker) encapsulate(s *session, fate *rules.Fate) *rules.Fate {
 	link := fate.Link

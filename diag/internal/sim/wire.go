@@ -57,9 +57,9 @@ func (w *Walker) entersVPN(fate *rules.Fate) bool {
 // namespace is behind a veth, so the link's name counts too, and so does a default
 // route without a gateway, which only a point-to-point link can have.
 func IsVPN(l *rules.Link, r *rules.Route) bool {
-	namedLikeOne := IsTunnel(&rules.Link{Kind: platform.UsualLink(l.Name).Kind})
+	namedLikeOne := cluster.IsTunnel(&rules.Link{Kind: platform.UsualLink(l.Name).Kind})
 	pointToPoint := r.Dst.Bits() <= 1 && len(r.Hops) == 1 && !r.Hops[0].Gateway.IsValid()
-	return IsTunnel(l) || namedLikeOne || pointToPoint
+	return cluster.IsTunnel(l) || namedLikeOne || pointToPoint
 }
 
 // onOwnNetwork reports whether an address is on a card in its node's main
@@ -91,13 +91,6 @@ func (w *Walker) atNodeOf(pod *cluster.Pod, p *packet.Packet) place {
 		return place{party{Node: pod.Node}, r.Hops[0].Link}
 	}
 	return w.atUplink(pod.Node, p.Dst.Addr())
-}
-
-// onNodesNetwork reports whether the network outside the nodes knows a pod.
-func (w *Walker) onNodesNetwork(pod *cluster.Pod, addr netip.Addr) bool {
-	return w.Cluster.PodsRoutedOutside || slices.ContainsFunc(w.Cluster.Host(pod.Node).Links(), func(l *rules.Link) bool {
-		return l.Name != pod.Link && !IsTunnel(l) && cluster.OnLinksNetwork(l, addr)
-	})
 }
 
 // throughGateway takes a packet that a node has sent to a router.
@@ -142,7 +135,7 @@ func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
 		return place{party: w.conn.From}, true
 	case owner.Node != nil && (w.onOwnNetwork(owner) || c.PodsRoutedOutside || !c.PodRange(dst).IsValid()):
 		return w.atNode(owner, dst), true
-	case pod != nil && w.onNodesNetwork(pod, dst):
+	case pod != nil && c.RoutedOutside(pod, dst):
 		return w.atNodeOf(pod, p), true
 	case pod != nil || c.PodRange(dst).IsValid() || isServiceAddr:
 		w.assume("The default gateway knows no pod or Service address, and drops such packets silently.")
