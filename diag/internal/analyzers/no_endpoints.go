@@ -1,7 +1,6 @@
 package analyzers
 
 import (
-	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -83,20 +82,6 @@ func showPodLabels(group *analysis.Group) []report.Command {
 		return nil
 	}
 	return onKubectl(shellLine("kubectl", "-n", service.Namespace, "get", "pods", "--show-labels"))
-}
-
-// danglingRoute reports a route of an Ingress that leads to no Service's port.
-func danglingRoute(c *cluster.Cluster, route cluster.IngressRoute) *analysis.Diagnostic {
-	ingress := route.Ingress
-	name := ingress.Namespace + "/" + ingress.Name
-	d := analysis.New(report.Error, nil, quoteObject(c, ingress, "Ingress "+name))
-	d.Service = ingress.Namespace + "/" + route.Service
-	d.Note = fmt.Sprintf("The controller of Ingress %s has nowhere to send %s%s.", name, cmp.Or(route.Host, "*"), route.Path)
-	if route.MayMatchTargetPort {
-		d.Note = fmt.Sprintf("Ingress %s names the Service's targetPort. ingress-nginx accepts that; most controllers do not.", name)
-		d.AsSuspicion()
-	}
-	return d.As(danglingIngress + d.Service)
 }
 
 // whyNoEndpoints reports a port with no endpoints, and gives the reason as far as the objects show it.
