@@ -34,8 +34,8 @@ func (l *live) examine(ctx context.Context, a *app, bundle *collect.Bundle, clie
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case !changed && err != nil:
-		a.warn("cannot look closer: " + err.Error()) // the first result stands
-		return nil
+		a.warn("cannot look closer: " + err.Error())
+		return nil //nolint:nilerr // the first result stands
 	case !changed || err != nil:
 		return err
 	}
