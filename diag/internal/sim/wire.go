@@ -125,6 +125,13 @@ func (w *Walker) routesToFormerNode(n *cluster.Node, fate *rules.Fate) bool {
 	return defaultRoute == nil || defaultRoute.Hops[0].Gateway != fate.NextHop
 }
 
+// gatewayKnows reports whether the gateway reaches an address of a node that is not on its main card.
+func (w *Walker) gatewayKnows(n *cluster.Node, addr netip.Addr) bool {
+	c := w.Cluster
+	_, mainNetwork := c.Uplink(n, addr)
+	return c.PodsRoutedOutside || !c.PodRange(addr).IsValid() || mainNetwork.Contains(addr)
+}
+
 // route is what the gateway does with a packet. lost is the step if it has no route.
 func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
 	c, dst := w.Cluster, p.Dst.Addr()
@@ -133,7 +140,7 @@ func (w *Walker) route(p *packet.Packet, lost packet.Step) (place, bool) {
 	switch {
 	case dst == w.conn.From.Addr:
 		return place{party: w.conn.From}, true
-	case owner.Node != nil && (w.onOwnNetwork(owner) || c.PodsRoutedOutside || !c.PodRange(dst).IsValid()):
+	case owner.Node != nil && (w.onOwnNetwork(owner) || w.gatewayKnows(owner.Node, dst)):
 		return w.atNode(owner, dst), true
 	case pod != nil && c.RoutedOutside(pod, dst):
 		return w.atNodeOf(pod, p), true
