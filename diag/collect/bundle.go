@@ -27,6 +27,8 @@ type Bundle struct {
 	nestedGaps []string
 	// listings are those of a cluster's collection, which LookCloser goes on with.
 	listings []listing
+	// names are those of the nodes, pods, Services and namespaces, for Mask.
+	names []string
 	// target is a node's address, with a port.
 	target string
 }

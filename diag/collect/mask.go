@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/excerpt"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/mask"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 )
 
@@ -40,7 +41,16 @@ func (b *Bundle) maskInto(ctx context.Context, masked *bundle.Folder) error {
 		return err
 	}
 	m := mask.New([]byte(rand.Text()))
-	err := b.eachText(ctx, func(_, text string) error { return eachLine(ctx, text, m.Learn) })
+	for _, node := range b.manifest.Nodes {
+		m.LearnName(node.Name)
+	}
+	for _, name := range b.names {
+		m.LearnName(name)
+	}
+	err := b.eachText(ctx, func(name, text string) error {
+		m.Learn(name)
+		return eachLine(ctx, text, m.Learn)
+	})
 	if err != nil {
 		return err
 	}
@@ -49,6 +59,22 @@ func (b *Bundle) maskInto(ctx context.Context, masked *bundle.Folder) error {
 		// With the original gone at once, the disk needs no more room, and Ctrl-C leaves less to remove.
 		return errors.Join(err, b.folder.Remove(name))
 	})
+}
+
+// noteNames keeps the names of nodes, pods, Services and namespaces for Mask.
+func (b *Bundle) noteNames(set *objects.Set) {
+	for _, node := range set.Nodes {
+		b.names = append(b.names, node.Name)
+	}
+	for _, namespace := range set.Namespaces {
+		b.names = append(b.names, namespace.Name)
+	}
+	for _, service := range set.Services {
+		b.names = append(b.names, service.Namespace, service.Name)
+	}
+	for _, pod := range set.Pods {
+		b.names = append(b.names, pod.Namespace, pod.Name, pod.Spec.NodeName)
+	}
 }
 
 // eachText holds one file at a time.

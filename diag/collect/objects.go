@@ -118,6 +118,7 @@ func (c *collection) readEarlier(ctx context.Context) error {
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { file.Close() })()
 	c.earlier = parseObjects(file)
+	c.noteNames(&c.earlier)
 	return ctx.Err()
 }
 

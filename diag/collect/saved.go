@@ -115,6 +115,10 @@ func (c *copier) load(ctx context.Context, sources []source) error {
 		c.damaged.add(problem.File)
 	}
 	c.nodeNames = nodeNamesIn(loaded)
+	c.noteNames(&loaded.Objects)
+	for _, node := range loaded.Nodes {
+		c.names = append(c.names, node.Name)
+	}
 	return nil
 }
 

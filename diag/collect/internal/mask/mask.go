@@ -4,8 +4,8 @@
 // It works by an allow-list. Text is split into words, and a word stays only if
 // it is a small number or in the vocabulary (vocabulary.go). Every other word
 // gets a pseudonym (word.go), which is the same wherever the word stands. So
-// nothing here needs to know a tool's syntax, or which words are names. Public
-// addresses are replaced too (address.go), and free text is dropped (freetext.go).
+// nothing here needs to know a tool's syntax. Names that are spelled with known words
+// (name.go) and public addresses (address.go) are replaced too, and free text is dropped (freetext.go).
 package mask
 
 import (
@@ -25,6 +25,7 @@ type Masker struct {
 	ordered map[netip.Prefix]bool
 	// owners gives the word that each short pseudonym stands for, so that no two words share one.
 	owners map[string]string
+	own    ownNames
 
 	// These spare the work for what comes again.
 	lines     map[string]string
@@ -40,6 +41,7 @@ func New(key []byte) *Masker {
 		wildcards: map[string]bool{},
 		ordered:   map[netip.Prefix]bool{},
 		owners:    map[string]string{},
+		own:       ownNames{numbered: map[string]bool{}, byFirstWord: map[string][]string{}, all: map[string]bool{}},
 		lines:     map[string]string{},
 		words:     map[string]string{},
 		freeTexts: map[string]string{},
@@ -50,6 +52,7 @@ func New(key []byte) *Masker {
 // Learn notes the wildcards and the ranges of addresses in a line, so that they
 // still match what they did. All lines must be learnt before the first is masked.
 func (m *Masker) Learn(line string) {
+	m.learnKeywords(line)
 	for i := 1; i < len(line); i++ {
 		switch line[i] {
 		case '+', '*':
@@ -99,6 +102,7 @@ const (
 )
 
 func (m *Masker) appendMasked(out []byte, text string, kind textKind) []byte {
+	nameEnd := 0
 	for at := 0; at < len(text); {
 		start, c := at, text[at]
 		if isHexDigit(c) || c == ':' {
@@ -115,9 +119,13 @@ func (m *Masker) appendMasked(out []byte, text string, kind textKind) []byte {
 			continue
 		case isWordByte(c):
 			at = endOfWord(text, at)
-			if isSyntax(text, start, at, kind) {
+			nameEnd = max(nameEnd, start+m.lengthOfName(text[start:at], text[start:]))
+			switch {
+			case at <= nameEnd:
+				out = append(out, m.wordOfName(text[start:at])...)
+			case isSyntax(text, start, at, kind):
 				out = append(out, text[start:at]...)
-			} else {
+			default:
 				out = append(out, m.word(text[start:at])...)
 			}
 		default:

@@ -30,7 +30,7 @@ func (m *Masker) word(word string) string {
 	}
 	word = strings.Clone(word) // the cache must not keep the whole line
 	lower := toLower(word)
-	if isHarmless(lower) {
+	if isHarmless(lower) && !m.own.numbered[lower] {
 		return remember(m.words, word, word)
 	}
 	// Host names are compared without regard to case, and labels with it.
@@ -84,6 +84,9 @@ func isHarmless(lower string) bool {
 
 // replace keeps those parts of a word by which it is matched or told from its neighbours.
 func (m *Masker) replace(lower string) string {
+	if m.own.numbered[lower] && isHarmless(lower) {
+		return m.wordOfName(lower)
+	}
 	if start := m.matchedStart(lower); start != "" {
 		return m.wildcard(start) + m.word(lower[len(start):])
 	}
