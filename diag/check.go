@@ -97,6 +97,9 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 		toExplain = append(toExplain, probed.ToExplain...)
 		addProbes(result, probed)
 	}
+	if len(opts.WhatIf) == 0 { // attempts tell of the cluster as it was
+		toExplain = append(toExplain, addAttempts(ctx, s.saved.Attempts, scope, result)...)
+	}
 	diagnosis, err := analysis.Diagnose(ctx, analyzers.Suite, scope, toExplain, ignore)
 	if err != nil {
 		return nil, err
@@ -124,6 +127,7 @@ func scopeOf(p *plan.Plan, opts CheckOptions) *analysis.Scope {
 		scope.Entries = append(scope.Entries, e.Node)
 	}
 	scope.MissingServices = p.MissingServices
+	scope.AllServices = len(opts.Services) == 0
 	scope.OwnClients = len(opts.From) > 0 && !slices.Contains(opts.From, "external")
 	scope.Unseen = p.Cluster.Unseen(scope.Entries, p.Backends())
 	for _, t := range p.Targets {

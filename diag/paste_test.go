@@ -17,7 +17,7 @@ func TestPastes(t *testing.T) {
 		{"ticket-crash-loop.txt", []string{"error no-endpoints", "warning incomplete-input"}, "not ready: CrashLoopBackOff"},
 		{"chat-nft-table.txt", []string{"warning forward-drop nas fixed", "warning incomplete-input nas"},
 			"nft add rule inet filter forward"},
-		{"ansible-run.txt", []string{"error forwarding-off w2 fixed", "warning incomplete-input w1,w2"}, "w1$ iptables-save"},
+		{"ansible-run.txt", []string{"error forwarding-off w2 fixed", "warning incomplete-input w1,w2"}, "w1$ sh -c"},
 		{"terminal-loopback.txt", []string{"error target-port-closed kw1", "warning incomplete-input kw1"}, "listen on 0.0.0.0"},
 		{"report-with-loop.txt", []string{"warning load-balancer-pending", "info local-policy pi-1", "info local-policy pi-1",
 			"warning incomplete-input pi-1,pi-3"}, "pi-1 runs no pod"},

@@ -85,7 +85,7 @@ type tracer struct {
 	walker      sim.Walker
 	scope       analysis.Scope
 	connections []sim.Connection
-	// ends has the share and outcome of each of the paths.
+	// ends has the share and outcomes of each of the paths.
 	ends     []sim.Path
 	paths    []report.Path
 	backends map[string]float64
@@ -110,6 +110,15 @@ func followTarget(ctx context.Context, c *cluster.Cluster, target *plan.TraceTar
 }
 
 func (t *tracer) outcomes() report.Outcomes { return sim.Rounded(sim.Tally(t.ends)) }
+
+// tentativeOutcomes are the outcomes if every guess is right.
+func (t *tracer) tentativeOutcomes() report.Outcomes {
+	guessed := slices.Clone(t.ends)
+	for i := range guessed {
+		guessed[i].Outcome = guessed[i].TentativeOutcome
+	}
+	return sim.Rounded(sim.Tally(guessed))
+}
 
 // follow walks a connection that has this share of all. With a route, the pod that
 // answers is an Ingress controller, and its own connection comes next; for that
@@ -148,7 +157,7 @@ func (t *tracer) follow(conn sim.Connection, route *cluster.IngressRoute, share 
 		if p.Outcome == report.OK {
 			t.backends[p.BackendName()] += p.Share
 		}
-		t.ends = append(t.ends, sim.Path{Share: p.Share, Outcome: p.Outcome})
+		t.ends = append(t.ends, sim.Path{Share: p.Share, Outcome: p.Outcome, TentativeOutcome: p.TentativeOutcome})
 		t.paths = append(t.paths, shown)
 	}
 }

@@ -61,6 +61,7 @@ type Fix struct {
 // Command is one line for a POSIX shell, with everything from the input quoted.
 type Command struct {
 	// Node is where to run it, as root. It is empty for a kubectl command.
+	// Where the input does not name the node, it is a phrase that describes it.
 	Node string `json:"node,omitempty"`
 	Run  string `json:"run"`
 	Undo string `json:"undo,omitempty"`
@@ -95,6 +96,11 @@ func (c *Check) Status(failOn ...Severity) Status {
 		return !f.Ignored && !f.OutOfScope && slices.Contains(failOn, f.Severity) && (f.Severity == Error || !f.Undecided)
 	}) {
 		return Failed
+	}
+	// A connection that is shown to fail is no pass, even if that is as configured, unless the failure is expected.
+	attemptFailed := slices.ContainsFunc(c.Attempts, func(a Attempt) bool { return a.Observed.Fails() })
+	if attemptFailed && !slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Ignored }) {
+		return Undecided
 	}
 	return undecidedOrPassed(c.Findings)
 }

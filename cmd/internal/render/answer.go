@@ -190,11 +190,14 @@ func (a *answer) addMore(n int) {
 
 // addUnseen names what was not read, with each command that reads some of it once.
 func (a *answer) addUnseen(unseen []report.Unseen, o Options) {
+	// Where a finding asks for more input, that is the one next step.
+	asksForMore := slices.ContainsFunc(a.Points, func(p point) bool { return strings.HasPrefix(p.Label, findOut) }) ||
+		slices.ContainsFunc(a.Sections, func(s section) bool { return s.Undecided && !s.Ignored && len(s.Next) > 0 })
 	for _, alike := range groupBy(unseen, func(u report.Unseen) string { return u.Get }) {
 		p := point{Label: "Not seen:", Text: unseenNames(alike, o) + "."}
 		command := o.asCalled(alike[0].Get)
 		given := slices.ContainsFunc(a.Points, func(p point) bool { return slices.Contains(p.Commands, command) })
-		if command != "" && !given {
+		if command != "" && !given && !asksForMore {
 			p.Text += " To read that too:"
 			p.Commands = []string{command}
 		}

@@ -59,7 +59,9 @@ type Scope struct {
 	Cluster *cluster.Cluster
 	// Namespace is the only one asked about, or "".
 	Namespace string
-	Ports     []*cluster.Port
+	// AllServices says that no Service was named, so that all in the Namespace are asked about.
+	AllServices bool
+	Ports       []*cluster.Port
 	// Dangling are the routes of Ingresses that lead to no Service's port.
 	Dangling []cluster.IngressRoute
 	// MissingServices are those that the API server is told to call, and that do not exist.
@@ -76,6 +78,8 @@ type Scope struct {
 	OwnClients bool
 	// Probes are the real connections that were made.
 	Probes []*Probe
+	// Attempts are the connections that the input shows someone making.
+	Attempts []*Attempt
 	// AsIfNATed says that the address dialled is unknown, and was replaced by the nodes'.
 	AsIfNATed bool
 }
@@ -96,6 +100,8 @@ type Diagnostic struct {
 	Undecided bool
 	// Vague says only that the path is undecided. It is dropped if another analyzer says why.
 	Vague bool
+	// Fallback says that it only fits the symptoms. It is dropped if an earlier analyzer has a cause for its Service.
+	Fallback bool
 	// ExplainsEnd says that whatever stopped the path is only a consequence.
 	ExplainsEnd bool
 

@@ -42,7 +42,9 @@ func Diagnose(ctx context.Context, suite *Suite, scope *Scope, connections []sim
 	d.checkCluster()
 	slices.SortStableFunc(d.groups, d.gravestFirst)
 	result := &Diagnosis{Findings: []report.Finding{}, Explains: make([][]int, len(connections))}
+	related := map[*Analyzer][]*Group{}
 	for i, group := range d.groups {
+		related[group.analyzer] = append(related[group.analyzer], group)
 		slices.Sort(group.connections)
 		group.connections = slices.Compact(group.connections)
 		for _, conn := range group.connections {
@@ -50,6 +52,7 @@ func Diagnose(ctx context.Context, suite *Suite, scope *Scope, connections []sim
 		}
 	}
 	for _, group := range d.groups {
+		group.Related = related[group.analyzer]
 		result.Findings = append(result.Findings, d.finding(ctx, group))
 	}
 	return result, ctx.Err()
@@ -115,7 +118,17 @@ func (d *driver) checkCluster() {
 		}
 		for _, diagnostic := range analyzer.CheckCluster(d.scope) {
 			diagnostic.analyzer = analyzer
-			d.add(diagnostic)
+			if !diagnostic.Fallback || !d.hasCauseFor(diagnostic.service()) {
+				d.add(diagnostic)
+			}
 		}
 	}
+}
+
+// hasCauseFor reports whether the input shows something, if only a suspicion, that would break a Service.
+func (d *driver) hasCauseFor(service string) bool {
+	return slices.ContainsFunc(d.groups, func(g *Group) bool {
+		isCause := g.Severity != report.Info && g.analyzer != d.suite.IncompleteInput && !g.First().Fallback
+		return isCause && (len(g.Services) == 0 || slices.Contains(g.Services, service))
+	})
 }

@@ -12,6 +12,7 @@ import (
 // Group is all the diagnostics that make one finding.
 type Group struct {
 	Cluster  *cluster.Cluster
+	Scope    *Scope
 	Variant  string
 	Severity report.Severity
 	// Nodes are where the cause is, and Services what it breaks.
@@ -19,6 +20,8 @@ type Group struct {
 	Services []string
 	// Diagnostics has one example of each way in which the cause shows, the most telling first.
 	Diagnostics []*Diagnostic
+	// Related are all the groups of its analyzer, itself included, in the order of the report.
+	Related []*Group
 
 	analyzer  *Analyzer
 	ignored   bool
@@ -54,7 +57,10 @@ func (d *driver) add(diagnostic *Diagnostic) *Group {
 	key := groupKey{analyzer, diagnostic.Variant, diagnostic.outdated, ignored}
 	group := d.byKey[key]
 	if group == nil {
-		group = &Group{Cluster: d.scope.Cluster, Variant: key.variant, analyzer: analyzer, ignored: ignored, obstacles: obstacles{}}
+		group = &Group{
+			Cluster: d.scope.Cluster, Scope: d.scope, Variant: key.variant,
+			analyzer: analyzer, ignored: ignored, obstacles: obstacles{},
+		}
 		d.byKey[key] = group
 		d.groups = append(d.groups, group)
 	}

@@ -25,15 +25,22 @@ var Suite = &analysis.Suite{
 		&overlayMisaddressed, &podCIDRMismatch, &routeMissing, &reversePathDrop, &overlayBlocked, &forwardDrop,
 		&ruleBlocks, &forwardingOff, &hairpinOff, &targetPortClosed,
 	},
-	OtherChecks: []*analysis.Analyzer{
+	OtherChecks: slices.Concat([]*analysis.Analyzer{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode,
-		&targetPortUndeclared, &registeredServiceMissing,
-		&unexplained, &incompleteInput, &outsideTheNodes, &modelWrong,
-	},
+		&targetPortUndeclared, &targetPortRefused, &policyBySelector, &forwardDropAlone, &manifestNotApplied,
+		&registeredServiceMissing, &unexplained, &modelWrong,
+	}, fallbacks),
 	Unexplained:     &unexplained,
 	IncompleteInput: &incompleteInput,
 	NetworkPolicy:   &networkPolicyBlocks,
 }
+
+// fallbacks come last, because they keep quiet where another analyzer has found a cause.
+var fallbacks = slices.Concat(
+	[]*analysis.Analyzer{&mayBeWrongAddress},
+	likelyCauses,
+	[]*analysis.Analyzer{&outsideTheNodes, &incompleteInput},
+)
 
 // docs has a file for each finding ID. Its first line is the title, as a Markdown heading.
 //

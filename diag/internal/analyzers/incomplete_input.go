@@ -2,7 +2,7 @@ package analyzers
 
 import (
 	"fmt"
-	"slices"
+	"net/netip"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
@@ -13,82 +13,11 @@ import (
 )
 
 var incompleteInput = analysis.Analyzer{
-	ID: "incomplete-input",
-
-	CheckPath: func(pass *analysis.Pass) *analysis.Diagnostic {
-		doubted := pass.Path.Outcome == report.Unknown && pass.Path.Doubt != nil && !pass.Path.Doubt.Step.Place.Assumed
-		switch {
-		case doubted:
-		case len(pass.Path.NodesWithGaps) > 0:
-			return ruleGap(pass.Cluster, pass.Path.NodesWithGaps[0], cluster.Family(pass.Conn.To.Addr()))
-		default:
-			return unplacedPods()
-		}
-		variant := cannotTell
-		switch pass.Path.Doubt.Kind {
-		case packet.MissingRules:
-			variant = needRules
-		case packet.LinkName:
-			variant = needNetwork
-		case packet.Sockets:
-			variant = needSockets
-		}
-		diagnostic := gap(pass.Path.Doubt.Node, variant, sim.Quote(pass.Path.Doubt.Step))
-		if diagnostic.Note = analysis.Sentence(pass.Path.Doubt.Why); pass.Path.Doubt.Node == nil && variant != cannotTell {
-			diagnostic.Variant = cannotTell
-		}
-		diagnostic.Vague = diagnostic.Variant == cannotTell
-		return diagnostic
-	},
-	CheckCluster: func(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-		for _, p := range scope.Cluster.Problems {
-			diagnostic := gap(nil, unreadable)
-			diagnostic.Note = p.Error()
-			claims = append(claims, diagnostic)
-		}
-		for _, p := range scope.Ports {
-			if !p.Service.EndpointsKnown && len(p.Endpoints) == 0 && !p.Service.FromRules {
-				diagnostic := gap(nil, needObjects)
-				diagnostic.Port, diagnostic.Note = p, "The endpoints of "+p.Service.String()+" are not shown."
-				claims = append(claims, diagnostic)
-			}
-		}
-		for _, n := range scope.Entries {
-			if scope.Cluster.State(n).Dataplane == nil && scope.Cluster.RuleGaps(n, n.Addrs[0])&^cluster.RoutingRulesUnknown != 0 {
-				claims = append(claims, ruleGap(scope.Cluster, n, cluster.Family(n.Addrs[0])))
-			}
-		}
-		claims = append(claims, hiddenControllers(scope)...)
-		claims = append(claims, missingNodes(scope)...)
-		if scope.AsIfNATed {
-			claims = append(claims, gap(nil, unknownAddress))
-		}
-		if scope.Empty && scope.Cluster.Lists("Service", scope.Namespace) {
-			claims = append(claims, gapInOwnWords(emptyScope, nothingExposed(scope.Namespace)))
-		} else if scope.Empty {
-			diagnostic := gap(nil, needObjects)
-			diagnostic.Note = "It shows no Service to check."
-			claims = append(claims, diagnostic)
-		}
-		return claims
-	},
-	Describe: func(group *analysis.Group) (string, []string) {
-		headline, hasHeadline := incompleteInputHeadlines[group.Variant]
-		if !hasHeadline {
-			return group.First().Note, nil
-		}
-		return strings.Replace(headline, "NODES", group.NodeList(), 1), group.Notes()
-	},
-	Next: func(group *analysis.Group) (commands []report.Command) {
-		command := settles[group.Variant]
-		if command == "" || strings.HasPrefix(command, "kubectl") {
-			return onKubectl(command)
-		}
-		for _, n := range group.Nodes[:min(len(group.Nodes), analysis.MaxEvidence)] {
-			commands = append(commands, report.Command{Node: n.Name, Run: command})
-		}
-		return commands
-	},
+	ID:           "incomplete-input",
+	CheckPath:    checkPathForGaps,
+	CheckCluster: checkScopeForGaps,
+	Describe:     describeGap,
+	Next:         askOnce,
 }
 
 // The variants of incompleteInput.
@@ -99,102 +28,110 @@ const (
 	needNetwork    = "need-network"
 	needSockets    = "need-sockets"
 	needObjects    = "need-objects"
+	noAnswer       = "no-answer"
+	unpredictable  = "unpredictable"
 	unknownAddress = "unknown-address"
+	unknownAttempt = "unknown-attempt"
 	unreadable     = "unreadable"
 	cannotTell     = "cannot-tell"
 	emptyScope     = "empty-scope"
 	tooFewNodes    = "too-few-nodes"
 )
 
-var incompleteInputHeadlines = map[string]string{
-	needRules:      "the rules of NODES are not all in the input, so no connection through there can be called working",
+// gapHeadlines has the headlines that name at most the nodes.
+var gapHeadlines = map[string]string{
+	needRules:      "the rules of NODES are not all in the input",
 	needLegacy:     "the dumps of NODES warn that iptables-legacy holds more rules",
 	needPolicy:     "rules on NODES set marks for policy routing, and the routing rules are not in the input",
 	needNetwork:    "the links and routes of NODES are not in the input, and they matter",
 	needSockets:    "the sockets of NODES are not in the input",
 	needObjects:    "the input lacks some of the cluster's API objects",
+	unpredictable:  "what the commands do to the rules of NODES cannot be predicted",
 	unknownAddress: "the address dialled is none of the cluster's, so it was traced as if NATed to each node",
+	unknownAttempt: "a connection failed, and the input does not tell what it dialled",
 	unreadable:     "some of the input could not be read",
 	cannotTell:     "some connections cannot be decided",
 }
 
-func nothingExposed(namespace string) string {
-	if namespace != "" {
-		namespace = " in namespace " + namespace
-	}
-	return "there is nothing to check: no Service" + namespace + " has a node port, a load balancer or an external IP"
+// gapsByDoubt has the variants for the doubts that more of a node's state would settle.
+var gapsByDoubt = map[packet.DoubtKind]string{packet.MissingRules: needRules, packet.LinkName: needNetwork, packet.Sockets: needSockets}
+
+// gap returns a diagnostic of incompleteInput. The node may be nil, and the note empty.
+func gap(variant string, n *cluster.Node, note string, evidence ...report.Evidence) *analysis.Diagnostic {
+	d := analysis.New(report.Warning, n, evidence...).As(variant).AsSuspicion()
+	d.Note = note
+	return d
 }
 
-var settles = map[string]string{
-	needRules:   "iptables-save; iptables-legacy-save; ip6tables-save; ipset save; nft list ruleset",
-	needLegacy:  "iptables-legacy-save",
-	needPolicy:  "ip rule; ip route show table all",
-	needNetwork: "ip -d address; ip route show table all",
-	needSockets: "ss -lntup",
-	needObjects: "kubectl get nodes,services,endpointslices,pods,ingresses,networkpolicies -A -o json",
+// checkPathForGaps says what leaves a path undecided.
+func checkPathForGaps(pass *analysis.Pass) *analysis.Diagnostic {
+	path := pass.Path
+	doubtsShownRule := path.Outcome == report.Unknown && path.Doubt != nil && !path.Doubt.Step.Place.Assumed
+	switch {
+	case doubtsShownRule:
+		return gapOfDoubt(path.Doubt)
+	case len(path.NodesWithGaps) > 0:
+		return gapInRules(pass.Cluster, path.NodesWithGaps[0], pass.Conn.To.Addr())
+	}
+	return unplacedPods()
 }
 
-func gap(n *cluster.Node, variant string, evidence ...report.Evidence) *analysis.Diagnostic {
-	diagnostic := analysis.New(report.Warning, n, evidence...).As(variant)
-	diagnostic.Undecided = true
-	return diagnostic
+func gapOfDoubt(doubt *sim.Doubt) *analysis.Diagnostic {
+	variant, canBeSettled := gapsByDoubt[doubt.Kind]
+	if !canBeSettled || doubt.Node == nil {
+		variant = cannotTell
+	}
+	d := gap(variant, doubt.Node, analysis.Sentence(doubt.Why), sim.Quote(doubt.Step))
+	d.Vague = variant == cannotTell
+	return d
 }
 
-// gapInOwnWords returns a gap whose note is its headline.
-func gapInOwnWords(variant, headline string) *analysis.Diagnostic {
-	diagnostic := gap(nil, variant)
-	diagnostic.Note = headline
-	return diagnostic
+// gapInRules says why a node's rules are not all known, in the IP family of like.
+func gapInRules(c *cluster.Cluster, n *cluster.Node, like netip.Addr) *analysis.Diagnostic {
+	state := c.State(n)
+	legacyHint := c.Host(n).Shows(like.Is6()).LegacyHint
+	lacksTables := c.RuleGaps(n, like)&(cluster.FilterUnknown|cluster.NATUnknown) != 0
+	switch {
+	case n.Placeholder:
+		return unplacedPods()
+	case state.Unpredictable != "":
+		return gap(unpredictable, n, state.Unpredictable)
+	case n.Saved != nil && n.Saved.NoAnswer != "":
+		return gap(noAnswer, n, fmt.Sprintf("%s: %s", n.Name, n.Saved.NoAnswer))
+	case lacksTables:
+		return gap(needRules, n, whyRulesAreMissing(c, n))
+	case legacyHint.File != "":
+		return gap(needLegacy, n, "", quoteSource(legacyHint, "tables-legacy tables present"))
+	}
+	return gap(needPolicy, n, "", sim.Quote(state.ForeignMarks[cluster.Family(like)][0].Rule))
 }
 
-// hiddenControllers notes the Ingresses whose first leg cannot be followed for want of pods.
-func hiddenControllers(scope *analysis.Scope) (claims []*analysis.Diagnostic) {
-	if scope.Cluster.Objects.Listed["Pod"] {
-		return nil
+// whyRulesAreMissing returns "" if the rules were just left out.
+func whyRulesAreMissing(c *cluster.Cluster, n *cluster.Node) string {
+	if file := c.State(n).LostRules(n); file != "" {
+		return fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
 	}
-	for _, route := range scope.Cluster.IngressRoutes() {
-		if ing := route.Ingress; slices.Contains(scope.Ports, route.Port) && len(scope.Cluster.Controllers(ing)) == 0 {
-			diagnostic := gap(nil, needObjects)
-			diagnostic.Note = fmt.Sprintf("The controller of Ingress %s/%s is not shown. If it is reached by hostPorts, look for its rules in the chain "+
-				"CNI-HOSTPORT-DNAT: a restart of firewalld flushes them, and they return only when the pod is recreated.", ing.Namespace, ing.Name)
-			claims = append(claims, diagnostic)
-		}
+	if n.Saved != nil && len(n.Saved.NotInstalled) > 0 {
+		return fmt.Sprintf("%s lacks the programs that print %s.", n.Name, analysis.List(n.Saved.NotInstalled))
 	}
-	return claims
-}
-
-func missingNodes(scope *analysis.Scope) []*analysis.Diagnostic {
-	ready := 0
-	for _, n := range scope.Cluster.Nodes {
-		if n.ExcludedReason == "" && !n.Placeholder {
-			ready++
-		}
-	}
-	if ready >= scope.ExpectNodes {
-		return nil
-	}
-	return []*analysis.Diagnostic{gapInOwnWords(tooFewNodes, fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, scope.ExpectNodes))}
+	return ""
 }
 
 func unplacedPods() *analysis.Diagnostic {
-	diagnostic := gap(nil, needObjects)
-	diagnostic.Note = "It does not say which nodes there are, or which runs which pod."
-	return diagnostic
+	return gap(needObjects, nil, "It does not say which nodes there are, or which runs which pod.")
 }
 
-func ruleGap(c *cluster.Cluster, n *cluster.Node, family int) *analysis.Diagnostic {
-	switch shown := c.Host(n).Shows(family == 1); {
-	case n.Placeholder:
-		return unplacedPods()
-	case c.State(n).RuleGaps[family]&(cluster.FilterUnknown|cluster.NATUnknown) != 0:
-		diagnostic := gap(n, needRules)
-		if file := c.State(n).LostRules(n); file != "" {
-			diagnostic.Note = fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
-		}
-		return diagnostic
-	case shown.LegacyHint.File != "":
-		return gap(n, needLegacy, quoteSource(shown.LegacyHint, "Warning: "+[2]string{"ip", "ip6"}[family]+"tables-legacy tables present"))
-	default:
-		return gap(n, needPolicy, sim.Quote(c.State(n).ForeignMarks[family][0].Rule))
+func describeGap(group *analysis.Group) (string, []string) {
+	if group.Variant == noAnswer {
+		return group.NodesDo("does not answer, so its rules are unknown", "do not answer, so their rules are unknown"), group.Notes()
 	}
+	headline, hasHeadline := gapHeadlines[group.Variant]
+	if !hasHeadline {
+		return group.First().Note, nil
+	}
+	details := group.Notes()
+	if len(askOnce(group)) > 0 && !group.Cluster.FromBundle {
+		details = append(details, appendAndCheckAgain)
+	}
+	return strings.Replace(headline, "NODES", group.NodeList(), 1), details
 }

@@ -22,6 +22,7 @@ var localPolicy = analysis.Analyzer{
 	CheckCluster: checkLocalPolicyWithoutEndpoints,
 	Describe:     describeLocalPolicy,
 	SuggestFixes: suggestClusterPolicy,
+	Next:         showPodsNodes,
 }
 
 // The variants of localPolicy.
@@ -68,7 +69,7 @@ func leadsToAllEndpoints(rule string) bool {
 func checkLocalPolicyWithoutEndpoints(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	for _, port := range scope.Ports {
 		service := port.Service
-		if !service.ExternalPolicyLocal || service.EndpointsKnown || len(port.Endpoints) > 0 {
+		if !service.ExternalPolicyLocal || service.FromRules || service.EndpointsKnown || len(port.Endpoints) > 0 {
 			continue
 		}
 		policy := quoteObject(scope.Cluster, service.Object, "Service "+service.String()+": externalTrafficPolicy Local")
@@ -76,7 +77,17 @@ func checkLocalPolicyWithoutEndpoints(scope *analysis.Scope) (found []*analysis.
 		d.Port = port
 		found = append(found, d)
 	}
-	return found
+	return append(found, saidToHaveNoLocalEndpoints(scope)...)
+}
+
+// showPodsNodes proposes a look at where the pods run, if only kube-proxy's comment tells of the policy.
+func showPodsNodes(group *analysis.Group) []report.Command {
+	first := group.First()
+	if group.Variant != droppedByExternalPolicy || first.Pass != nil {
+		return nil
+	}
+	namespace, name, _ := strings.Cut(first.Service, "/")
+	return onKubectl(kubectl(namespace, "get", "endpoints", name, "-o", "yaml"))
 }
 
 func describeLocalPolicy(group *analysis.Group) (string, []string) {
@@ -110,7 +121,7 @@ func describeInsideClients(group *analysis.Group) (string, []string) {
 // suggestClusterPolicy sets externalTrafficPolicy to Cluster, where that policy drops connections.
 func suggestClusterPolicy(group *analysis.Group) []analysis.SuggestedFix {
 	return fixForEach(group, persistManifest, func(d *analysis.Diagnostic) []analysis.Command {
-		if group.Variant != droppedByExternalPolicy {
+		if group.Variant != droppedByExternalPolicy || d.Pass == nil {
 			return nil
 		}
 		service := d.Pass.Conn.Frontend.Port.Service

@@ -20,6 +20,12 @@ func checkModelWrong(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 			found = append(found, probeDiagnostic(probe, report.Warning).AsSuspicion())
 		}
 	}
+	for _, a := range scope.Attempts {
+		sureToFail := a.ClientKnown && a.Frontend.Proxied() && a.Predicted.Failing() == 1
+		if a.Observed == report.OK && sureToFail {
+			found = append(found, a.Diagnostic().AsSuspicion())
+		}
+	}
 	return found
 }
 

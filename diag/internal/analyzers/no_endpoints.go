@@ -2,6 +2,7 @@ package analyzers
 
 import (
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -18,12 +19,14 @@ var noEndpoints = analysis.Analyzer{
 	CheckCluster: checkObjectsForEndpoints,
 	Describe:     describeNoEndpoints,
 	SuggestFixes: suggestOwnCommands(persistManifest),
-	Next:         showPodLabels,
+	Next:         showWhyNoEndpoints,
 }
 
 // Each Service has its own reason, so the variant of noEndpoints is the Service's name.
 // It has this prefix if an Ingress names a Service or a port that does not exist.
 const danglingIngress = "ingress:"
+
+const onlyRulesSaySo = "kube-proxy's rules say so; the Service and its pods would tell why."
 
 // checkNoEndpoints reports a connection to a Service port that has no endpoint to send it to.
 func checkNoEndpoints(pass *analysis.Pass) *analysis.Diagnostic {
@@ -53,35 +56,50 @@ func checkObjectsForEndpoints(scope *analysis.Scope) (found []*analysis.Diagnost
 		usable := len(port.Usable(cluster.ExternalAddrs[0], nil)) + len(port.Usable(cluster.ExternalAddrs[1], nil))
 		if port.Service.EndpointsKnown && usable == 0 {
 			found = append(found, whyNoEndpoints(scope.Cluster, port))
+		} else if d := onlyUnreadyPods(scope.Cluster, port); d != nil {
+			found = append(found, d)
 		}
 	}
 	for _, route := range scope.Dangling {
 		found = append(found, danglingRoute(scope.Cluster, route))
 	}
-	return found
+	return append(found, saidToHaveNoEndpoints(scope)...)
 }
 
 func describeNoEndpoints(group *analysis.Group) (string, []string) {
 	switch {
-	case group.First().Port == nil:
+	case strings.HasPrefix(group.Variant, danglingIngress):
 		return "an Ingress leads to " + group.ServiceList() + ", where there is no such port or Service", group.Notes()
 	case group.Severity == report.Info:
 		return group.ServiceList() + " is scaled to zero", group.Notes()
 	}
-	return group.ServiceList() + " has no ready endpoint", group.Notes()
+	summary := group.ServiceList() + " has no ready endpoint"
+	if group.First().Undecided {
+		summary = group.ServiceList() + " seems to have no ready endpoint"
+	}
+	if pod := unreadyPodOf(group); pod != nil {
+		summary += fmt.Sprintf(": pod %s is not ready (%s)", pod.Name, unreadyReason(pod))
+	}
+	return summary, group.Notes()
 }
 
-// showPodLabels proposes a look at the namespace's pods, where there is a fault and no fix for it.
-func showPodLabels(group *analysis.Group) []report.Command {
+// showWhyNoEndpoints proposes a look at the Service or its pods, where there is a fault and no fix for it.
+func showWhyNoEndpoints(group *analysis.Group) []report.Command {
 	first := group.First()
-	if first.Port == nil || group.Severity == report.Info || len(first.Commands) > 0 {
+	if strings.HasPrefix(group.Variant, danglingIngress) || group.Severity == report.Info || len(first.Commands) > 0 {
 		return nil
 	}
-	service := first.Port.Service
-	if !validNames(service.Namespace, service.Name) {
-		return nil
+	if pod := unreadyPodOf(group); pod != nil {
+		return showWhyUnready(pod)
 	}
-	return onKubectl(shellLine("kubectl", "-n", service.Namespace, "get", "pods", "--show-labels"))
+	namespace, name, _ := strings.Cut(group.Variant, "/")
+	switch {
+	case !validNames(namespace, name):
+		return nil
+	case first.Port == nil || first.Port.Service.Object == nil:
+		return onKubectl(shellLine("kubectl", "-n", namespace, "get", "services,endpoints,pods", "-o", "wide", "--show-labels"))
+	}
+	return onKubectl(shellLine("kubectl", "-n", namespace, "get", "pods", "--show-labels"))
 }
 
 // whyNoEndpoints reports a port with no endpoints, and gives the reason as far as the objects show it.
@@ -90,7 +108,7 @@ func whyNoEndpoints(c *cluster.Cluster, port *cluster.Port) *analysis.Diagnostic
 	d := analysis.New(report.Error, nil).AsCertain().As(service.String())
 	d.Port = port
 	if service.Object == nil {
-		d.Note = "kube-proxy's rules say so; the Service and its pods would tell why."
+		d.Note = onlyRulesSaySo
 		return d
 	}
 	selector := labels.Set(service.Object.Spec.Selector)
@@ -107,6 +125,10 @@ func whyNoEndpoints(c *cluster.Cluster, port *cluster.Port) *analysis.Diagnostic
 		return d
 	}
 	pod := closestPod(c, service.Namespace, selector)
+	if unready := unreadyNamesake(c, service); pod == nil && unready != nil {
+		d.Note = goingByName(unready)
+		return d
+	}
 	if pod == nil {
 		d.Note = fmt.Sprintf("No pod in the input has the labels %s.", selector)
 		return d

@@ -41,7 +41,11 @@ func checkWrongAddress(pass *analysis.Pass) *analysis.Diagnostic {
 	if len(ports) == 0 && len(podsWithHostPort(pass)) == 0 && !surelyNothingThere {
 		return nil
 	}
-	d := analysis.New(report.Error, nil).AsCertain()
+	// Each pair is a finding of its own, except that all nodes count as one address.
+	d := analysis.New(report.Error, nil).AsCertain().As(conn.To.String())
+	if conn.Frontend.Node != nil {
+		d.Variant = fmt.Sprint(conn.To.Port())
+	}
 	if len(ports) > 0 {
 		d.Port = ports[0]
 		d.Evidence = []report.Evidence{quoteObject(c, d.Port.Service.Object, "Service "+d.Port.Service.String())}
@@ -67,10 +71,25 @@ func describeWrongAddress(group *analysis.Group) (string, []string) {
 		return summary, details
 	}
 	ports := intendedPorts(pass)
+	if len(ports) == 1 && pass.Conn.Frontend.Kind == cluster.NoFrontend {
+		summary += rightPortThere(pass, ports[0])
+	}
 	for _, port := range ports[:min(len(ports), maxIntendedPorts)] {
 		details = append(details, whereItAnswers(pass, port)...)
 	}
 	return summary, details
+}
+
+// rightPortThere returns the end of a headline: the port to dial at the same address, if there is one.
+func rightPortThere(pass *analysis.Pass, port *cluster.Port) string {
+	number := port.Port
+	if pass.Conn.Frontend.Node != nil {
+		number = port.NodePort
+	}
+	if number == 0 || number == pass.Conn.To.Port() {
+		return ""
+	}
+	return fmt.Sprintf("; dial port %d there", number)
 }
 
 // describeDialled says whose address was dialled.
@@ -99,7 +118,7 @@ func intendedPorts(pass *analysis.Pass) (ports []*cluster.Port) {
 	var exposed []*cluster.Port
 	for _, service := range services {
 		for _, port := range service.Ports {
-			if !usesNumber(port, to.Port()) {
+			if !port.UsesNumber(to.Port()) {
 				continue
 			}
 			ports = append(ports, port)
@@ -115,12 +134,6 @@ func intendedPorts(pass *analysis.Pass) (ports []*cluster.Port) {
 		return addressed.Service.Ports
 	}
 	return ports
-}
-
-// usesNumber reports whether a number is a Service port's own, its node port or its target.
-func usesNumber(port *cluster.Port, number uint16) bool {
-	isTarget := slices.ContainsFunc(port.Endpoints, func(e cluster.Endpoint) bool { return e.Addr.Port() == number })
-	return port.Port == number || port.NodePort == number || isTarget
 }
 
 // podsWithHostPort returns the pods that have the port dialled as a hostPort, if a node was dialled.

@@ -25,6 +25,9 @@ const (
 	PodSocketsFile = "pod-sockets.txt"
 )
 
+// NoAnswer is part of the error for a node that is down, hung or cut off.
+const NoAnswer = "the node does not answer"
+
 // ErrNewer is wrapped by the error for a format that this build does not know.
 var ErrNewer = errors.New("upgrade kubectl-nodeport to read it")
 

@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
@@ -202,8 +204,6 @@ func (n *Node) Annotation(key string) string {
 
 // NestedIn returns the tool whose container or NATed machine the node is, or nil.
 func (n *Node) NestedIn() *platform.Component {
-	if n.Object == nil {
-		return nil
-	}
-	return platform.NestedIn(n.Object, n.Addrs[0])
+	onlyName := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name}}
+	return platform.NestedIn(cmp.Or(n.Object, onlyName), n.Addrs[0])
 }

@@ -118,6 +118,12 @@ func (p *Port) Usable(like netip.Addr, on *Node) []*Endpoint {
 	return serving
 }
 
+// UsesNumber reports whether a number is the port's own, its node port or its target.
+func (p *Port) UsesNumber(number uint16) bool {
+	isTarget := slices.ContainsFunc(p.Endpoints, func(e Endpoint) bool { return e.Addr.Port() == number })
+	return p.Port == number || p.NodePort == number || isTarget
+}
+
 // RunsOn reports whether the node runs an endpoint that takes connections.
 func (p *Port) RunsOn(n *Node) bool {
 	return slices.ContainsFunc(p.Endpoints, func(e Endpoint) bool { return e.Node == n && (e.Ready || e.Serving) })

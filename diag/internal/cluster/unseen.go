@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -18,6 +19,14 @@ const (
 	readByProbe = "kubectl nodeport check --probe"
 )
 
+const otherBackends = "rules in other backends"
+
+// MayDrop reports whether something unseen could make a connection time out. A closed socket cannot.
+func MayDrop(unseen report.Unseen) bool { return !strings.Contains(unseen.What, "sockets") }
+
+// MayRefuse reports whether something unseen could refuse a connection.
+func MayRefuse(unseen report.Unseen) bool { return !MayDrop(unseen) || unseen.What == otherBackends }
+
 // unseenOnNodes has a test for each thing that a node's dumps may lack.
 var unseenOnNodes = []struct {
 	what  string
@@ -27,7 +36,7 @@ var unseenOnNodes = []struct {
 	{"links and routes", func(c *Cluster, n *Node) bool { return !c.Host(n).Shows(n.Addrs[0].Is6()).Routes }},
 	{"routing rules", func(c *Cluster, n *Node) bool { return !c.Host(n).Shows(false).PolicyRules }},
 	{"tunnels' peers", (*Cluster).lacksTunnelPeers},
-	{"rules in other backends", func(c *Cluster, n *Node) bool {
+	{otherBackends, func(c *Cluster, n *Node) bool {
 		return c.RuleGaps(n, n.Addrs[0])&^RoutingRulesUnknown == 0 && !c.Host(n).Shows(n.Addrs[0].Is6()).AllBackends
 	}},
 }

@@ -21,10 +21,12 @@ var Distributions = []*Component{
 		Name:  "Docker Desktop",
 		Nodes: NodeSigns{Names: []string{"docker-desktop"}, ProviderIDs: []string{"kind://docker/desktop/"}},
 		WayIn: "Docker Desktop forwards ports to localhost; the node's own address is inside its virtual machine.",
+
+		ForwardsLocalhost: true,
 	},
 	{
 		Name:  "kind",
-		Nodes: NodeSigns{Names: []string{"kind-control-plane"}, ProviderIDs: []string{"kind://"}},
+		Nodes: NodeSigns{Names: []string{"kind-control-plane", "kind-worker*"}, ProviderIDs: []string{"kind://"}},
 		WayIn: "Map the port with extraPortMappings when you create the cluster.",
 	},
 	{
@@ -54,7 +56,7 @@ var Distributions = []*Component{
 // Minikube runs each node in a container or a virtual machine.
 var Minikube = &Component{
 	Name:  "minikube",
-	Nodes: NodeSigns{Names: []string{"minikube"}, Labels: []string{"minikube.k8s.io/name"}},
+	Nodes: NodeSigns{Names: []string{"minikube", "minikube-m[0-9]*"}, Labels: []string{"minikube.k8s.io/name"}},
 	Links: []Link{{Prefix: "bridge", Kind: "bridge"}},
 	WayIn: "Get a URL that works from minikube service --url.",
 }

@@ -36,6 +36,7 @@ const (
 
 // Parts of the comments on kube-proxy's rules.
 const (
+	NoEndpointsComment      = "has no endpoints"
 	NoLocalEndpointsComment = "has no local endpoints"
 	LoadBalancerComment     = "loadbalancer IP"
 	ExternalIPComment       = "external IP"
@@ -50,7 +51,7 @@ var proxyPrograms = []string{"kube-proxy", "hyperkube", "kubelite", "k3s", "k3s-
 
 var proxyWords = append([]string{
 	ServicesChain, ServicesChainNFT, NodePortsChain, NodePortsMapNFT, ServiceChain, ServiceChainNFT, ExternalChainNFT, IPVSLink,
-	NoLocalEndpointsComment, LoadBalancerComment, ExternalIPComment, SourceRangesComment,
+	NoEndpointsComment, NoLocalEndpointsComment, LoadBalancerComment, ExternalIPComment, SourceRangesComment,
 }, localPolicyLabels...)
 
 // IsProxyProgram reports whether a socket's program may be kube-proxy. Its old

@@ -58,6 +58,8 @@ type Component struct {
 	Nodes NodeSigns
 	// WayIn is set if its nodes are containers or NATed machines, and says how to reach their ports.
 	WayIn string
+	// ForwardsLocalhost says that it publishes node ports on the localhost of the user's computer.
+	ForwardsLocalhost bool
 	// CloudRoutes says that the cloud's network carries pod traffic, unless a plugin does.
 	CloudRoutes bool
 	// ProxyUnits is set if kube-proxy has no pod, and names the services that it is a part of.

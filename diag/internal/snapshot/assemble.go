@@ -29,6 +29,7 @@ func assemble(contents []*content) *Snapshot {
 	s.addAttempts(parts, names, pods)
 	s.addInputs(parts)
 	s.addManifests(contents)
+	s.markSilentNodes(contents)
 	s.Problems = mergedSnapshots(contents)
 	s.addRemarks(contents)
 	return s

@@ -42,6 +42,9 @@ func fileOf(command string) string {
 		return "ip-" + m[1] + ".txt"
 	}
 	program := programOf(command)
+	if strings.HasSuffix(command, " /proc/net/ip_vs") {
+		program = "ipvsadm"
+	}
 	return cmp.Or(filesOfPrograms[program], program+".txt")
 }
 

@@ -68,6 +68,26 @@ func (s *Snapshot) addManifests(contents []*content) {
 	}
 }
 
+// markSilentNodes finds the nodes that did not answer the collector, by the manifest or else by their errors.txt.
+func (s *Snapshot) markSilentNodes(contents []*content) {
+	errorOf := map[string]string{}
+	for _, c := range contents {
+		if c.manifest == nil {
+			continue
+		}
+		for _, node := range c.manifest.Nodes {
+			errorOf[node.Name] = node.Error
+		}
+	}
+	for _, node := range s.Nodes {
+		for _, why := range []string{node.Failed[nftSaveFile], errorOf[node.Name]} {
+			if strings.Contains(why, bundle.NoAnswer) {
+				node.NoAnswer = why
+			}
+		}
+	}
+}
+
 // mergeObjects merges the objects of all files. Where a manifest says which
 // kinds were listed whole, that is not guessed.
 func mergeObjects(contents []*content) Objects {

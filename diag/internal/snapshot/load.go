@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
@@ -24,10 +25,10 @@ var ErrNothingUsable = errors.New("found no rules, node state or Kubernetes obje
 
 const whatToCollect = `Collect everything with:
   kubectl nodeport collect -o bundle.tar.gz
-or save these, and pass each file with -f:
-  kubectl get nodes,namespaces,services,endpointslices,pods,ingresses,networkpolicies -A -o json
-  sudo iptables-nft-save; sudo iptables-legacy-save; sudo nft list ruleset    (on each node)
-Pods' JSON can hold passwords. To post the input, use collect --mask.`
+or save the output of these, which holds no passwords, and pass it with -f:
+  ` + paste.ObjectsStep + `
+and, as root on the node dialled and the pod's node:
+  ` + paste.NodeStep
 
 // loader reads files in parallel, and keeps their contents in input order.
 type loader struct {

@@ -171,6 +171,9 @@ func (n *Node) fill(parts []*part) {
 		switch {
 		case p.dump != nil:
 			n.Dumps = append(n.Dumps, p.dump)
+			if p.block != nil {
+				delete(n.Failed, p.file) // a stand-in has listed what a missing program could not
+			}
 		case p.firewalld != nil:
 			n.Firewalld = n.Firewalld.with(p.firewalld)
 		case p.ufw != nil:
@@ -181,6 +184,7 @@ func (n *Node) fill(parts []*part) {
 			n.addFailure(p)
 		}
 	}
+	n.RanNextStep = lastWholeBlock(parts) >= 0
 	// Without nft, nothing says that there are no other nftables rules.
 	n.Whole = showsBothBackends(parts) && !slices.Contains(n.NotInstalled, fileOf("nft"))
 }

@@ -63,6 +63,10 @@ type Node struct {
 	// NotInstalled has the files, such as nft-ruleset.txt, whose program the output of
 	// a report's next step shows to be missing. Asking for those again is of no use.
 	NotInstalled []string
+	// RanNextStep says that the input has the whole output of a report's next step on this node.
+	RanNextStep bool
+	// NoAnswer is the collector's error, if the node did not answer it.
+	NoAnswer string
 	// Boot has the text of the files that say what the node would load at boot or
 	// reload, by their paths in its folder: etc/…, units.txt, firewalld-permanent.txt
 	// and firewalld-version.txt. None of them is read as what is in force.

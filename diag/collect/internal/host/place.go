@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
 )
 
 // Place is somewhere on a host's network where commands can be run.
@@ -34,7 +36,7 @@ type Runner interface {
 var ErrCut = errors.New("the output was cut off")
 
 // ErrNoAnswer starts the error for a node that is down, hung or cut off.
-var ErrNoAnswer = errors.New("the node does not answer")
+var ErrNoAnswer = errors.New(bundle.NoAnswer)
 
 // ExitError is the failure of a command.
 type ExitError struct {

@@ -1,0 +1,106 @@
+package analyzers
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+)
+
+// This file finds the gaps in the input that no single path shows.
+
+func checkScopeForGaps(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	for _, problem := range scope.Cluster.Problems {
+		found = append(found, gap(unreadable, nil, problem.Error()))
+	}
+	found = slices.Concat(found, hiddenEndpoints(scope), hiddenRules(scope), hiddenControllers(scope), missingNodes(scope))
+	if scope.AsIfNATed {
+		found = append(found, gap(unknownAddress, nil, ""))
+	}
+	if scope.Empty {
+		found = append(found, nothingToCheck(scope))
+	}
+	return append(found, unknownAttempts(scope)...)
+}
+
+func hiddenEndpoints(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	for _, port := range scope.Ports {
+		if !port.Service.EndpointsKnown && len(port.Endpoints) == 0 && !port.Service.FromRules {
+			d := gap(needObjects, nil, "The endpoints of "+port.Service.String()+" are not shown.")
+			d.Port = port
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+func hiddenRules(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	c := scope.Cluster
+	for _, n := range scope.Entries {
+		// Routing rules matter only to the connections that get a mark, so paths report those.
+		gaps := c.RuleGaps(n, n.Addrs[0]) &^ cluster.RoutingRulesUnknown
+		if gaps != 0 && c.State(n).Dataplane == nil {
+			found = append(found, gapInRules(c, n, n.Addrs[0]))
+		}
+	}
+	return found
+}
+
+// hiddenControllers notes the Ingresses whose first leg cannot be followed for want of pods.
+func hiddenControllers(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	c := scope.Cluster
+	if c.Objects.Listed["Pod"] {
+		return nil
+	}
+	for _, route := range c.IngressRoutes() {
+		ingress := route.Ingress
+		if slices.Contains(scope.Ports, route.Port) && len(c.Controllers(ingress)) == 0 {
+			note := fmt.Sprintf("The controller of Ingress %s/%s is not shown. ", ingress.Namespace, ingress.Name) +
+				"If it is reached by hostPorts, look for its rules in the chain CNI-HOSTPORT-DNAT: " +
+				"a restart of firewalld flushes them, and they return only when the pod is recreated."
+			found = append(found, gap(needObjects, nil, note))
+		}
+	}
+	return found
+}
+
+func missingNodes(scope *analysis.Scope) []*analysis.Diagnostic {
+	ready := 0
+	for _, n := range scope.Cluster.Nodes {
+		if n.ExcludedReason == "" && !n.Placeholder {
+			ready++
+		}
+	}
+	if ready >= scope.ExpectNodes {
+		return nil
+	}
+	return []*analysis.Diagnostic{gap(tooFewNodes, nil, fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, scope.ExpectNodes))}
+}
+
+func nothingToCheck(scope *analysis.Scope) *analysis.Diagnostic {
+	if !scope.Cluster.Lists("Service", scope.Namespace) {
+		return gap(needObjects, nil, "It shows no Service to check.")
+	}
+	where := ""
+	if scope.Namespace != "" {
+		where = " in namespace " + scope.Namespace
+	}
+	return gap(emptyScope, nil, "there is nothing to check: no Service"+where+" has a node port, a load balancer or an external IP")
+}
+
+// unknownAttempts notes the failed attempts that could not be simulated.
+func unknownAttempts(scope *analysis.Scope) (found []*analysis.Diagnostic) {
+	for _, a := range scope.Attempts {
+		if a.Observed.Fails() && !a.Simulated {
+			d := gap(unknownAttempt, nil, a.To+" is no address of a node, Service or pod in the input.", a.Command)
+			d.Fallback = true
+			d.Service = a.Target()
+			if meant := portsUsing(scope, a.Port); len(meant) > 0 {
+				d.Service = meant[0].Service.String()
+			}
+			found = append(found, d)
+		}
+	}
+	return found
+}
