@@ -266,7 +266,7 @@ func stubPrograms(t *testing.T) string {
 	dir := t.TempDir()
 	const stub = "#!/bin/sh\nprintf '%s\\0' \"${0##*/}\" \"$@\" '\n' >> \"$CALLS\"\n"
 	for _, program := range strings.Fields("touch kubectl iptables-nft iptables-save ip6tables-save iptables-nft-save iptables-legacy-save " +
-		"ipset nft sed head ip bridge ss sysctl firewall-cmd") {
+		"ipset nft sh sed head ip bridge ss sysctl firewall-cmd") {
 		if err := os.WriteFile(filepath.Join(dir, program), []byte(stub), 0o700); err != nil {
 			t.Fatal(err)
 		}
