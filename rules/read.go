@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iptables"
@@ -19,6 +20,8 @@ import (
 type Reader struct {
 	iptables iptables.Parser
 	nft      nft.Parser
+	// ipsets has a func() parsedIPSets for each ipsetListing that was read.
+	ipsets sync.Map
 }
 
 // Read reads a listing. Lines that it cannot read are the dump's Problems. The
@@ -110,8 +113,8 @@ var (
 	narrowed = regexp.MustCompile(`\b(?:ip|bridge) +(?:-\S+ +)*\w+ +(?:s|sh|show|l|ls|list) +(?:[^-|>t\s]|t[^a])`)
 )
 
-func readIPSets(_ *Reader, l Listing, d *Dump) {
-	d.ipsets, d.Problems = iptables.ParseIPSets(iptables.Input{Text: l.Text, Start: l.Source, Fragment: l.Fragment})
+func readIPSets(r *Reader, l Listing, d *Dump) {
+	d.ipsets, d.Problems = r.parseIPSets(l)
 	someIncomplete := slices.ContainsFunc(d.ipsets, func(s *ruleset.IPSet) bool { return s.Set.Incomplete != "" })
 	d.whole = !someIncomplete && !asksForOne.MatchString(l.Command)
 }

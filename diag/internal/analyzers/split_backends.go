@@ -31,6 +31,9 @@ func checkSplitBackends(pass *analysis.Pass) *analysis.Diagnostic {
 	if port.Endpoint(dnat.Packet.Dst) != nil || platform.OwnerOfRule(pass.Cluster.Host(n), *dnat) != platform.KubeProxy {
 		return nil
 	}
+	if pass.Cluster.State(n).ProxyBackends() < 2 { // this spares a search of all rules for each stale endpoint
+		return nil
+	}
 	for _, m := range pass.ProxyMappings(n) {
 		if m.Rule.Place.Backend != dnat.Place.Backend && !m.Detached && port.Endpoint(m.To) != nil {
 			d := analysis.New(report.Error, n, sim.Quote(*dnat), sim.Quote(m.Rule))

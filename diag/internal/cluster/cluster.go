@@ -57,6 +57,7 @@ type Model struct {
 	frontends    map[frontendKey]Frontend
 	endpoints    map[netip.AddrPort]bool
 	podRanges    func() []netip.Prefix
+	knownPorts   func() map[uint16]bool
 	policyEngine func() *platform.Component
 	guessesNodes bool
 	natedTo      map[netip.Addr]*Node
@@ -88,6 +89,7 @@ func build(s *snapshot.Snapshot, onlyPort uint16, earlier *Cluster) (*Cluster, e
 		endpoints: map[netip.AddrPort]bool{},
 	}}
 	c.podRanges = sync.OnceValue(c.findPodRanges)
+	c.knownPorts = sync.OnceValue(c.findKnownPorts)
 	c.policyEngine = sync.OnceValue(c.findPolicyEngine)
 	c.addNodes(s, earlier)
 	c.addPods(s)

@@ -183,16 +183,15 @@ func (m *Model) Backend(n *Node, to netip.AddrPort, frontend Frontend) *Pod {
 
 // KnownPort reports whether some Service or hostPort uses the port number in
 // any role, so that dialling it is likely a mix-up and not some other program.
-func (m *Model) KnownPort(number uint16) bool {
+func (m *Model) KnownPort(number uint16) bool { return m.knownPorts()[number] }
+
+func (m *Model) findKnownPorts() map[uint16]bool {
+	known := map[uint16]bool{}
 	for key := range m.frontends {
-		if key.port == number {
-			return true
-		}
+		known[key.port] = true
 	}
 	for addr := range m.endpoints {
-		if addr.Port() == number {
-			return true
-		}
+		known[addr.Port()] = true
 	}
-	return false
+	return known
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
 // NodeState is a node's host, and all that follows from its rules. It never
@@ -38,7 +39,8 @@ type NodeState struct {
 	// ForeignMarks has, for IPv4 and IPv6, the rules behind the gap RoutingRulesUnknown.
 	ForeignMarks [2][]rules.RestoredMark
 
-	mappings func() []rules.Mapping
+	mappings      func() []rules.Mapping
+	proxyBackends func() int
 	// classes has, for each of the node's endpoints, one more than its class, or 0 until it is asked for.
 	classes []atomic.Uint64
 }
@@ -72,7 +74,9 @@ func (c *Cluster) RuleGaps(n *Node, like netip.Addr) RuleGaps {
 
 // bareState has only the host. It serves while the model, on which the rest depends, is being built.
 func bareState(own *rules.Host) *NodeState {
-	return &NodeState{Host: own, Own: own, mappings: sync.OnceValue(own.Mappings)}
+	s := &NodeState{Host: own, Own: own, mappings: sync.OnceValue(own.Mappings)}
+	s.proxyBackends = sync.OnceValue(s.countProxyBackends)
+	return s
 }
 
 // emptyState is that of a node of which nothing is known.
@@ -213,6 +217,19 @@ func (s *NodeState) HasProxyRules(ipv6 bool) bool {
 		}
 	}
 	return false
+}
+
+// ProxyBackends counts the backends, IPVS included, in which the node has kube-proxy's rules.
+func (s *NodeState) ProxyBackends() int { return s.proxyBackends() }
+
+func (s *NodeState) countProxyBackends() int {
+	backends := map[packet.Backend]bool{}
+	for m := range s.Own.EachMapping(0) {
+		if !backends[m.Rule.Place.Backend] && m.To.IsValid() && platform.OwnerOfMapping(m) == platform.KubeProxy {
+			backends[m.Rule.Place.Backend] = true
+		}
+	}
+	return len(backends)
 }
 
 func (s *NodeState) hasAnyProxyRules() bool { return s.HasProxyRules(false) || s.HasProxyRules(true) }

@@ -168,6 +168,10 @@ func (d *Distinctions) addSet(set *Set, parts []*Partition, onlyMembership bool)
 		return
 	}
 	whole := onlyMembership && len(parts) == 1 && !slices.ContainsFunc(set.Elements, func(e Element) bool { return e.Excluded })
+	if whole && parts[0] != nil && len(set.Elements) >= largeSet && set.union() != nil {
+		parts[0].addUnion(set.union())
+		return
+	}
 	for i, p := range parts {
 		var ranges []Range
 		for j := 0; p != nil && j < len(set.Elements); j++ {

@@ -16,6 +16,9 @@ type index struct {
 	// following links up. All hold positions counted from 1, and 0 ends a list.
 	byValue   [len(indexed)]map[uint64]int32
 	others    int32
+	// bySource heads the list of other rules that name a source, as a blocklist's do. sources has all that they name.
+	bySource int32
+	sources union
 	following []int32
 }
 
@@ -27,12 +30,14 @@ func newIndex(rules []Listed) *index {
 	for i, rule := range slices.Backward(rules) {
 		x.add(rule.Rule, int32(i+1))
 	}
+	x.sources = newUnion(x.sources)
 	return x
 }
 
 func (x *index) add(rule *Rule, position int32) {
 	for i, field := range indexed {
-		if v, ok := rule.requires(field); ok {
+		if required, ok := rule.requires(field); ok && required.Single() {
+			v := required.From
 			if x.byValue[i] == nil {
 				x.byValue[i] = map[uint64]int32{}
 			}
@@ -40,27 +45,32 @@ func (x *index) add(rule *Rule, position int32) {
 			return
 		}
 	}
+	if sources, ok := rule.requires(SrcAddr); ok {
+		x.sources = append(x.sources, sources)
+		x.following[position-1], x.bySource = x.bySource, position
+		return
+	}
 	x.following[position-1], x.others = x.others, position
 }
 
-// requires gives the one value that a field must have for the rule to act.
-func (r *Rule) requires(f Field) (Value, bool) {
+// requires gives a range that a field must be in for the rule to act.
+func (r *Rule) requires(f Field) (Range, bool) {
 	for _, s := range r.Statements {
 		if _, ok := s.(match); !ok {
 			break
 		}
-		if c, ok := s.(*Compare); ok && c.Expr == Expr(f) && !c.Not && c.Range.Single() {
-			return c.Range.From, true
+		if c, ok := s.(*Compare); ok && c.Expr == Expr(f) && !c.Not {
+			return c.Range, true
 		}
 	}
-	return Value{}, false
+	return Range{}, false
 }
 
 // candidates yields indexes of a chain's rules, in order: either all of from..to,
 // or the merge of some lists.
 type candidates struct {
 	from, to  int
-	heads     [len(indexed) + 1]int32
+	heads     [len(indexed) + 2]int32
 	following []int32
 }
 
@@ -77,6 +87,9 @@ func (r *Run) candidates(c *Chain) candidates {
 	}
 	found := candidates{following: x.following}
 	found.heads[len(indexed)] = x.others
+	if x.bySource != 0 && x.sources.contains(Address(r.Packet.Src.Addr())) {
+		found.heads[len(indexed)+1] = x.bySource
+	}
 	for i, field := range indexed {
 		if x.byValue[i] == nil {
 			continue

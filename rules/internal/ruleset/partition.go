@@ -13,6 +13,19 @@ type Partition struct {
 	edges []edge
 	count uint64
 	last  *Range
+	// unions are conditions that are too large to be copied into edges for each host.
+	unions []unionCondition
+}
+
+type unionCondition struct {
+	values union
+	class  uint64
+}
+
+// addUnion adds the condition "is in this union".
+func (p *Partition) addUnion(values union) {
+	p.count++
+	p.unions = append(p.unions, unionCondition{values, mix(p.Salt<<32 + p.count)})
 }
 
 // edge is where the class changes: by delta until Finish, and to it afterwards.
@@ -74,8 +87,14 @@ func (p *Partition) Class(v Value) uint64 {
 			high = middle
 		}
 	}
-	if low == 0 {
-		return 0
+	var class uint64
+	if low > 0 {
+		class = p.edges[low-1].class
 	}
-	return p.edges[low-1].class
+	for _, u := range p.unions {
+		if u.values.contains(v) {
+			class += u.class
+		}
+	}
+	return class
 }

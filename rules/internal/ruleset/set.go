@@ -27,6 +27,8 @@ type Set struct {
 	once   sync.Once
 	exact  map[[MaxKeyParts]Value]*Element
 	ranged []*Element
+	// covered is all the keys of a large set whose keys have one part. It is nil for any other.
+	covered union
 }
 
 // Element is one member of a set, with what a map gives for it.
@@ -42,6 +44,9 @@ type Element struct {
 
 func (s *Set) find(key *[MaxKeyParts]Value) *Element {
 	s.once.Do(s.buildIndex)
+	if s.covered != nil && !s.covered.contains(key[0]) {
+		return nil
+	}
 	if e := s.exact[*key]; e != nil {
 		return e
 	}
@@ -57,7 +62,23 @@ next:
 	return nil
 }
 
+// largeSet is the number of elements from which a set is worth a union.
+const largeSet = 64
+
+// union returns all the keys of a large set whose keys have one part, or nil.
+func (s *Set) union() union {
+	s.once.Do(s.buildIndex)
+	return s.covered
+}
+
 func (s *Set) buildIndex() {
+	if len(s.Elements) >= largeSet && !slices.ContainsFunc(s.Elements, func(e Element) bool { return len(e.Key) != 1 }) {
+		keys := make([]Range, len(s.Elements))
+		for i := range s.Elements {
+			keys[i] = s.Elements[i].Key[0]
+		}
+		s.covered = newUnion(keys)
+	}
 	s.exact = map[[MaxKeyParts]Value]*Element{}
 	for i := range s.Elements {
 		e := &s.Elements[i]
