@@ -32,6 +32,8 @@ type CheckOptions struct {
 	Scope string
 	// WhatIf are commands to apply first: "COMMAND" or "NODE: COMMAND".
 	WhatIf []string
+	// Since, if set, is an older snapshot to compare with. WhatIf is not applied to it.
+	Since *Snapshot
 	// Ignore are expected findings: ID or ID:NAMESPACE/SERVICE.
 	Ignore []string
 	// ExpectNodes leaves the check undecided if fewer nodes are ready.
@@ -50,18 +52,26 @@ func (o CheckOptions) Validate() error {
 	return cmp.Or(badIgnore, badScope)
 }
 
-// newPlan plans a check of the snapshot's cluster, or of what commands have made of it.
-func (s *Snapshot) newPlan(c *cluster.Cluster, opts CheckOptions) (_ *plan.Plan, err error) {
-	planned := plan.Options{Services: opts.Services, Namespace: opts.Namespace, From: opts.From, Nodes: opts.Nodes}
-	if planned.Scope, err = plan.ParseScope(opts.Scope); err != nil {
+// newPlan plans a check of a cluster. The addresses that work in other, if that is not nil, are tried too.
+func newPlan(c, other *cluster.Cluster, opts CheckOptions) (*plan.Plan, error) {
+	scope, err := plan.ParseScope(opts.Scope)
+	if err != nil {
 		return nil, err
 	}
-	if len(opts.WhatIf) > 0 {
-		if planned.Earlier, err = s.cluster(); err != nil {
-			return nil, err
-		}
+	return plan.New(c, plan.Options{
+		Services: opts.Services, Namespace: opts.Namespace, From: opts.From, Nodes: opts.Nodes, Scope: scope, Earlier: other,
+	})
+}
+
+// earlier returns the cluster as it was in the older input, or else before the commands. It is nil if there are neither.
+func (s *Snapshot) earlier(opts CheckOptions) (*cluster.Cluster, error) {
+	switch {
+	case opts.Since != nil:
+		return opts.Since.cluster()
+	case len(opts.WhatIf) > 0:
+		return s.cluster()
 	}
-	return plan.New(c, planned)
+	return nil, nil
 }
 
 // Check simulates connections to everything that the cluster exposes, at every
@@ -75,7 +85,11 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	if err != nil {
 		return nil, err
 	}
-	p, err := s.newPlan(c, opts)
+	earlier, err := s.earlier(opts)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPlan(c, earlier, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -104,10 +118,15 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	if err != nil {
 		return nil, err
 	}
-	result.Findings = diagnosis.Findings
 	result.Reachability = m.Reachability(ctx, diagnosis)
 	if opts.isOfWholeCluster() {
-		result.Findings = withEssentials(ctx, p, result.Findings, ignore)
+		addEssentials(ctx, p, diagnosis, ignore)
+	}
+	result.Findings = diagnosis.Findings
+	if opts.Since != nil {
+		if err := compareWithOlder(ctx, result, p, diagnosis, opts, ignore); err != nil {
+			return nil, err
+		}
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()

@@ -21,11 +21,11 @@ func (o CheckOptions) isOfWholeCluster() bool {
 	return len(o.Services) == 0 && len(o.From) == 0 && o.Namespace == ""
 }
 
-// withEssentials adds to a plan's findings what certainly fails of DNS and the API Service.
-func withEssentials(ctx context.Context, p *plan.Plan, findings []report.Finding, ignore analysis.Ignorer) []report.Finding {
+// addEssentials adds to a plan's findings what certainly fails of DNS and the API Service.
+func addEssentials(ctx context.Context, p *plan.Plan, to *analysis.Diagnosis, ignore analysis.Ignorer) {
 	essentials := p.Essentials()
 	if len(essentials.Targets) == 0 {
-		return findings
+		return
 	}
 	// With no entry nodes in the scope, the analyzers do not repeat what they have said of the nodes.
 	scope := &analysis.Scope{Cluster: p.Cluster}
@@ -34,23 +34,23 @@ func withEssentials(ctx context.Context, p *plan.Plan, findings []report.Finding
 	}
 	diagnosis, err := analysis.Diagnose(ctx, analyzers.Suite, scope, matrix.Walk(ctx, essentials, nil).ToExplain, ignore)
 	if err != nil {
-		return findings // it was interrupted, which the caller sees too
+		return // it was interrupted, which the caller sees too
 	}
-	inScope := len(findings)
-	for _, fault := range diagnosis.Findings {
+	inScope := len(to.Findings)
+	for index, fault := range diagnosis.Findings {
 		if fault.Severity != report.Error || fault.Ignored {
 			continue
 		}
 		broken := nameEssentials(fault.Services)
-		if i := slices.IndexFunc(findings[:inScope], func(f report.Finding) bool { return sameCause(&f, &fault) }); i >= 0 {
-			findings[i].Details = append(findings[i].Details, "The same cause breaks "+broken+" for pods.")
+		if i := slices.IndexFunc(to.Findings[:inScope], func(f report.Finding) bool { return sameCause(&f, &fault) }); i >= 0 {
+			to.Findings[i].Details = append(to.Findings[i].Details, "The same cause breaks "+broken+" for pods.")
 			continue
 		}
 		fault.Severity, fault.OutOfScope = report.Warning, true
 		fault.Details = append(fault.Details, "This breaks "+broken+" for pods. It sets no exit status here; with --scope cluster it does.")
-		findings = append(findings, fault)
+		to.Findings = append(to.Findings, fault)
+		to.Variants = append(to.Variants, diagnosis.Variants[index])
 	}
-	return findings
 }
 
 // sameCause reports whether two findings are of one kind, and on a common node.

@@ -37,6 +37,8 @@ type Finding struct {
 	Ignored bool `json:"ignored,omitempty"`
 	// OutOfScope says that it is about something that was not asked about. It sets no exit status.
 	OutOfScope bool `json:"outOfScope,omitempty"`
+	// Change is set only if the check was compared with an older input.
+	Change Age `json:"change,omitempty"`
 }
 
 // Evidence quotes the input. File is empty for something that was assumed, or
@@ -45,6 +47,8 @@ type Evidence struct {
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`
 	Text string `json:"text,omitempty"`
+	// Older says that this quotes the older of two inputs that were compared.
+	Older bool `json:"older,omitempty"`
 }
 
 // Fix is what to type.
@@ -90,10 +94,11 @@ const (
 )
 
 // Status fails the check if it has a finding of one of the given severities.
-// A finding that only says what could not be decided never fails it.
+// A finding that only says what could not be decided never fails it, nor does an old one.
 func (c *Check) Status(failOn ...Severity) Status {
 	if slices.ContainsFunc(c.Findings, func(f Finding) bool {
-		return !f.Ignored && !f.OutOfScope && slices.Contains(failOn, f.Severity) && (f.Severity == Error || !f.Undecided)
+		excused := f.Ignored || f.OutOfScope || f.Change == Old
+		return !excused && slices.Contains(failOn, f.Severity) && (f.Severity == Error || !f.Undecided)
 	}) {
 		return Failed
 	}

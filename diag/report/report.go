@@ -11,6 +11,10 @@ type Check struct {
 	SchemaVersion int       `json:"schemaVersion"`
 	Inputs        []Input   `json:"inputs"`
 	Findings      []Finding `json:"findings"`
+	// Resolved are the findings of an older input that are gone, and Changes is what differs
+	// from it, the likeliest cause of a new finding first. Both are nil if there was no older input.
+	Resolved []Finding `json:"resolved,omitzero"`
+	Changes  []Change  `json:"changes,omitzero"`
 	// Platform is what the cluster was recognised as.
 	Platform Platform `json:"platform,omitzero"`
 	// Unseen is what was not read, and could turn a pass into a failure.

@@ -54,6 +54,9 @@ was not seen.`,
 			# Would this mend it?
 			PROGRAM check -f snapshot/ --what-if 'iptables -P FORWARD ACCEPT'
 
+			# What has changed since this bundle was saved, and what did that break?
+			PROGRAM check --since monday.tar.gz
+
 			# A page to attach to a ticket
 			PROGRAM check -f snapshot/ -o html > report.html`),
 	}
@@ -61,6 +64,7 @@ was not seen.`,
 		g             gate
 		options       diag.CheckOptions
 		allNamespaces bool
+		older         []string
 	)
 	g.addFileFlag(cmd)
 	out := addCheckOutput(cmd)
@@ -71,6 +75,7 @@ was not seen.`,
 	flags.StringArrayVar(&options.From, "from", nil, "the `client`: "+clientForms+"; repeatable")
 	scope := addChoice(cmd, "scope", "", "`what` to check", []string{"exposed", "cluster", "all"})
 	addWhatIf(cmd, &options.WhatIf)
+	flags.StringArrayVar(&older, "since", nil, "compare with the older input at this `path`, given as for -f; only new findings fail")
 	failOn := addChoice(cmd, "fail-on", "", "the `level` that gives exit status 1", []string{"error", "warning", "never"})
 	addStrict(cmd, &g.strict)
 	flags.StringSliceVar(&options.Ignore, "ignore", nil, "expect this `finding`, as ID or ID:NS/SERVICE; repeatable")
@@ -96,6 +101,11 @@ was not seen.`,
 		g.options.Services = services
 		g.options.Namespace = options.Namespace
 		g.failOn = failingSeverities[failOn.String()]
+		since, err := loadOlder(cmd.Context(), a, older)
+		if err != nil {
+			return err
+		}
+		options.Since = since
 		result, err := g.run(cmd.Context(), a, options)
 		if err != nil && result == nil && path != "" {
 			return fmt.Errorf("%w\n%s", err, fileHint(path))

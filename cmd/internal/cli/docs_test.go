@@ -42,7 +42,8 @@ func TestSamplesAreReal(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for _, page := range []string{"README.md", "docs/situations.md", "docs/output.md"} {
+	saveOutage(t, recorded)
+	for _, page := range []string{"README.md", "docs/changes.md", "docs/situations.md", "docs/output.md"} {
 		checkSamples(t, filepath.Join(root, page))
 	}
 }
@@ -103,6 +104,7 @@ func TestOutputFitsTheSchema(t *testing.T) {
 	for _, command := range []string{
 		"check -f snapshot",
 		"check -f snapshot -n empty",
+		"check -f snapshot --since snapshot",
 		"check -f snapshot/cluster.json",
 		"check -f snapshot/nodes/kube2/iptables-nft-save.txt",
 		"check -f snapshot --from node:kube2 --node kube2",

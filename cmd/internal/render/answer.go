@@ -48,6 +48,9 @@ const (
 )
 
 func checkAnswer(c *report.Check, o Options) answer {
+	if c.Compared() {
+		return comparedAnswer(c, o)
+	}
 	verdict := checkVerdict(c, o)
 	tried := realConnections(c)
 	a := newAnswer(c.Findings)

@@ -18,6 +18,8 @@ import (
 var (
 	//go:embed html/page.html
 	pageHTML string
+	//go:embed html/since.html
+	sinceHTML string
 	//go:embed html/page.css
 	pageCSS string
 	//go:embed html/page.js
@@ -27,7 +29,7 @@ var (
 // checkHTML writes the whole report as markup. The script only shows and hides
 // parts of it, so no text from a dump is ever handled as code.
 func checkHTML(w io.Writer, c *report.Check, o Options) error {
-	page, err := template.New("page").Funcs(htmlFuncs).Parse(pageHTML)
+	page, err := template.New("page").Funcs(htmlFuncs).Parse(sinceHTML + pageHTML)
 	if err != nil {
 		return err
 	}

@@ -60,6 +60,7 @@ func checkJUnit(w io.Writer, c *report.Check, o Options) error {
 		remark := &junitRemark{Message: f.Summary, Text: plainText(o, func(p *page) { p.section(section{Finding: f}) })}
 		suite.add(junitCase{Class: "findings." + f.ID, Name: f.Summary}, remark, status([]report.Finding{f}, o))
 	}
+	suite.addResolved(c)
 
 	encoded, err := xml.MarshalIndent(junitSuites{
 		Name: suite.Name, Tests: suite.Tests, Failures: suite.Failures, Errors: suite.Errors, Suite: suite,
@@ -74,7 +75,10 @@ func checkJUnit(w io.Writer, c *report.Check, o Options) error {
 // addVerdict adds the test that holds the answer, and ends as the exit status does.
 func (s *junitSuite) addVerdict(c *report.Check, o Options) {
 	a := checkAnswer(c, o)
-	text := plainText(o, func(p *page) { p.answer(a) })
+	text := plainText(o, func(p *page) {
+		p.answer(a)
+		p.comparison(c)
+	})
 	exit := c.Status(o.FailOn...)
 	if o.Strict {
 		exit = Strictly(exit, c.Unseen)

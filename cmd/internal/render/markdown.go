@@ -44,6 +44,7 @@ func checkMarkdown(w io.Writer, c *report.Check, o Options) error {
 	m := newMarkdown(c.Inputs, o)
 	a := checkAnswer(c, m.Options)
 	m.answer(a, c.Status())
+	m.comparison(c)
 	troubled, lines := overview(c, m.limit(20))
 	shown, more := Cut(troubled, m.limit(5))
 	for _, r := range shown {

@@ -16,6 +16,7 @@ func checkText(w io.Writer, c *report.Check, o Options) error {
 	p := newPage(o)
 	a := checkAnswer(c, o)
 	p.answer(a)
+	p.comparison(c)
 	troubled, lines := overview(c, p.limit(3))
 	p.grids(troubled)
 	p.points("", lines)

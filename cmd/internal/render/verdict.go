@@ -25,6 +25,9 @@ const (
 
 // checkVerdict sums a check up in a few words. An error is told as one, whatever the exit status.
 func checkVerdict(c *report.Check, o Options) phrase {
+	if c.Compared() {
+		return comparedVerdict(c, o)
+	}
 	var verdict phrase
 	tried := realConnections(c)
 	switch {

@@ -146,6 +146,9 @@ func clientName(client string) string {
 
 // place gives "file:line", or "" for what is in no file.
 func place(e report.Evidence) string {
+	if e.Older {
+		e.File = strings.TrimSpace("(older) " + e.File)
+	}
 	if e.Line == 0 || e.File == "" {
 		return e.File
 	}
@@ -156,6 +159,9 @@ func findingLabel(f report.Finding) string {
 	label := fmt.Sprintf("%s[%s]", f.Severity, f.ID)
 	if f.Ignored {
 		label += " (ignored)"
+	}
+	if f.Change != "" {
+		label += " (" + string(f.Change) + ")"
 	}
 	return label
 }

@@ -15,6 +15,8 @@ const maxLayers = 12
 // Diagnosis is the findings, the gravest first.
 type Diagnosis struct {
 	Findings []report.Finding
+	// Variants has, for each finding, the key that tells it from others with its ID.
+	Variants []string
 	// Explains has, for each connection, the indexes of the findings about it.
 	Explains [][]int
 }
@@ -54,6 +56,7 @@ func Diagnose(ctx context.Context, suite *Suite, scope *Scope, connections []sim
 	for _, group := range d.groups {
 		group.Related = related[group.analyzer]
 		result.Findings = append(result.Findings, d.finding(ctx, group))
+		result.Variants = append(result.Variants, group.Variant)
 	}
 	return result, ctx.Err()
 }

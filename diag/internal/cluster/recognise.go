@@ -79,14 +79,8 @@ func (c *Cluster) podNetworkName() string {
 func (c *Cluster) proxyMode() string {
 	for _, h := range c.sampleHosts() {
 		for m := range h.EachMapping(0) {
-			switch {
-			case m.Detached || platform.OwnerOfMapping(m) != platform.KubeProxy:
-			case m.Rule.Place.Table == "":
-				return "IPVS"
-			case m.Rule.Place.Table == platform.ProxyTable:
-				return "nftables"
-			case m.To.IsValid(): // IPVS mode has iptables rules too, but none that DNAT
-				return "iptables"
+			if mode := platform.ProxyModeOfMapping(m); mode != "" {
+				return mode
 			}
 		}
 	}

@@ -30,6 +30,8 @@ const (
 	ServiceChainNFT = "service-"
 	// ExternalChainNFT starts the name of the chain for a port's addresses other than its cluster IP.
 	ExternalChainNFT = "external-"
+	// NodePortAddressesSetNFT holds the addresses on which node ports are served.
+	NodePortAddressesSetNFT = "nodeport-ips"
 	// IPVSLink holds the address of every Service in IPVS mode.
 	IPVSLink = "kube-ipvs0"
 )
@@ -52,11 +54,26 @@ var proxyPrograms = []string{"kube-proxy", "hyperkube", "kubelite", "k3s", "k3s-
 var proxyWords = append([]string{
 	ServicesChain, ServicesChainNFT, NodePortsChain, NodePortsMapNFT, ServiceChain, ServiceChainNFT, ExternalChainNFT, IPVSLink,
 	NoEndpointsComment, NoLocalEndpointsComment, LoadBalancerComment, ExternalIPComment, SourceRangesComment,
+	NodePortAddressesSetNFT,
 }, localPolicyLabels...)
 
 // IsProxyProgram reports whether a socket's program may be kube-proxy. Its old
 // releases hold each node port open, and never answer on it.
 func IsProxyProgram(name string) bool { return name == "" || slices.Contains(proxyPrograms, name) }
+
+// ProxyModeOfMapping returns the mode of kube-proxy that a mapping shows, or "".
+func ProxyModeOfMapping(m *rules.Mapping) string {
+	switch {
+	case m.Detached || OwnerOfMapping(m) != KubeProxy:
+	case m.Rule.Place.Table == "":
+		return "IPVS"
+	case m.Rule.Place.Table == ProxyTable:
+		return "nftables"
+	case m.To.IsValid(): // IPVS mode has iptables rules too, but none that DNAT
+		return "iptables"
+	}
+	return ""
+}
 
 // HasLocalPolicy reports whether kube-proxy wrote a mapping for a Local traffic policy.
 func HasLocalPolicy(m *rules.Mapping) bool {
