@@ -129,6 +129,23 @@ func TestSinceTellsChangesFromNoise(t *testing.T) {
 			now:  func(f *fixture) { f.patch("Service/billing", "null") },
 			want: []string{"The cluster no longer has Service default/billing"},
 		},
+		{
+			name: "a NetworkPolicy", recording: "calico-real-network-policy",
+			now:  func(f *fixture) { f.patch("NetworkPolicy/only-checkout", "spec: {ingress: []}") },
+			want: []string{"The ingress rules of NetworkPolicy default/only-checkout changed"},
+		},
+		{
+			name: "a node",
+			now:  func(f *fixture) { f.patch("Node/kube1", "status: {conditions: [{type: Ready, status: 'False'}]}") },
+			want: []string{"kube1 stopped taking traffic"},
+		},
+		{
+			name: "a firewall that is known only by its listing", recording: "firewalld-nft-healthy",
+			now: func(f *fixture) {
+				f.remove("nodes/*/nft-*")
+				f.remove("nodes/*/ip*tables*")
+			},
+		},
 		{name: "what is not shown is not gone", now: (*fixture).apiOnly},
 		{name: "nor is it new", before: (*fixture).apiOnly},
 	} {
@@ -201,7 +218,8 @@ func TestSinceTakesAServiceThatTheOlderInputLacks(t *testing.T) {
 func TestSinceTakesTwoBareDumpsForOneNode(t *testing.T) {
 	dump := unpack(t, plain).read("nodes/kube2/iptables-nft-save.txt")
 	before := load(t, Input{Path: "old.txt", Reader: strings.NewReader(dump)})
-	now := load(t, Input{Path: "new.txt", Reader: strings.NewReader(strings.Replace(dump, "*filter\n:INPUT ACCEPT", "*filter\n:INPUT DROP", 1))})
+	dump = strings.Replace(dump, "*filter\n:INPUT ACCEPT", "*filter\n:INPUT DROP", 1)
+	now := load(t, Input{Path: "new.txt", Reader: strings.NewReader(dump)})
 	got := check(t, now, CheckOptions{Since: before})
 	if len(got.Changes) != 1 || !strings.Contains(got.Changes[0].Summary, "filter INPUT went from accept to drop on new") {
 		t.Errorf("the changes are %q", summaries(got.Changes))

@@ -67,14 +67,17 @@ type listing struct {
 	formats map[string]rules.Format
 	// sample has one rule of each program.
 	sample map[*platform.Component]rule
+	// generated has the programs whose rules are generated, in place of those that the input lacks.
+	generated []*platform.Component
 }
 
 // list gathers the chains. With anyBackend, iptables' two backends count as one.
 func (s side) list(anyBackend bool) listing {
-	l := listing{map[string]chain{}, map[string]rules.Format{}, map[*platform.Component]rule{}}
+	l := listing{chains: map[string]chain{}, formats: map[string]rules.Format{}, sample: map[*platform.Component]rule{}}
 	keep := func(at packet.Place) bool { return !platform.IsPerWorkload(packet.Step{Place: at}, "") }
 	for _, c := range s.host.Chains(keep) {
 		if c.Policy.Place.Assumed {
+			l.generated = append(l.generated, platform.OwnerOfChain(c.Policy.Place))
 			continue
 		}
 		named := c.Policy

@@ -104,7 +104,8 @@ func (p *nodePair) bothShow(gaps cluster.RuleGaps) bool {
 // nodeChanges tells of the nodes that have joined or left, or have begun or ceased to take traffic.
 func (c *comparer) nodeChanges(pairs []*nodePair) (changes []*change) {
 	add := func(words string, n *cluster.Node, evidence report.Evidence) {
-		changes = append(changes, &change{subject: membership, words: words, nodes: []string{n.Name}, evidence: []report.Evidence{evidence}})
+		found := &change{subject: membership, words: words, nodes: []string{n.Name}, evidence: []report.Evidence{evidence}}
+		changes = append(changes, found)
 	}
 	onlyIn := func(one, other *cluster.Cluster) []*cluster.Node {
 		return slices.DeleteFunc(slices.Clone(one.Nodes), func(n *cluster.Node) bool {

@@ -31,7 +31,8 @@ func (c *comparer) policyChanges() []*change {
 }
 
 func (c *comparer) ingressChanges() []*change {
-	return compareObjects(c, "Ingress", serviceSpec, c.before.Objects.Ingresses, c.now.Objects.Ingresses, func(i *networkingv1.Ingress) []part {
+	before, now := c.before.Objects.Ingresses, c.now.Objects.Ingresses
+	return compareObjects(c, "Ingress", serviceSpec, before, now, func(i *networkingv1.Ingress) []part {
 		return []part{{"ingressClassName", i.Spec.IngressClassName}, {"defaultBackend", i.Spec.DefaultBackend}, {"rules", i.Spec.Rules}}
 	})
 }
@@ -65,7 +66,8 @@ func compareObjects[T metav1.Object](c *comparer, kind string, s subject, before
 			for i, p := range partsOf(is) {
 				if !equality.Semantic.DeepEqual(oldParts[i].value, p.value) {
 					edited = append(edited, p.name)
-					found.evidence = append(found.evidence, older(quoteObject(c.before, was, oldParts[i].String())), quoteObject(c.now, is, p.String()))
+					found.evidence = append(found.evidence, older(quoteObject(c.before, was, oldParts[i].String())))
+					found.evidence = append(found.evidence, quoteObject(c.now, is, p.String()))
 				}
 			}
 			if edited != nil {

@@ -33,6 +33,11 @@ func (p *nodePair) compareRules() {
 	anyBackend := p.before.hasUnnamedBackend() || p.now.hasUnnamedBackend()
 	before, now := p.before.list(anyBackend), p.now.list(anyBackend)
 	whole := p.before.host.Shows(false).AllBackends && p.now.host.Shows(false).AllBackends && p.bothShow(cluster.FilterUnknown)
+	// Generated rules are not spelled like the real ones.
+	for _, program := range slices.Concat(before.generated, now.generated) {
+		p.told[program] = true
+		p.partly = true
+	}
 	if whole {
 		p.comparePrograms(before, now)
 	}
