@@ -190,8 +190,8 @@ func resolveAttempt(c *cluster.Cluster, saved snapshot.Attempt, a *analysis.Atte
 		return nil
 	}
 	opts := plan.TraceOptions{To: saved.To, From: a.From, Protocol: saved.Protocol.String()}
-	host, _, urlPath, _ := plan.SplitTarget(saved.URL)
-	_, isIngress := c.RouteFor(strings.ToLower(host), urlPath)
+	host, port, urlPath, _ := plan.SplitTarget(saved.URL)
+	isIngress := c.RoutesFor(strings.ToLower(host), port, urlPath) != nil
 	switch {
 	case a.Host.IsValid():
 		opts.To = netip.AddrPortFrom(a.Host, a.Port).String()

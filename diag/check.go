@@ -19,7 +19,7 @@ import (
 
 // CheckOptions narrow or alter a check. The zero value checks everything.
 type CheckOptions struct {
-	// Services are NAME or NAMESPACE/NAME, or ingress/NAME for those behind an Ingress.
+	// Services are NAME or NAMESPACE/NAME, or ingress/NAME, gateway/NAME or httproute/NAME for those behind one.
 	// Namespace is "" for all.
 	Services  []string
 	Namespace string
@@ -148,7 +148,7 @@ func scopeOf(p *plan.Plan, opts CheckOptions) *analysis.Scope {
 	scope.MissingServices = p.MissingServices
 	scope.AllServices = len(opts.Services) == 0
 	scope.OwnClients = len(opts.From) > 0 && !slices.Contains(opts.From, "external")
-	scope.Unseen = p.Cluster.Unseen(scope.Entries, p.Backends())
+	scope.Unseen = append(p.Cluster.Unseen(scope.Entries, p.Backends()), p.Unseen...)
 	for _, t := range p.Targets {
 		if t.Port != nil {
 			scope.Ports = append(scope.Ports, t.Port)

@@ -100,8 +100,9 @@ func followTarget(ctx context.Context, c *cluster.Cluster, target *plan.TraceTar
 		backends: map[string]float64{},
 	}
 	for _, conn := range target.Connections {
-		t.follow(conn, target.Route, 1/float64(len(target.Connections)), nil)
+		t.followRoutes(conn, target.Routes, 1/float64(len(target.Connections)))
 	}
+	t.scope.Dangling = slices.DeleteFunc(slices.Clone(target.Routes), func(r cluster.IngressRoute) bool { return r.Fault == cluster.NoFault })
 	t.scope.Unseen = c.Unseen(t.scope.Entries, t.reached)
 	for name, share := range t.backends {
 		t.backends[name] = sim.Round(share)
@@ -118,6 +119,20 @@ func (t *tracer) tentativeOutcomes() report.Outcomes {
 		guessed[i].Outcome = guessed[i].TentativeOutcome
 	}
 	return sim.Rounded(sim.Tally(guessed))
+}
+
+// followRoutes splits a connection's share among the backends of a rule, by their weights.
+func (t *tracer) followRoutes(conn sim.Connection, routes []cluster.IngressRoute, share float64) {
+	if len(routes) == 0 {
+		t.follow(conn, nil, share, nil)
+	}
+	total := 0
+	for _, route := range routes {
+		total += route.Weight
+	}
+	for i := range routes {
+		t.follow(conn, &routes[i], share*float64(routes[i].Weight)/float64(total), nil)
+	}
 }
 
 // follow walks a connection that has this share of all. With a route, the pod that
@@ -142,7 +157,11 @@ func (t *tracer) follow(conn sim.Connection, route *cluster.IngressRoute, share 
 			shown.Hops = slices.Concat(firstLeg.Hops, shown.Hops)
 			shown.Reason = cmp.Or(shown.Reason, firstLeg.Reason)
 		}
-		if route != nil && p.Backend != nil && p.TentativeOutcome == report.OK {
+		reachesController := route != nil && p.Backend != nil && p.TentativeOutcome == report.OK
+		if reachesController && route.Fault == cluster.NoGrant && !route.Doubtful {
+			p.Outcome, p.TentativeOutcome, shown.Outcome = report.Refused, report.Refused, report.Refused
+			shown.Reason = "the Gateway refuses the request, as no ReferenceGrant allows its backend"
+		} else if reachesController {
 			secondLegs := t.secondLegs(p.Backend, route.Port)
 			for _, next := range secondLegs {
 				t.follow(next, nil, p.Share/float64(len(secondLegs)), &shown)

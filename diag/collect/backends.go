@@ -9,22 +9,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
 // This file finds the nodes that a check needs beside those of Options.Nodes.
 
-// The prefixes by which kubectl's users say what kind of object a name is.
-var (
-	servicePrefixes = []string{"svc/", "service/"}
-	ingressPrefixes = []string{"ing/", "ingress/"}
-)
+// servicePrefixes are how kubectl's users say that a name is a Service's.
+var servicePrefixes = []string{"svc/", "service/"}
 
 // backendNodes returns the nodes at which the connections in question end, or start from a pod.
 func (c *collection) backendNodes() map[string]bool {
 	wanted, routed := c.wantedServices()
-	// Which Service or pod is an Ingress's controller is for the analysis to say. It is among those on the web's ports.
+	isWide := c.Scope == "cluster" || c.Scope == "all"
+	if isWide {
+		c.addClustersOwn(wanted)
+	}
+	// Which Service or pod is a controller is for the analysis to say. It is among those on the web's ports, or on a listener's.
 	for _, s := range c.earlier.Services {
-		if routed && isExposed(s) && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return isWebPort(p.Port) }) {
+		if routed && isExposed(s) && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return c.isEntryPort(p.Port) }) {
 			wanted[key(s)] = true
 		}
 	}
@@ -37,28 +39,44 @@ func (c *collection) backendNodes() map[string]bool {
 		}
 	}
 	for _, pod := range c.earlier.Pods {
-		mayBeController := routed && hasWebHostPort(pod)
+		mayBeController := routed && c.hasEntryHostPort(pod)
 		isClient := slices.Contains(c.Pods, key(pod)) || slices.Contains(c.Pods, pod.Name)
 		if mayBeController || isClient {
 			nodes[pod.Spec.NodeName] = true
 		}
 	}
+	for _, node := range c.earlier.Nodes {
+		if isWide && platform.IsControlPlane(node) { // the API Service's endpoints name no node
+			nodes[node.Name] = true
+		}
+	}
 	return nodes
 }
 
-// wantedServices returns the Services in question by NAMESPACE/NAME, and whether an Ingress routes to one of them.
+// addClustersOwn adds DNS, and the Services that the API server calls.
+func (c *collection) addClustersOwn(wanted map[string]bool) {
+	for _, s := range c.earlier.Services {
+		wanted[key(s)] = wanted[key(s)] || platform.IsClusterDNS(key(s))
+	}
+	for _, registration := range c.earlier.Registrations {
+		for _, service := range registration.Services() {
+			wanted[service.Namespace+"/"+service.Name] = true
+		}
+	}
+}
+
+// wantedServices returns the Services in question by NAMESPACE/NAME, and whether an Ingress or a Gateway routes to one of them.
 func (c *collection) wantedServices() (wanted map[string]bool, routed bool) {
 	wanted = map[string]bool{}
 	byDefault := func(object metav1.Object) bool { return len(c.Services) == 0 && c.inNamespace(object) }
 	for _, s := range c.earlier.Services {
-		exposedByDefault := byDefault(s) && isExposed(s)
+		exposedByDefault := byDefault(s) && (isExposed(s) || c.Scope == "all")
 		named := slices.Contains(c.Services, key(s)) || c.isNamed(s, "") || c.isNamed(s, servicePrefixes...)
 		wanted[key(s)] = exposedByDefault || named
 	}
-	for _, ingress := range c.earlier.Ingresses {
-		for _, name := range objects.BackendsOf(ingress) {
-			backend := ingress.Namespace + "/" + name
-			if wanted[backend] || byDefault(ingress) || c.isNamed(ingress, ingressPrefixes...) {
+	for _, router := range c.earlier.Routers() {
+		for _, backend := range router.Backends {
+			if wanted[backend] || byDefault(router) || c.isNamed(router, router.Prefixes()...) {
 				wanted[backend] = true
 				routed = true
 			}
@@ -85,10 +103,15 @@ func isExposed(s *corev1.Service) bool {
 	return s.Spec.Type == corev1.ServiceTypeNodePort || s.Spec.Type == corev1.ServiceTypeLoadBalancer || len(s.Spec.ExternalIPs) > 0
 }
 
-func isWebPort(port int32) bool { return port == 80 || port == 443 }
+func (c *collection) isEntryPort(port int32) bool {
+	listens := func(g *objects.Gateway) bool {
+		return slices.ContainsFunc(g.Spec.Listeners, func(l objects.Listener) bool { return int32(l.Port) == port })
+	}
+	return port == 80 || port == 443 || slices.ContainsFunc(c.earlier.Gateways, listens)
+}
 
-func hasWebHostPort(pod *corev1.Pod) bool {
+func (c *collection) hasEntryHostPort(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
-		return slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return isWebPort(p.HostPort) })
+		return slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return c.isEntryPort(p.HostPort) })
 	})
 }

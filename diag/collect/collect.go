@@ -58,6 +58,8 @@ type Options struct {
 	// of Services (spelled as for diag.Check; by default, all that are exposed)
 	// or one of Pods (NAME or NAMESPACE/NAME).
 	Nodes, Services, Pods []string
+	// Scope is as for diag.Check. A wider one adds to those Services.
+	Scope string
 	// Namespace narrows those Services. It is what gets listed if the user may not list
 	// the whole cluster; by default, that of the first Service or pod, or else the kubeconfig's.
 	Namespace string

@@ -50,7 +50,8 @@ func (c *collection) listFirst(ctx context.Context) error {
 			c.manifest.Kinds = append(c.manifest.Kinds, l.record)
 		}
 	}
-	if !slices.ContainsFunc(c.manifest.Kinds, wasListed) && !c.needsNoAPI() {
+	provesRights := func(l listing) bool { return wasListed(l.record) && !l.kind.MayBeAbsent }
+	if !slices.ContainsFunc(c.listings, provesRights) && !c.needsNoAPI() {
 		return errors.New("nothing can be listed; with -n, one namespace is enough to start with\n" + c.manifest.Kinds[0].Error)
 	}
 	unread := c.readConfigMaps(ctx)
@@ -74,7 +75,7 @@ func (c *collection) fallbackNamespace() string {
 	}
 	for _, name := range slices.Concat(c.Services, c.Pods) {
 		namespace, _, found := strings.Cut(name, "/")
-		if found && !slices.Contains(slices.Concat(servicePrefixes, ingressPrefixes), namespace+"/") {
+		if found && !slices.Contains(servicePrefixes, namespace+"/") && objects.RouterKind(namespace+"/") == "" {
 			return namespace
 		}
 	}

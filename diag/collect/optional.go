@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
@@ -38,11 +39,14 @@ func (c *collection) noteOptional(unreadConfigMaps []string) {
 	if len(c.Gaps()) > 0 {
 		return // those matter more, and most likely have the same cause
 	}
-	var missing []string
+	var missing, kinds []string
 	for _, l := range c.listings {
-		if l.kind.Optional && !wasListed(l.record) && len(c.earlier.Ingresses) > 0 {
-			missing = append(missing, "the objects of kind "+l.kind.Name)
+		if l.kind.Optional && !wasListed(l.record) && c.hasUseFor(l.kind) {
+			kinds = append(kinds, l.kind.Name)
 		}
+	}
+	if len(kinds) > 0 {
+		missing = append(missing, "the objects of kind "+english.List(kinds, len(kinds)))
 	}
 	for _, name := range unreadConfigMaps {
 		if c.runsAgentOf(kube.ConfiguredBy(name)) {
@@ -52,6 +56,18 @@ func (c *collection) noteOptional(unreadConfigMaps []string) {
 	if len(missing) > 0 {
 		c.warn("going on without %s; the roles in docs/rbac/read.yaml allow reading them", english.List(missing, len(missing)))
 	}
+}
+
+// hasUseFor goes by signs, as a server forbids listing a kind whether it has that kind or not.
+func (c *collection) hasUseFor(kind kube.Kind) bool {
+	switch {
+	case kind.IsOfGatewayAPI():
+		servesGateway := func(pod *corev1.Pod) bool { return platform.IsOfAGateway(pod.Labels) }
+		return len(c.earlier.Gateways)+len(c.earlier.Routes) > 0 || slices.ContainsFunc(c.earlier.Pods, servesGateway)
+	case slices.Contains(objects.RegistrationKinds, kind.Name):
+		return false // a check that needs them says that they were not seen
+	}
+	return len(c.earlier.Ingresses) > 0
 }
 
 func (c *collection) runsAgentOf(component *platform.Component) bool {

@@ -18,6 +18,9 @@ rules:
   - {apiGroups: [""], resources: [nodes, namespaces, services, pods], verbs: [list]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses, networkpolicies], verbs: [list]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes, grpcroutes, tcproutes, referencegrants], verbs: [list]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations], verbs: [list]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -17,6 +17,16 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [list]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways, httproutes, grpcroutes, tcproutes, referencegrants]
+    verbs: [list]
+  # These are for --scope cluster.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

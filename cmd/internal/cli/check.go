@@ -26,7 +26,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Say what is broken, why, and the fix",
 		Long: `Simulates connections to node ports, load balancers, external IPs and hostPorts,
 entering at every node: from outside, from that node and from its pods.
-A SERVICE is NAME or NAMESPACE/NAME; ingress/NAME checks the way to an Ingress.
+A SERVICE is NAME or NAMESPACE/NAME; ingress/NAME, gateway/NAME and
+httproute/NAME check the way through that object.
 With none and no -n, all are checked.
 
 --scope cluster adds DNS, the API Service, webhooks, aggregated APIs, pod to pod
@@ -99,6 +100,7 @@ was not seen.`,
 		}
 		g.options.Nodes = options.Nodes
 		g.options.Services = services
+		g.options.Scope = options.Scope
 		g.options.Namespace = options.Namespace
 		g.failOn = failingSeverities[failOn.String()]
 		since, err := loadOlder(cmd.Context(), a, older)

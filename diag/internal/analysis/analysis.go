@@ -62,7 +62,7 @@ type Scope struct {
 	// AllServices says that no Service was named, so that all in the Namespace are asked about.
 	AllServices bool
 	Ports       []*cluster.Port
-	// Dangling are the routes of Ingresses that lead to no Service's port.
+	// Dangling are the routes of Ingresses and Gateways that have a fault.
 	Dangling []cluster.IngressRoute
 	// MissingServices are those that the API server is told to call, and that do not exist.
 	MissingServices []plan.MissingService

@@ -48,7 +48,7 @@ func describeHostPortRulesMissing(group *analysis.Group) (string, []string) {
 // ingressHostsOf returns the host names that a pod serves as an Ingress controller.
 func ingressHostsOf(c *cluster.Cluster, pod *cluster.Pod) (hosts []string) {
 	for _, route := range c.IngressRoutes() {
-		if route.Host != "" && slices.Contains(c.Controllers(route.Ingress), pod) {
+		if route.Host != "" && slices.Contains(c.Controllers(route.Gateway), pod) {
 			hosts = appendNew(hosts, route.Host)
 		}
 	}

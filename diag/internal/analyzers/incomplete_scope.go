@@ -47,16 +47,15 @@ func hiddenRules(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	return found
 }
 
-// hiddenControllers notes the Ingresses whose first leg cannot be followed for want of pods.
+// hiddenControllers notes the Ingresses and Gateways whose first leg cannot be followed for want of pods.
 func hiddenControllers(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	c := scope.Cluster
 	if c.Objects.Listed["Pod"] {
 		return nil
 	}
 	for _, route := range c.IngressRoutes() {
-		ingress := route.Ingress
-		if slices.Contains(scope.Ports, route.Port) && len(c.Controllers(ingress)) == 0 {
-			note := fmt.Sprintf("The controller of Ingress %s/%s is not shown. ", ingress.Namespace, ingress.Name) +
+		if slices.Contains(scope.Ports, route.Port) && len(c.Controllers(route.Gateway)) == 0 {
+			note := fmt.Sprintf("The controller of %s is not shown. ", route.Gateway) +
 				"If it is reached by hostPorts, look for its rules in the chain CNI-HOSTPORT-DNAT: " +
 				"a restart of firewalld flushes them, and they return only when the pod is recreated."
 			found = append(found, gap(needObjects, nil, note))

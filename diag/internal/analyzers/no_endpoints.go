@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
+// Each Service has its own reason, so the variant of noEndpoints is the Service's name.
 var noEndpoints = analysis.Analyzer{
 	ID:           "no-endpoints",
 	Transient:    true,
@@ -21,10 +22,6 @@ var noEndpoints = analysis.Analyzer{
 	SuggestFixes: suggestOwnCommands(persistManifest),
 	Next:         showWhyNoEndpoints,
 }
-
-// Each Service has its own reason, so the variant of noEndpoints is the Service's name.
-// It has this prefix if an Ingress names a Service or a port that does not exist.
-const danglingIngress = "ingress:"
 
 const onlyRulesSaySo = "kube-proxy's rules say so; the Service and its pods would tell why."
 
@@ -60,17 +57,11 @@ func checkObjectsForEndpoints(scope *analysis.Scope) (found []*analysis.Diagnost
 			found = append(found, d)
 		}
 	}
-	for _, route := range scope.Dangling {
-		found = append(found, danglingRoute(scope.Cluster, route))
-	}
 	return append(found, saidToHaveNoEndpoints(scope)...)
 }
 
 func describeNoEndpoints(group *analysis.Group) (string, []string) {
-	switch {
-	case strings.HasPrefix(group.Variant, danglingIngress):
-		return "an Ingress leads to " + group.ServiceList() + ", where there is no such port or Service", group.Notes()
-	case group.Severity == report.Info:
+	if group.Severity == report.Info {
 		return group.ServiceList() + " is scaled to zero", group.Notes()
 	}
 	summary := group.ServiceList() + " has no ready endpoint"
@@ -86,7 +77,7 @@ func describeNoEndpoints(group *analysis.Group) (string, []string) {
 // showWhyNoEndpoints proposes a look at the Service or its pods, where there is a fault and no fix for it.
 func showWhyNoEndpoints(group *analysis.Group) []report.Command {
 	first := group.First()
-	if strings.HasPrefix(group.Variant, danglingIngress) || group.Severity == report.Info || len(first.Commands) > 0 {
+	if group.Severity == report.Info || len(first.Commands) > 0 {
 		return nil
 	}
 	if pod := unreadyPodOf(group); pod != nil {

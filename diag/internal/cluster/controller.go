@@ -1,68 +1,55 @@
 package cluster
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// This file finds who serves an Ingress, and where it is entered.
+// This file finds who serves an Ingress or a Gateway, and where it is entered.
 
-const classAnnotation = "kubernetes.io/ingress.class"
-
-// classOf returns an Ingress's class, and the controller that its IngressClass names, if that is shown.
-func (m *Model) classOf(ing *networkingv1.Ingress) (class, controller string) {
-	class = cmp.Or(ptr.Deref(ing.Spec.IngressClassName, ""), ing.Annotations[classAnnotation])
-	for _, known := range m.Objects.IngressClasses {
-		byDefault := class == "" && known.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"
-		if byDefault || known.Name == class {
-			return known.Name, known.Spec.Controller
-		}
-	}
-	return class, ""
+// Gateway is where a route's requests enter: a Gateway of the Gateway API, or an Ingress, which is its own.
+type Gateway struct {
+	Kind, Namespace, Name string
+	// published are the IP addresses and host names in its status.
+	published []string
+	// listenerPorts is empty for an Ingress.
+	listenerPorts []uint16
+	// products are the well-known controllers that may serve it.
+	products []*platform.Component
 }
 
-// controllerKinds returns the well-known controllers that may serve an Ingress. With no class, any may.
-func (m *Model) controllerKinds(ing *networkingv1.Ingress) []*platform.Component {
-	class, controller := m.classOf(ing)
-	if class == "" {
-		return platform.IngressControllers
-	}
-	if kind := platform.ControllerOfClass(class, controller); kind != nil {
-		return []*platform.Component{kind}
-	}
-	return nil
-}
+func (g *Gateway) String() string { return g.Kind + " " + g.Namespace + "/" + g.Name }
 
-// ControllerKind returns the product that serves an Ingress, by its class or else by its pods, or nil.
-func (c *Cluster) ControllerKind(ing *networkingv1.Ingress) *platform.Component {
-	if kinds := c.controllerKinds(ing); len(kinds) == 1 {
-		return kinds[0]
+// Ports returns those on which it may be entered.
+func (g *Gateway) Ports() []uint16 { return append([]uint16{80, 443}, g.listenerPorts...) }
+
+// productOf returns the product that serves a gateway, by its class or else by its pods, or nil.
+func (c *Cluster) productOf(g *Gateway) *platform.Component {
+	if len(g.products) == 1 {
+		return g.products[0]
 	}
-	pods := c.Controllers(ing)
+	pods := c.Controllers(g)
 	for _, kind := range platform.IngressControllers {
-		if len(c.podsOfController(kind, ing, pods)) > 0 {
+		if len(c.podsOfController(kind, g, pods)) > 0 {
 			return kind
 		}
 	}
 	return nil
 }
 
-// Controllers returns the pods that serve an Ingress: those behind the addresses
+// Controllers returns the pods that serve a gateway: those behind the addresses
 // in its status, or else those of the controller of its class.
-func (c *Cluster) Controllers(ing *networkingv1.Ingress) []*Pod {
-	pods := c.podsBehindStatus(ing)
+func (c *Cluster) Controllers(g *Gateway) []*Pod {
+	pods := c.podsBehindStatus(g)
 	if len(pods) == 0 {
-		for _, kind := range c.controllerKinds(ing) {
-			pods = append(pods, c.podsOfController(kind, ing, c.Pods)...)
+		for _, kind := range g.products {
+			pods = append(pods, c.podsOfController(kind, g, c.Pods)...)
 		}
 	}
 	slices.SortStableFunc(pods, func(a, b *Pod) int { return strings.Compare(a.String(), b.String()) })
@@ -71,10 +58,10 @@ func (c *Cluster) Controllers(ing *networkingv1.Ingress) []*Pod {
 
 // podsOfController picks a controller's pods by their labels. Failing that it goes by
 // their names, and passes over pods that are shown to have no port.
-func (m *Model) podsOfController(kind *platform.Component, ing *networkingv1.Ingress, among []*Pod) []*Pod {
+func (m *Model) podsOfController(kind *platform.Component, g *Gateway, among []*Pod) []*Pod {
 	var labelled, named []*Pod
 	for _, pod := range among {
-		if pod.Object != nil && kind.Ingress.IsLabelled(pod.Object, ing) {
+		if pod.Object != nil && kind.Ingress.IsLabelled(pod.Object, g.Namespace, g.Name) {
 			labelled = append(labelled, pod)
 		} else if kind.Ingress.IsNamed(pod.Name) && m.mayHavePorts(pod) {
 			named = append(named, pod)
@@ -93,9 +80,9 @@ func (m *Model) mayHavePorts(pod *Pod) bool {
 	return slices.ContainsFunc(pod.Object.Spec.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 })
 }
 
-func (c *Cluster) podsBehindStatus(ing *networkingv1.Ingress) (pods []*Pod) {
-	for _, addr := range publishedAddresses(ing) {
-		for _, port := range []uint16{80, 443} {
+func (c *Cluster) podsBehindStatus(g *Gateway) (pods []*Pod) {
+	for _, addr := range parseAddrs(g.published...) {
+		for _, port := range g.Ports() {
 			frontend := c.FrontendAt(nil, netip.AddrPortFrom(addr, port), packet.TCP)
 			if frontend.Kind == HostPort && frontend.Pod.Relays == nil {
 				pods = append(pods, frontend.Pod)
@@ -105,20 +92,12 @@ func (c *Cluster) podsBehindStatus(ing *networkingv1.Ingress) (pods []*Pod) {
 			}
 		}
 	}
-	for _, published := range ing.Status.LoadBalancer.Ingress {
-		if s := c.BehindHostname(published.Hostname); s != nil && len(s.Ports) > 0 {
+	for _, published := range g.published {
+		if s := c.BehindHostname(published); s != nil && len(s.Ports) > 0 {
 			pods = append(pods, s.Ports[0].ServingPods()...)
 		}
 	}
 	return pods
-}
-
-// publishedAddresses returns the addresses that an Ingress's status publishes.
-func publishedAddresses(ing *networkingv1.Ingress) (addrs []netip.Addr) {
-	for _, published := range ing.Status.LoadBalancer.Ingress {
-		addrs = append(addrs, parseAddrs(published.IP)...)
-	}
-	return addrs
 }
 
 // ServingPods returns the pods of the endpoints that take connections.
@@ -145,17 +124,17 @@ func (m *Model) BehindHostname(name string) *Service {
 	return nil
 }
 
-// IngressAddress is an address at which an Ingress is entered. Node is set if the
+// IngressAddress is an address at which a gateway is entered. Node is set if the
 // address is a node's.
 type IngressAddress struct {
 	To   netip.AddrPort
 	Node *Node
 }
 
-// IngressAddresses returns where a client reaches an Ingress on port 80 or 443:
+// IngressAddresses returns where a client reaches a gateway on a port:
 // the addresses in its status, or else its controllers' hostPorts, or else their Service.
-func (c *Cluster) IngressAddresses(ing *networkingv1.Ingress, port uint16) (addresses []IngressAddress) {
-	for _, addr := range publishedAddresses(ing) {
+func (c *Cluster) IngressAddresses(g *Gateway, port uint16) (addresses []IngressAddress) {
+	for _, addr := range parseAddrs(g.published...) {
 		if to := netip.AddrPortFrom(addr, port); c.FrontendAt(nil, to, packet.TCP).Kind != NoFrontend {
 			addresses = append(addresses, IngressAddress{to, c.addrOwners[addr].Node})
 		}
@@ -163,7 +142,7 @@ func (c *Cluster) IngressAddresses(ing *networkingv1.Ingress, port uint16) (addr
 	if len(addresses) > 0 {
 		return addresses
 	}
-	return c.AddressesOfPods(c.Controllers(ing), port)
+	return c.AddressesOfPods(c.Controllers(g), port)
 }
 
 // AddressesOfPods returns where an outside client reaches some pods on a port: at

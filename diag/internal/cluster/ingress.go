@@ -3,66 +3,96 @@ package cluster
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// IngressRoute is one host and path of an Ingress, and the Service port behind it.
-type IngressRoute struct {
-	Ingress    *networkingv1.Ingress
-	Host, Path string
-	PathType   networkingv1.PathType
-	// Service is the name that the Ingress gives. Port is nil if there is no such port.
-	Service string
-	Port    *Port
-	// Dangling says that the cluster is known to have no such Service or port.
-	Dangling bool
-	// MayMatchTargetPort says that a dangling route names a targetPort, which its
-	// controller may accept: the input does not tell which controller that is.
-	MayMatchTargetPort bool
+// This file makes routes of Ingresses.
+
+const classAnnotation = "kubernetes.io/ingress.class"
+
+var pathTypes = map[networkingv1.PathType]string{
+	networkingv1.PathTypeExact: objects.PathExact, networkingv1.PathTypePrefix: objects.PathPrefix,
 }
 
-// IngressRoutes returns the routes of all Ingresses.
-func (c *Cluster) IngressRoutes() (routes []IngressRoute) {
+func (c *Cluster) routesOfIngresses() (routes []IngressRoute) {
 	for _, ing := range c.Objects.Ingresses {
-		add := func(route IngressRoute, backend *networkingv1.IngressBackend) {
-			if backend != nil && backend.Service != nil {
-				route.Ingress = ing
-				c.findBackend(&route, backend.Service)
-				routes = append(routes, route)
+		gateway := c.gatewayOfIngress(ing)
+		add := func(host string, path networkingv1.HTTPIngressPath) {
+			if path.Backend.Service == nil {
+				return
 			}
+			route := IngressRoute{
+				Object: ing, Kind: "Ingress", Gateway: gateway, Host: host, Path: path.Path, Namespace: ing.Namespace, Weight: 1,
+				pathType: pathTypes[ptr.Deref(path.PathType, "")],
+			}
+			c.findBackend(&route, path.Backend.Service)
+			routes = append(routes, route)
 		}
 		for _, rule := range ing.Spec.Rules {
 			if rule.HTTP == nil {
 				continue
 			}
 			for _, path := range rule.HTTP.Paths {
-				add(IngressRoute{Host: rule.Host, Path: path.Path, PathType: ptr.Deref(path.PathType, "")}, &path.Backend)
+				add(rule.Host, path)
 			}
 		}
-		add(IngressRoute{}, ing.Spec.DefaultBackend)
+		if ing.Spec.DefaultBackend != nil {
+			add("", networkingv1.HTTPIngressPath{Backend: *ing.Spec.DefaultBackend})
+		}
 	}
 	return routes
+}
+
+func (m *Model) gatewayOfIngress(ing *networkingv1.Ingress) *Gateway {
+	g := &Gateway{Kind: "Ingress", Namespace: ing.Namespace, Name: ing.Name}
+	for _, published := range ing.Status.LoadBalancer.Ingress {
+		g.published = append(g.published, published.IP, published.Hostname)
+	}
+	class, controller := m.classOf(ing)
+	if class == "" {
+		g.products = platform.IngressControllers
+	} else if product := platform.ControllerOfClass(class, controller); product != nil {
+		g.products = []*platform.Component{product}
+	}
+	return g
+}
+
+// classOf returns an Ingress's class, and the controller that its IngressClass names, if that is shown.
+func (m *Model) classOf(ing *networkingv1.Ingress) (class, controller string) {
+	class = cmp.Or(ptr.Deref(ing.Spec.IngressClassName, ""), ing.Annotations[classAnnotation])
+	for _, known := range m.Objects.IngressClasses {
+		byDefault := class == "" && known.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"
+		if byDefault || known.Name == class {
+			return known.Name, known.Spec.Controller
+		}
+	}
+	return class, ""
 }
 
 // findBackend matches an Ingress's backend with a Service port, as its controller would.
 func (c *Cluster) findBackend(r *IngressRoute, backend *networkingv1.IngressServiceBackend) {
 	r.Service = backend.Name
-	if s := c.Service(r.Ingress.Namespace, r.Service); s != nil {
+	mayMatchTargetPort := false
+	if s := c.Service(r.Namespace, r.Service); s != nil {
 		r.Port = c.backendPort(s, backend.Port)
 		if byTarget := portWithTarget(s, backend.Port); r.Port == nil && byTarget != nil {
-			kind := c.ControllerKind(r.Ingress)
-			r.MayMatchTargetPort = kind == nil
-			if kind != nil && kind.Ingress.MatchesTargetPort {
+			product := c.productOf(r.Gateway)
+			mayMatchTargetPort = product == nil
+			if product != nil && product.Ingress.MatchesTargetPort {
 				r.Port = byTarget
 			}
 		}
 	}
-	r.Dangling = r.Port == nil && c.lacksBackend(r.Ingress.Namespace, backend)
+	if r.Port == nil && c.lacksBackend(r.Namespace, backend) {
+		r.Fault = NoBackend
+		r.Doubtful = mayMatchTargetPort
+	}
 }
 
 // portWithTarget returns the Service's port that has the wanted one as its targetPort, or nil.
@@ -104,36 +134,4 @@ func (m *Model) LacksPort(namespace, service string) bool {
 		}
 	}
 	return m.Lists("Service", namespace)
-}
-
-// RouteFor returns the route that serves a URL: an exact host before a
-// wildcard, then the longest path.
-func (c *Cluster) RouteFor(host, path string) (best IngressRoute, found bool) {
-	better := func(r IngressRoute) bool {
-		if r.Host != best.Host {
-			return r.Host == host
-		}
-		if len(r.Path) == len(best.Path) {
-			return r.PathType == networkingv1.PathTypeExact
-		}
-		return len(r.Path) > len(best.Path)
-	}
-	_, parent, _ := strings.Cut(host, ".")
-	for _, r := range c.IngressRoutes() {
-		if (r.Host == host || r.Host == "*."+parent) && r.matchesPath(path) && (!found || better(r)) {
-			best, found = r, true
-		}
-	}
-	return best, found
-}
-
-func (r *IngressRoute) matchesPath(path string) bool {
-	path = cmp.Or(path, "/")
-	switch r.PathType {
-	case networkingv1.PathTypeExact:
-		return path == r.Path
-	case networkingv1.PathTypePrefix: // by whole elements, so /api does not match /apiary
-		return strings.HasPrefix(path+"/", strings.TrimSuffix(r.Path, "/")+"/")
-	}
-	return strings.HasPrefix(path+"/", r.Path) // it is up to the controller, and most take it for a plain prefix
 }

@@ -17,7 +17,7 @@ func TestAURLGoesByTheIngressPathType(t *testing.T) {
 	c := newCluster(t, nil, `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: shop, namespace: shop},
 		spec: {rules: [{host: shop.example, http: {paths: [`+strings.Join(paths, ", ")+`]}}]}}`)
 	for path, want := range map[string]string{"": "home", "/api": "index", "/api/": "api", "/api/v1": "api", "/apiary": "home", "/imgs": "images"} {
-		if got, _ := c.RouteFor("shop.example", path); got.Service != want {
+		if got := c.RoutesFor("shop.example", 80, path)[0]; got.Service != want {
 			t.Errorf("%q goes to %q, want %q", path, got.Service, want)
 		}
 	}

@@ -89,13 +89,19 @@ func (m *Model) isPeer(r networkingv1.NetworkPolicyPeer, namespace string, addr 
 	if r.NamespaceSelector == nil {
 		return pod.Namespace == namespace
 	}
-	own := labels.Set{corev1.LabelMetadataName: pod.Namespace}
+	own, _ := m.namespaceLabels(pod.Namespace)
+	return selects(r.NamespaceSelector, own)
+}
+
+// namespaceLabels returns only the label that names the namespace, if the input does not show the others.
+func (m *Model) namespaceLabels(name string) (own labels.Set, shown bool) {
+	own = labels.Set{corev1.LabelMetadataName: name}
 	for _, ns := range m.Objects.Namespaces {
-		if ns.Name == pod.Namespace {
-			own = labels.Merge(ns.Labels, own)
+		if ns.Name == name {
+			return labels.Merge(ns.Labels, own), ns.Labels != nil
 		}
 	}
-	return selects(r.NamespaceSelector, own)
+	return own, false
 }
 
 func (m *Model) isPort(r networkingv1.NetworkPolicyPort, flow packet.Flow) bool {

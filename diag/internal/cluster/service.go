@@ -11,12 +11,11 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// Service is a Service that kube-proxy serves, or a headless one behind an Ingress.
+// Service is a Service that kube-proxy serves, or a headless one behind an Ingress or a Gateway.
 type Service struct {
 	Namespace, Name string
 	Type            corev1.ServiceType
@@ -142,9 +141,9 @@ func (c *Cluster) addServices() {
 		slicesOf[key] = append(slicesOf[key], slice)
 	}
 	behindIngress := map[string]bool{}
-	for _, ingress := range c.Objects.Ingresses {
-		for _, name := range objects.BackendsOf(ingress) {
-			behindIngress[ingress.Namespace+"/"+name] = true
+	for _, router := range c.Objects.Routers() {
+		for _, backend := range router.Backends {
+			behindIngress[backend] = true
 		}
 	}
 	for _, o := range c.Objects.Services {

@@ -14,7 +14,7 @@ import (
 
 // builtInGroups are the API groups that are read, besides the core one.
 var builtInGroups = []string{
-	"apps", "extensions", "discovery.k8s.io", "networking.k8s.io", "admissionregistration.k8s.io", "apiregistration.k8s.io",
+	"apps", "extensions", "discovery.k8s.io", "networking.k8s.io", "admissionregistration.k8s.io", "apiregistration.k8s.io", gatewayGroup,
 }
 
 // newObject returns an empty object of a kind, or nil if that kind is not read.
@@ -42,6 +42,12 @@ func newObject(apiVersion, kind string) metav1.Object {
 		return &networkingv1.Ingress{}
 	case "IngressClass":
 		return &networkingv1.IngressClass{}
+	case "Gateway":
+		return &Gateway{}
+	case "HTTPRoute", "GRPCRoute", "TCPRoute":
+		return &Route{}
+	case "ReferenceGrant":
+		return &ReferenceGrant{}
 	case "NetworkPolicy":
 		return &networkingv1.NetworkPolicy{}
 	case "ConfigMap":

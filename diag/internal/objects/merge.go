@@ -182,6 +182,13 @@ func (s *Set) add(it item) {
 		s.Ingresses = append(s.Ingresses, o)
 	case *networkingv1.IngressClass:
 		s.IngressClasses = append(s.IngressClasses, o)
+	case *Gateway:
+		s.Gateways = append(s.Gateways, o)
+	case *Route:
+		o.Kind = it.kind
+		s.Routes = append(s.Routes, o)
+	case *ReferenceGrant:
+		s.ReferenceGrants = append(s.ReferenceGrants, o)
 	case *networkingv1.NetworkPolicy:
 		s.NetworkPolicies = append(s.NetworkPolicies, o)
 	case *corev1.ConfigMap:

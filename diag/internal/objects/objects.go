@@ -24,6 +24,9 @@ type Set struct {
 	Pods            []*corev1.Pod
 	Ingresses       []*networkingv1.Ingress
 	IngressClasses  []*networkingv1.IngressClass
+	Gateways        []*Gateway
+	Routes          []*Route
+	ReferenceGrants []*ReferenceGrant
 	NetworkPolicies []*networkingv1.NetworkPolicy
 	ConfigMaps      []*corev1.ConfigMap
 	Workloads       []*Workload

@@ -25,6 +25,10 @@ var kindNames = map[string]string{
 	"po": "Pod", "pod": "Pod", "pods": "Pod",
 	"ing": "Ingress", "ingress": "Ingress", "ingresses": "Ingress",
 	"ingressclass": "IngressClass", "ingressclasses": "IngressClass",
+	"refgrant": "ReferenceGrant", "referencegrant": "ReferenceGrant", "referencegrants": "ReferenceGrant",
+	"validatingwebhookconfiguration": "ValidatingWebhookConfiguration", "validatingwebhookconfigurations": "ValidatingWebhookConfiguration",
+	"mutatingwebhookconfiguration": "MutatingWebhookConfiguration", "mutatingwebhookconfigurations": "MutatingWebhookConfiguration",
+	"apiservice": "APIService", "apiservices": "APIService",
 	"netpol": "NetworkPolicy", "networkpolicy": "NetworkPolicy", "networkpolicies": "NetworkPolicy",
 }
 
@@ -182,7 +186,7 @@ func evidentScopes(items []item) []scope {
 	addIf(has("Node"), "Node")
 	addIf(kinds["Namespace"].hasBuiltIn, "Namespace")
 	if allNamespaces {
-		for _, kind := range []string{"Pod", "Service", "Endpoints", "EndpointSlice"} {
+		for _, kind := range []string{"Pod", "Service", "Endpoints", "EndpointSlice", "ReferenceGrant"} {
 			addIf(has(kind), kind)
 		}
 		for _, kind := range []string{"Ingress", "NetworkPolicy"} {

@@ -105,6 +105,8 @@ func differs(wanted metav1.Object, actual item) bool {
 	case *networkingv1.Ingress:
 		have := actual.object.(*networkingv1.Ingress)
 		return !isPartOf(want.Spec, have.Spec) || !slices.Equal(BackendsOf(want), BackendsOf(have))
+	case *Route:
+		return !slices.Equal(want.services(), actual.object.(*Route).services())
 	case *corev1.Pod:
 		have := actual.object.(*corev1.Pod)
 		return !isPartOf(want.Labels, have.Labels) || podSpecDiffers(&want.Spec, &have.Spec)

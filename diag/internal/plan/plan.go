@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
 // Options narrow a check. They are as in diag.CheckOptions.
@@ -27,8 +28,10 @@ type Plan struct {
 	Cluster *cluster.Cluster
 	Targets []Target
 	Entries []Entry
-	// Dangling are the Ingress routes asked about that lead nowhere.
+	// Dangling are the routes asked about that have a fault.
 	Dangling []cluster.IngressRoute
+	// Unseen are the kinds of objects that may name more targets, and are not listed.
+	Unseen []report.Unseen
 	// From replaces the default clients, if it is set.
 	From []NamedClient
 	// MissingServices are those that the API server is told to call, and that do not exist.

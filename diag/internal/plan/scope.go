@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -106,6 +107,12 @@ func isControlPlane(n *cluster.Node) bool {
 // addRegisteredServices adds admission webhooks and aggregated APIs.
 func (p *Plan) addRegisteredServices() {
 	c := p.Cluster
+	if slices.ContainsFunc(objects.RegistrationKinds, func(kind string) bool { return !c.Objects.Listed[kind] }) {
+		p.Unseen = append(p.Unseen, report.Unseen{
+			What: "the list of webhooks and aggregated APIs", Nodes: []string{},
+			Get: "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations,apiservices -o yaml",
+		})
+	}
 	var called []*cluster.Port
 	for _, registration := range c.Objects.Registrations {
 		for _, ref := range registration.Services() {

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -16,18 +15,17 @@ type selection struct {
 	Options
 	// matched has the arguments that have named something so far.
 	matched map[string]bool
-	// behindIngress has the backends, as NAMESPACE/NAME, of the Ingresses that are named.
+	// behindIngress has the backends, as NAMESPACE/NAME, of the Ingresses, Gateways and routes that are asked about.
 	behindIngress map[string]bool
 }
 
-var ingressPrefixes = []string{"ingress/", "ingresses/", "ing/"}
-
 func newSelection(c *cluster.Cluster, opts Options) *selection {
 	s := &selection{opts, map[string]bool{}, map[string]bool{}}
-	for _, ingress := range c.Objects.Ingresses {
-		if s.names(ingress.Namespace, ingress.Name, ingressPrefixes...) {
-			for _, backend := range objects.BackendsOf(ingress) {
-				s.behindIngress[ingress.Namespace+"/"+backend] = true
+	for _, router := range c.Objects.Routers() {
+		byDefault := len(s.Services) == 0 && s.inNamespace(router.GetNamespace())
+		if s.names(router.GetNamespace(), router.GetName(), router.Prefixes()...) || byDefault {
+			for _, backend := range router.Backends {
+				s.behindIngress[backend] = true
 			}
 		}
 	}
@@ -41,7 +39,7 @@ func (s *selection) inNamespace(namespace string) bool {
 // includes reports whether the check is about a Service, or a pod with a hostPort.
 func (s *selection) includes(namespace, name string) bool {
 	if len(s.Services) == 0 {
-		return s.inNamespace(namespace)
+		return s.inNamespace(namespace) || s.behindIngress[namespace+"/"+name]
 	}
 	return s.names(namespace, name, "", "svc/", "service/", "services/") || s.behindIngress[namespace+"/"+name]
 }
@@ -66,10 +64,13 @@ func notFound(c *cluster.Cluster, spec string) error {
 	for _, s := range c.Services {
 		names = append(names, [2]string{s.Namespace, s.Name})
 	}
-	if kind, name, _ := strings.Cut(spec, "/"); slices.Contains(ingressPrefixes, kind+"/") {
-		what, prefix, names = fmt.Sprintf("Ingress %q", name), kind+"/", nil
-		for _, ingress := range c.Objects.Ingresses {
-			names = append(names, [2]string{ingress.Namespace, ingress.Name})
+	word, name, _ := strings.Cut(spec, "/")
+	if kind := objects.RouterKind(word + "/"); kind != "" && name != "" {
+		what, prefix, names = fmt.Sprintf("%s %q", kind, name), word+"/", nil
+		for _, router := range c.Objects.Routers() {
+			if router.Kind == kind {
+				names = append(names, [2]string{router.GetNamespace(), router.GetName()})
+			}
 		}
 	}
 	if closest := closestName(spec, names); closest != "" {

@@ -73,39 +73,45 @@ func (p *Plan) addTargets(opts Options) error {
 	return nil
 }
 
-// followIngresses returns the controllers that call each port behind an Ingress,
-// and those through which a selected Service is reached.
-func (p *Plan) followIngresses(selected *selection) (calledBy map[*cluster.Port][]*cluster.Pod, controllers map[*cluster.Pod]bool) {
-	calledBy, controllers = map[*cluster.Port][]*cluster.Pod{}, map[*cluster.Pod]bool{}
+// followIngresses returns the controllers that call each port behind an Ingress or a Gateway.
+// It also returns those through which a selected Service is reached, with the ports at which they are entered.
+func (p *Plan) followIngresses(selected *selection) (calledBy map[*cluster.Port][]*cluster.Pod, controllers map[*cluster.Pod][]uint16) {
+	calledBy, controllers = map[*cluster.Port][]*cluster.Pod{}, map[*cluster.Pod][]uint16{}
+	podsOf := map[*cluster.Gateway][]*cluster.Pod{}
 	for _, route := range p.Cluster.IngressRoutes() {
-		pods := p.Cluster.Controllers(route.Ingress)
-		calledBy[route.Port] = union(calledBy[route.Port], pods)
-		backendUnknown := route.Port == nil && !route.Dangling
-		if backendUnknown || !selected.includes(route.Ingress.Namespace, route.Service) {
-			continue
-		}
-		if route.Dangling {
+		included := route.Service != "" && selected.includes(route.Namespace, route.Service)
+		if included && route.Fault != cluster.NoFault {
 			p.Dangling = append(p.Dangling, route)
+		}
+		if route.Port == nil || route.Fault == cluster.NoListener {
 			continue
 		}
+		pods, found := podsOf[route.Gateway]
+		if !found {
+			pods = p.Cluster.Controllers(route.Gateway)
+			podsOf[route.Gateway] = pods
+		}
+		calledBy[route.Port] = union(calledBy[route.Port], pods)
 		for _, pod := range pods {
-			controllers[pod] = true
+			if included {
+				controllers[pod] = union(controllers[pod], route.Gateway.Ports())
+			}
 		}
 	}
 	return calledBy, controllers
 }
 
-func union(pods, more []*cluster.Pod) []*cluster.Pod {
-	for _, pod := range more {
-		if !slices.Contains(pods, pod) {
-			pods = append(pods, pod)
+func union[T comparable](all, more []T) []T {
+	for _, element := range more {
+		if !slices.Contains(all, element) {
+			all = append(all, element)
 		}
 	}
-	return pods
+	return all
 }
 
-func (p *Plan) addServicePorts(selected *selection, calledBy map[*cluster.Port][]*cluster.Pod, controllers map[*cluster.Pod]bool) {
-	isController := func(e cluster.Endpoint) bool { return controllers[e.Pod] }
+func (p *Plan) addServicePorts(selected *selection, calledBy map[*cluster.Port][]*cluster.Pod, controllers map[*cluster.Pod][]uint16) {
+	isController := func(e cluster.Endpoint) bool { return controllers[e.Pod] != nil }
 	for _, s := range p.Cluster.Services {
 		included := selected.includes(s.Namespace, s.Name)
 		for _, port := range s.Ports {
@@ -120,14 +126,14 @@ func (p *Plan) addServicePorts(selected *selection, calledBy map[*cluster.Port][
 	}
 }
 
-func (p *Plan) addHostPorts(selected *selection, controllers map[*cluster.Pod]bool) {
+func (p *Plan) addHostPorts(selected *selection, controllers map[*cluster.Pod][]uint16) {
 	for _, pod := range p.Cluster.Pods {
 		if pod.Terminating() {
 			continue
 		}
 		for _, port := range pod.HostPorts() {
 			// A hostNetwork pod's ports are not Kubernetes' concern, unless an Ingress is entered there.
-			servesIngress := controllers[pod] && (port.HostPort == 80 || port.HostPort == 443)
+			servesIngress := slices.Contains(controllers[pod], uint16(port.HostPort))
 			wanted := !pod.HostNetwork && pod.Relays == nil && selected.includes(pod.Namespace, pod.Name)
 			if servesIngress || wanted || p.isOnlyWayIn(pod) {
 				p.Targets = append(p.Targets, Target{Pod: pod, hostPort: port})

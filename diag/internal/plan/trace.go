@@ -29,8 +29,8 @@ type TraceTarget struct {
 	Connections []sim.Connection
 	// Name is the target as given, if that is not the connections' one address.
 	Name string
-	// Route is set if the target is an Ingress's URL.
-	Route *cluster.IngressRoute
+	// Routes are set if the target is the URL of an Ingress or a Gateway. They share its requests by weight.
+	Routes []cluster.IngressRoute
 	// AsIfNATed says that the address is not the cluster's, and was replaced by the nodes'.
 	AsIfNATed   bool
 	Assumptions []string
@@ -68,7 +68,7 @@ func Resolve(c *cluster.Cluster, opts TraceOptions) (t *TraceTarget, err error) 
 		return nil, fmt.Errorf("%s cannot dial %s: they have no IP family in common", cmp.Or(opts.From, "the client"), opts.To)
 	}
 	replaced := t.Connections[0].To.Addr().String() != host && (t.AsIfNATed || len(t.Connections) > 1)
-	if t.Route != nil || replaced {
+	if t.Routes != nil || replaced {
 		t.Name = opts.To
 	}
 	return t, nil
@@ -109,8 +109,8 @@ func (t *TraceTarget) addHost(host string, port uint16, urlPath string) error {
 		t.add(cmp.Or(inClientsFamily, n.Addrs[0]), port, nil)
 		return nil
 	}
-	if route, found := c.RouteFor(strings.ToLower(host), urlPath); found {
-		return t.addIngress(route, port)
+	if routes := c.RoutesFor(strings.ToLower(host), port, urlPath); routes != nil {
+		return t.addRoutes(routes, port)
 	}
 	if s := c.BehindHostname(host); s != nil {
 		return t.addRelayed(s, port)
@@ -121,6 +121,11 @@ func (t *TraceTarget) addHost(host string, port uint16, urlPath string) error {
 			t.assume("A Service's name is dialled from within the cluster; --from names another client.")
 		}
 		return t.addAddress(s.ClusterIPs[0], port)
+	}
+	mayBeOutsideName := strings.Contains(host, ".") && !strings.Contains(host+".", ".svc.")
+	if routes := c.RoutesFor("", port, urlPath); routes != nil && mayBeOutsideName {
+		t.assume(host + " leads to " + routes[0].Gateway.String() + ", where " + routes[0].Name() + " takes any host.")
+		return t.addRoutes(routes, port)
 	}
 	if c.OnNodes(port, t.protocol).Kind == cluster.NodePort {
 		t.addAsIfNATed(port)
@@ -197,16 +202,31 @@ func (t *TraceTarget) addAddress(addr netip.Addr, port uint16) error {
 	return nil
 }
 
-func (t *TraceTarget) addIngress(route cluster.IngressRoute, port uint16) error {
-	name := route.Ingress.Namespace + "/" + route.Ingress.Name
-	if route.Port == nil {
-		return fmt.Errorf("that URL leads through Ingress %s to a port of Service %s that is not in the input", name, route.Service)
+// whyNotFollowed fails for a route whose second leg cannot be traced.
+func whyNotFollowed(route *cluster.IngressRoute) error {
+	switch {
+	case route.Fault == cluster.NoListener:
+		return fmt.Errorf("that URL is one of %s, which no listener of %s takes", route.Name(), route.Gateway)
+	case route.Service == "":
+		return fmt.Errorf("%s sends that URL to no Service, as with a redirect", route.Name())
+	case route.Port == nil:
+		return fmt.Errorf("that URL leads through %s to a port of Service %s that is not in the input", route.Name(), route.Service)
 	}
-	t.Route = &route
-	t.assume("The controller of Ingress " + name + " passes the request to its Service; HTTP and TLS are not judged.")
-	addresses := t.cluster.IngressAddresses(route.Ingress, port)
+	return nil
+}
+
+func (t *TraceTarget) addRoutes(routes []cluster.IngressRoute, port uint16) error {
+	for i := range routes {
+		if err := whyNotFollowed(&routes[i]); err != nil {
+			return err
+		}
+	}
+	t.Routes = routes
+	gateway := routes[0].Gateway
+	t.assume("The controller of " + gateway.String() + " passes the request to its Service; HTTP and TLS are not judged.")
+	addresses := t.cluster.IngressAddresses(gateway, port)
 	if len(addresses) == 0 {
-		return fmt.Errorf("the input shows no controller that serves Ingress %s on port %d", name, port)
+		return fmt.Errorf("the input shows no controller that serves %s on port %d", gateway, port)
 	}
 	for _, address := range addresses {
 		if t.entry != nil && address.Node != nil && address.Node != t.entry {

@@ -1,11 +1,11 @@
 package platform
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 )
 
 // IngressController describes a controller. Each serves only the Ingresses of its
@@ -16,11 +16,15 @@ type IngressController struct {
 	// Apps are its pods' values of the label app.kubernetes.io/name or app, and start
 	// their names. It is empty if the controller's proxy is not in the cluster.
 	Apps []string
-	// ParentLabels is set if each Ingress has pods of its own. They name it, and its
-	// namespace, in these two labels.
+	// ParentLabels is set if each Ingress or Gateway has pods of its own. They name it, and its
+	// namespace, in these two labels. Without the second, they are in its namespace.
 	ParentLabels [2]string
 	// MatchesTargetPort says that an Ingress may name a Service port by its targetPort too.
 	MatchesTargetPort bool
+	// ServesGateways says that the same pods serve the Gateways of a class of that name.
+	ServesGateways bool
+	// ListensOnPodPorts says that a Gateway's listeners give the pods' ports, and not the Service's.
+	ListensOnPodPorts bool
 }
 
 // IngressControllers are the well-known ones.
@@ -33,8 +37,11 @@ var IngressControllers = []*Component{
 		},
 	},
 	{ // traefik/traefik pkg/provider/kubernetes/ingress/kubernetes.go
-		Name:    "Traefik",
-		Ingress: &IngressController{Class: "traefik", Controller: "traefik.io/ingress-controller", Apps: []string{"traefik"}},
+		Name: "Traefik",
+		Ingress: &IngressController{
+			Class: "traefik", Controller: "traefik.io/ingress-controller", Apps: []string{"traefik"},
+			ServesGateways: true, ListensOnPodPorts: true,
+		},
 	},
 	{ // haproxytech/kubernetes-ingress pkg/service/service.go
 		Name: "HAProxy",
@@ -44,8 +51,10 @@ var IngressControllers = []*Component{
 		},
 	},
 	{
-		Name:    "Kong",
-		Ingress: &IngressController{Class: "kong", Controller: "ingress-controllers.konghq.com/kong", Apps: []string{"kong"}},
+		Name: "Kong",
+		Ingress: &IngressController{
+			Class: "kong", Controller: "ingress-controllers.konghq.com/kong", Apps: []string{"kong"}, ServesGateways: true,
+		},
 	},
 	{
 		Name:    "Contour",
@@ -62,6 +71,25 @@ var IngressControllers = []*Component{
 		Name:    "AWS Load Balancer Controller",
 		Ingress: &IngressController{Class: "alb", Controller: "ingress.k8s.aws/alb"},
 	},
+}
+
+// GatewayControllers are those that make pods for each Gateway.
+var GatewayControllers = []*Component{
+	{
+		Name: "Envoy Gateway",
+		Ingress: &IngressController{
+			ParentLabels: [2]string{"gateway.envoyproxy.io/owning-gateway-name", "gateway.envoyproxy.io/owning-gateway-namespace"},
+		},
+	},
+	{
+		Name:    "a controller that sets the Gateway API's own label",
+		Ingress: &IngressController{ParentLabels: [2]string{"gateway.networking.k8s.io/gateway-name"}},
+	},
+}
+
+// IsOfAGateway reports whether a pod's or a Service's labels say that it was made for a Gateway.
+func IsOfAGateway(labels map[string]string) bool {
+	return slices.ContainsFunc(GatewayControllers, func(c *Component) bool { return labels[c.Ingress.ParentLabels[0]] != "" })
 }
 
 var (
@@ -83,10 +111,10 @@ func ControllerOfClass(class, controller string) *Component {
 	return nil
 }
 
-// IsLabelled reports whether a pod's labels say that it takes this controller's requests for an Ingress.
-func (c *IngressController) IsLabelled(pod *corev1.Pod, ingress *networkingv1.Ingress) bool {
-	if name, namespace := c.ParentLabels[0], c.ParentLabels[1]; name != "" {
-		return pod.Labels[name] == ingress.Name && pod.Labels[namespace] == ingress.Namespace
+// IsLabelled reports whether a pod's labels say that it takes this controller's requests for an Ingress or a Gateway.
+func (c *IngressController) IsLabelled(pod *corev1.Pod, namespace, name string) bool {
+	if c.ParentLabels[0] != "" {
+		return pod.Labels[c.ParentLabels[0]] == name && cmp.Or(pod.Labels[c.ParentLabels[1]], pod.Namespace) == namespace
 	}
 	namesApp := func(label string) bool { return slices.Contains(c.Apps, pod.Labels[label]) }
 	return slices.ContainsFunc(appLabels, namesApp) && !containsAny(pod.Name, controllersHelpers)

@@ -126,7 +126,7 @@ type Setting struct {
 
 // All lists every component. Where several fit, the first one counts. A comment
 // on a row names the upstream file that its facts are from.
-var All = slices.Concat([]*Component{KubeProxy}, PodNetworks, Distributions, LoadBalancers, IngressControllers, addOns)
+var All = slices.Concat([]*Component{KubeProxy}, PodNetworks, Distributions, LoadBalancers, IngressControllers, GatewayControllers, addOns)
 
 // Select returns the components for which keep is true.
 func Select(keep func(*Component) bool) []*Component {

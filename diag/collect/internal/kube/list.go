@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,8 @@ type Kind struct {
 	ClusterScoped bool
 	// Optional says that a check can do without it, so that its absence is no gap.
 	Optional bool
+	// MayBeAbsent says that a cluster need not serve it, and then has no such objects.
+	MayBeAbsent bool
 	// resources are where it is served, the newest first.
 	resources []resource
 }
@@ -43,6 +46,33 @@ var Kinds = []Kind{
 	{Name: "NetworkPolicy", resources: []resource{{"networking.k8s.io/v1", "networkpolicies", "NetworkPolicy"}}},
 	{Name: "Deployment", resources: []resource{{"apps/v1", "deployments", "Deployment"}}},
 	{Name: "StatefulSet", resources: []resource{{"apps/v1", "statefulsets", "StatefulSet"}}},
+	gatewayKind("Gateway", "gateways", "v1", "v1beta1"),
+	gatewayKind("HTTPRoute", "httproutes", "v1", "v1beta1"),
+	gatewayKind("GRPCRoute", "grpcroutes", "v1", "v1alpha2"),
+	gatewayKind("TCPRoute", "tcproutes", "v1", "v1alpha2"),
+	gatewayKind("ReferenceGrant", "referencegrants", "v1", "v1beta1"),
+	registrationKind("ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "validatingwebhookconfigurations"),
+	registrationKind("MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"),
+	registrationKind("APIService", "apiregistration.k8s.io/v1", "apiservices"),
+}
+
+const gatewayGroup = "gateway.networking.k8s.io/"
+
+func gatewayKind(name, plural string, versions ...string) Kind {
+	kind := Kind{Name: name, Optional: true, MayBeAbsent: true}
+	for _, version := range versions {
+		kind.resources = append(kind.resources, resource{gatewayGroup + version, plural, name})
+	}
+	return kind
+}
+
+func registrationKind(name, apiVersion, plural string) Kind {
+	return Kind{Name: name, ClusterScoped: true, Optional: true, MayBeAbsent: true, resources: []resource{{apiVersion, plural, name}}}
+}
+
+// IsOfGatewayAPI reports whether the kind belongs to the Gateway API.
+func (k Kind) IsOfGatewayAPI() bool {
+	return len(k.resources) > 0 && strings.HasPrefix(k.resources[0].apiVersion, gatewayGroup)
 }
 
 // List returns the trimmed objects of a kind in a namespace, or in all. Where the
@@ -63,6 +93,9 @@ func (c *Client) List(ctx context.Context, kind Kind, namespace string) ([]json.
 		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 			break
 		}
+	}
+	if kind.MayBeAbsent && apierrors.IsNotFound(failure) {
+		return nil, nil
 	}
 	return nil, failure
 }

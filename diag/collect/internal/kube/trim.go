@@ -14,6 +14,11 @@ const (
 	everyObject = `apiVersion kind metadata/{name,namespace,uid,labels,deletionTimestamp}`
 	workload    = `spec/replicas spec/template/metadata/labels`
 	container   = `{name,ports,restartPolicy}`
+	// Of a header or a parameter that a route matches, the value may be a secret.
+	route = `metadata/creationTimestamp spec/{parentRefs,hostnames} spec/rules/matches/{path,method} spec/rules/matches/headers/type
+		spec/rules/matches/queryParams/type spec/rules/backendRefs/{group,kind,namespace,name,port,weight}`
+	service  = `service/{namespace,name,port}`
+	webhooks = `webhooks/failurePolicy webhooks/clientConfig/` + service
 )
 
 // allowed lists by kind the fields that are kept, each with all below it. A
@@ -38,6 +43,17 @@ var allowed = map[string]string{
 	"ConfigMap":     `data`,
 	"Deployment":    workload,
 	"StatefulSet":   workload,
+
+	"Gateway": `spec/gatewayClassName spec/listeners/{name,hostname,port,protocol} spec/listeners/allowedRoutes/namespaces
+		status/addresses/value`,
+	"HTTPRoute":      route,
+	"GRPCRoute":      route,
+	"TCPRoute":       route,
+	"ReferenceGrant": `spec/{from,to}`,
+
+	"ValidatingWebhookConfiguration": webhooks,
+	"MutatingWebhookConfiguration":   webhooks,
+	"APIService":                     `spec/` + service,
 }
 
 // allowedAnnotations lists by kind the annotations that are kept.
