@@ -35,6 +35,10 @@ var (
 )
 
 func newRule(step packet.Step) (r rule, perWorkload bool) {
+	// Most rules of a large node are told by their comment, which saves working out their key.
+	if platform.IsPerWorkload(step, "") {
+		return rule{}, true
+	}
 	r = rule{Step: step, key: strings.Join(strings.Fields(noise.ReplaceAllString(step.Text, "")), " ")}
 	r.owner = platform.OwnerOfChain(step.Place)
 	if r.owner == nil {
@@ -94,6 +98,9 @@ func (s side) list(anyBackend bool) listing {
 			listed.rules = append(listed.rules, r)
 			if _, known := l.sample[r.owner]; !known {
 				l.sample[r.owner] = r
+			}
+			if isPolicyEngine(platform.OwnerOfChain(step.Place)) {
+				break // only the sample is of use
 			}
 		}
 		l.chains[name] = listed

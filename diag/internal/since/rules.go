@@ -85,9 +85,13 @@ func (p *nodePair) comparePrograms(before, now listing) {
 }
 
 // leavesOut reports whether changes to a program's rules are not worth telling, or have been told.
-// The rules of a policy engine follow pods and NetworkPolicies, which are compared as objects.
 func (p *nodePair) leavesOut(owner *platform.Component) bool {
-	return owner != nil && (p.told[owner] || owner == platform.NetworkPolicy || owner.EnforcesPolicy)
+	return owner != nil && (p.told[owner] || isPolicyEngine(owner))
+}
+
+// isPolicyEngine reports whether a program's rules follow pods and NetworkPolicies, which are compared as objects.
+func isPolicyEngine(owner *platform.Component) bool {
+	return owner == platform.NetworkPolicy || (owner != nil && owner.EnforcesPolicy)
 }
 
 func (p *nodePair) comparePolicy(place string, before, now packet.Step) {
