@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -253,5 +255,40 @@ func TestFailedAttemptIsNoPass(t *testing.T) {
 	result.Findings[0].Ignored = true
 	if got := result.Status(report.Error); got != report.Passed {
 		t.Errorf("with the cause ignored, got status %d", got)
+	}
+}
+
+func TestAnUnpredictableCommandAsksForNoDumps(t *testing.T) {
+	c, err := unpack(t, plain).load().cluster()
+	if err != nil {
+		t.Fatal(err)
+	}
+	const why = "The file that kube1 would load is not in the input."
+	scope := &analysis.Scope{Cluster: c.WithUnknownRules(c.Node("kube1"), why), Entries: c.Nodes}
+	diagnosis, err := analysis.Diagnose(t.Context(), analyzers.Suite, scope, nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := "warning incomplete-input kube1: what the commands do to the rules of kube1 cannot be predicted\n\n" + why
+	if got := wording(diagnosis.Findings); got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestTheKernelsIPVSTableStandsInForIpvsadm(t *testing.T) {
+	result := checkPost(t, menuTables+`# node ash
+# ipvsadm -Sn
+sh: 1: ipvsadm: not found
+# cat /proc/net/ip_vs
+IP Virtual Server version 1.2.1 (size=4096)
+Prot LocalAddress:Port Scheduler Flags
+  -> RemoteAddress:Port Forward Weight ActiveConn InActConn
+TCP  0A070001:7724 rr
+  -> 0AF40163:2328      Masq    1      0          0
+# end
+`, CheckOptions{})
+	text := wording(result.Findings)
+	if !strings.Contains(text, "10.244.1.99") || !strings.Contains(text, "stale-endpoints ash") || strings.Contains(text, "not installed") {
+		t.Errorf("got\n%s", text)
 	}
 }

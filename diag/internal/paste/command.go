@@ -138,7 +138,8 @@ func operand(words []string, flagsWithValue ...string) (string, []string) {
 
 var (
 	filterCommand  = re(`(?:[ezf]?grep|rg|head|tail|sed|awk|diff)\b`)
-	harmlessFilter = re(`\s*(?:sudo )?(?:less|more|cat|tee|column|pbcopy|xclip|wl-copy|clip|jq(?: '?\.'?)?\s*$|python3? -m json)`)
+	harmlessFilter = re(`\s*(?:sudo )?(?:less|more|cat|tee|column|pbcopy|xclip|wl-copy|clip|jq(?: '?\.'?)?\s*$|python3? -m json)`,
+		`\s*`+regexp.QuoteMeta(dropAnnotations))
 )
 
 // filtered reports whether the output may have lost lines on its way.

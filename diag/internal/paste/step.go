@@ -1,7 +1,7 @@
 package paste
 
 // This file has the commands that a report asks for. Their output is made to be
-// posted: it has names and addresses, but no pod's environment or arguments.
+// posted: it has names and addresses, but no annotations, and no pod's environment or arguments.
 
 // NodeStep is the shell line that prints a Block. Each "||" leads to a stand-in for a
 // program that many hosts lack. Without the test for IPVS, ipvsadm would load its module.
@@ -14,4 +14,7 @@ const NodeStep = `sh -c 'r() { echo "# $*"; "$@" 2>&1; }; echo "# node $(uname -
 
 // ObjectsStep prints the API objects. Pods come only as a table, because every other form has their environment.
 const ObjectsStep = "kubectl get nodes,services,endpoints,pods -A -o wide --show-labels; " +
-	"kubectl describe services,ingresses,networkpolicies -A"
+	"kubectl describe services,ingresses,networkpolicies -A | " + dropAnnotations
+
+// dropAnnotations filters descriptions, whose annotations may hold anything.
+const dropAnnotations = `awk '/^[^ ]/{a=/^Annotations:/}!a'`

@@ -23,17 +23,22 @@ func TestNextStepIsEnough(t *testing.T) {
 		{name: "nftables", cause: "forwarding-off", recording: "stale-one-endpoint-nftables.fixed", sh: "sysctl -w net.ipv4.ip_forward=0"},
 		{name: "a route", cause: "route-missing", recording: vxlan, node: "kube1", sh: "ip route del 10.42.1.0/24"},
 		{name: "no fault", recording: hostNetwork},
+		{name: "only plain iptables", cause: "rule-blocks", recording: hostNetwork, node: "kube2", breaks: keepOnlyPlainIptables,
+			sh: "iptables-legacy -t raw -A PREROUTING -p tcp --dport 8000 -j DROP"},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			c := restore(t, s.recording)
 			broken := c.node(cmp.Or(s.node, c.pods[0].node.name))
 			broken.sh(s.sh)
+			if s.breaks != nil {
+				s.breaks(c, broken)
+			}
 
 			post := c.tables()
 			for _, command := range nextSteps(checkPost(t, post)) {
 				// Each node gets its name, as the namespaces share this machine's.
-				out, err := c.node(command.Node).try("unshare --uts sh", "hostname "+command.Node+"\n"+command.Run+"\n")
+				out, err := c.node(command.Node).try("unshare --uts sh", "hostname "+command.Node+"\n"+ownPath+command.Run+"\n")
 				must(t, err)
 				post += out
 			}
@@ -53,6 +58,16 @@ func TestNextStepIsEnough(t *testing.T) {
 			}
 		})
 	}
+}
+
+// ownPath makes a node use only the programs in /run/bin, if it has that folder.
+const ownPath = "[ ! -d /run/bin ] || PATH=/run/bin\n"
+
+// keepOnlyPlainIptables leaves a node the programs of an old host.
+func keepOnlyPlainIptables(_ *cluster, n *node) {
+	n.sh(`mkdir /run/bin; cd /run/bin
+		for program in sh uname ip bridge ss sysctl; do ln -s "$(command -v $program)" .; done
+		for family in iptables ip6tables; do ln -s "$(command -v $family-legacy-save)" $family-save; done`)
 }
 
 func checkPost(t *testing.T, post string) []report.Finding {
