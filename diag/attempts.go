@@ -130,7 +130,8 @@ func followAttempt(ctx context.Context, c *cluster.Cluster, saved snapshot.Attem
 		a.Client = sim.PodClient(pod)
 	}
 	target := resolveAttempt(c, saved, a)
-	if target == nil || (target.AsIfNATed && !mayBeANode(c, saved, all)) {
+	isStranger := target != nil && target.AsIfNATed && !mayBeANode(c, saved, all)
+	if target == nil || isStranger {
 		if !a.ClientKnown {
 			a.From = "external"
 		}

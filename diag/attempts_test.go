@@ -95,7 +95,8 @@ func TestWhatAPostSettles(t *testing.T) {
 	for _, test := range []struct{ name, post, want, says string }{
 		{"a node with the Service's port", menuTables + curl("", "10.7.0.1", report.Refused),
 			"error wrong-address", "dial port 30500 there"},
-		{"a wrong pair beside a right one that fails", menuTables + curl("", "10.7.0.2", report.Refused) + curl("", "10.7.0.2:30500", report.Refused),
+		{"a wrong pair beside a right one that fails",
+			menuTables + curl("", "10.7.0.2", report.Refused) + curl("", "10.7.0.2:30500", report.Refused),
 			"warning target-port-closed, warning proxy-rules-missing", "may not listen"},
 		{"a cluster IP from a host that is no node", menuTables + curl("desk", "10.96.4.4", report.Timeout),
 			"error wrong-address", "is a cluster IP"},
@@ -105,16 +106,20 @@ func TestWhatAPostSettles(t *testing.T) {
 			"warning wrong-address", "if 203.0.113.7:80 is on a node"},
 		{"an unknown host and port", menuTables + curl("", "203.0.113.7:25", report.Refused), "", "does not tell what it dialled"},
 		{"localhost on minikube", onMinikube + curl("", "localhost:30500", report.Refused), "error nested-node", "minikube service"},
-		{"localhost on Docker Desktop", strings.ReplaceAll(onMinikube, "minikube", "docker-desktop") + curl("", "localhost:30500", report.OK),
+		{"localhost on Docker Desktop",
+			strings.ReplaceAll(onMinikube, "minikube", "docker-desktop") + curl("", "localhost:30500", report.OK),
 			"info nested-node", "forwards ports"},
-		{"the pod refuses its target port", menuTables + curl("yew", "10.244.1.6:9000", report.Refused) + curl("yew", "10.244.1.6:3000", report.OK),
+		{"the pod refuses its target port",
+			menuTables + curl("yew", "10.244.1.6:9000", report.Refused) + curl("yew", "10.244.1.6:3000", report.OK),
 			"warning target-port-closed", `targetPort","value":3000`},
-		{"the pod listens on loopback", menuTables + curl("yew", "10.244.1.6:9000", report.Refused) + inMenuPod("localhost:9000", report.OK),
+		{"the pod listens on loopback",
+			menuTables + curl("yew", "10.244.1.6:9000", report.Refused) + inMenuPod("localhost:9000", report.OK),
 			"warning target-port-closed", "listen on 0.0.0.0"},
 		{"the pod refuses on its own loopback", menuTables + inMenuPod("localhost:9000", report.Refused),
 			"error target-port-closed", "nothing listens on port 9000"},
 
-		{"works on the pod's node only", menuTables + curl("desk", "10.7.0.2:30500", report.OK) + curl("desk", "10.7.0.1:30500", report.Timeout),
+		{"works on the pod's node only",
+			menuTables + curl("desk", "10.7.0.2:30500", report.OK) + curl("desk", "10.7.0.1:30500", report.Timeout),
 			"warning overlay-blocked, warning forward-drop, warning local-policy", "8472"},
 		{"works from the node only", menuTables + curl("yew", "10.7.0.2:30500", report.OK) + curl("desk", "10.7.0.2:30500", report.Timeout),
 			"warning outside-the-nodes, warning forward-drop", "security group"},
@@ -123,9 +128,11 @@ func TestWhatAPostSettles(t *testing.T) {
 		{"no route to host", menuTables + curl("desk", "10.7.0.1:30500", report.Unreachable),
 			"warning firewalld-blocks, warning route-missing", "No route to host"},
 
-		{"the only pod crashes", menuRow + podsHeader + "cook-1 0/1 CrashLoopBackOff 4 1h 10.244.1.6 yew\n" + curl("", "10.7.0.1:30500", report.Refused),
+		{"the only pod crashes",
+			menuRow + podsHeader + "cook-1 0/1 CrashLoopBackOff 4 1h 10.244.1.6 yew\n" + curl("", "10.7.0.1:30500", report.Refused),
 			"error no-endpoints", "logs cook-1 --previous"},
-		{"a namesake is not ready", menuRow + podsHeader + "menu-x 0/1 ImagePullBackOff 0 1h 10.244.1.6 yew\ndb-0 1/1 Running 0 1h 10.244.1.7 yew\n",
+		{"a namesake is not ready",
+			menuRow + podsHeader + "menu-x 0/1 ImagePullBackOff 0 1h 10.244.1.6 yew\ndb-0 1/1 Running 0 1h 10.244.1.7 yew\n",
 			"warning no-endpoints", "ImagePullBackOff"},
 		{"another pod crashes", menuRow + menuPod + "db-0 0/1 CrashLoopBackOff 4 1h 10.244.1.7 yew\n", "", ""},
 		{"a policy admits only pods", menuRow + menuEndpoints + fmt.Sprintf(menuPolicy, "menu", "from: [{podSelector: {}}]"),
@@ -139,6 +146,11 @@ func TestWhatAPostSettles(t *testing.T) {
 		{"rules alone accept a network", fmt.Sprintf(dockersFilter, "-A FORWARD -d 10.42.0.0/16 -j ACCEPT\n"), "", ""},
 		{"rules alone accept a link", fmt.Sprintf(dockersFilter, "-A FORWARD -o cali+ -j ACCEPT\n"), "", ""},
 		{"rules alone jump to an unseen chain", fmt.Sprintf(dockersFilter, "-A FORWARD -j SITE\n"), "", ""},
+		{"kube-proxy's comment in a list", `root@ash:~# iptables -nL KUBE-SERVICES
+Chain KUBE-SERVICES (2 references)
+target prot opt source destination
+REJECT tcp -- 0.0.0.0/0 0.0.0.0/0 /* a/b: has no endpoints */ ADDRTYPE match dst-type LOCAL tcp dpt:30001 reject-with icmp-port-unreachable
+`, "error no-endpoints", "a/b has no ready endpoint"},
 		{"kube-proxy's comments", `root@ash:~# iptables-save | grep 'has no'
 -A KUBE-EXTERNAL-SERVICES -p tcp -m comment --comment "a/b has no endpoints" -m addrtype --dst-type LOCAL -m tcp --dport 30001 -j REJECT
 -A KUBE-EXTERNAL-SERVICES -p tcp -m comment --comment "a/c:x has no local endpoints" -m addrtype --dst-type LOCAL -m tcp --dport 30002 -j DROP
@@ -288,7 +300,8 @@ TCP  0A070001:7724 rr
 # end
 `, CheckOptions{})
 	text := wording(result.Findings)
-	if !strings.Contains(text, "10.244.1.99") || !strings.Contains(text, "stale-endpoints ash") || strings.Contains(text, "not installed") {
+	usesTable := strings.Contains(text, "10.244.1.99") && strings.Contains(text, "stale-endpoints ash")
+	if !usesTable || strings.Contains(text, "not installed") {
 		t.Errorf("got\n%s", text)
 	}
 }

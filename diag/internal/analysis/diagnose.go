@@ -132,6 +132,7 @@ func (d *driver) checkCluster() {
 func (d *driver) hasCauseFor(service string) bool {
 	return slices.ContainsFunc(d.groups, func(g *Group) bool {
 		isCause := g.Severity != report.Info && g.analyzer != d.suite.IncompleteInput && !g.First().Fallback
-		return isCause && (len(g.Services) == 0 || slices.Contains(g.Services, service))
+		mayBreakIt := len(g.Services) == 0 || slices.Contains(g.Services, service)
+		return isCause && mayBreakIt
 	})
 }

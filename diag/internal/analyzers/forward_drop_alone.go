@@ -32,7 +32,7 @@ var usualPodNetwork = netip.MustParsePrefix("10.244.0.0/16")
 // of the links and networks in their rules are the pods'. The variant is the chain.
 func checkForwardingAlone(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	c := scope.Cluster
-	if !lacksPodsToDial(scope) || (c.Objects.Listed["Node"] && len(c.Nodes) == 1) {
+	if !lacksPodsToDial(scope) || hasOneNode(c) {
 		return nil
 	}
 	for _, n := range scope.Entries {
@@ -41,7 +41,8 @@ func checkForwardingAlone(scope *analysis.Scope) (found []*analysis.Diagnostic) 
 		if !isANode || !state.Own.Shows(false).Filter || state.Dataplane != nil {
 			continue
 		}
-		if stop, dropsAll := dropsAllForwarded(state.Own); dropsAll {
+		stop, dropsAll := dropsAllForwarded(state.Own)
+		if dropsAll {
 			found = append(found, analysis.New(report.Warning, n, sim.Quote(stop)).As(sim.Where(stop)).AsSuspicion())
 		}
 	}
@@ -53,7 +54,9 @@ func lacksPodsToDial(scope *analysis.Scope) bool {
 	if len(scope.Ports) == 0 {
 		return scope.Empty && !scope.Cluster.Lists("Service", scope.Namespace)
 	}
-	return !slices.ContainsFunc(scope.Ports, func(port *cluster.Port) bool { return port.Service.EndpointsKnown || len(port.Endpoints) > 0 })
+	return !slices.ContainsFunc(scope.Ports, func(port *cluster.Port) bool {
+		return port.Service.EndpointsKnown || len(port.Endpoints) > 0
+	})
 }
 
 // dropsAllForwarded returns the catch-all that stops a new connection between two pods, if one does so on every guess.

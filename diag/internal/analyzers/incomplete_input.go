@@ -111,6 +111,9 @@ func whyRulesAreMissing(c *cluster.Cluster, n *cluster.Node) string {
 	if file := c.State(n).LostRules(n); file != "" {
 		return fmt.Sprintf("%s, %s: %s", n.Name, file, n.Saved.Failed[file])
 	}
+	if hint := c.Host(n).Shows(false).LegacyHint; hint.File != "" {
+		return fmt.Sprintf("%v warns that iptables-legacy holds more rules.", hint)
+	}
 	if n.Saved != nil && len(n.Saved.NotInstalled) > 0 {
 		return fmt.Sprintf("%s lacks the programs that print %s.", n.Name, analysis.List(n.Saved.NotInstalled))
 	}

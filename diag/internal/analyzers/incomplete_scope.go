@@ -74,7 +74,8 @@ func missingNodes(scope *analysis.Scope) []*analysis.Diagnostic {
 	if ready >= scope.ExpectNodes {
 		return nil
 	}
-	return []*analysis.Diagnostic{gap(tooFewNodes, nil, fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, scope.ExpectNodes))}
+	headline := fmt.Sprintf("too few nodes are ready: %d of the %d expected", ready, scope.ExpectNodes)
+	return []*analysis.Diagnostic{gap(tooFewNodes, nil, headline)}
 }
 
 func nothingToCheck(scope *analysis.Scope) *analysis.Diagnostic {

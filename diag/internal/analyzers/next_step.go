@@ -12,7 +12,7 @@ import (
 // This file turns all the gaps of an input into one next step.
 
 const (
-	appendAndCheckAgain = "Append the output of the step below to the input, and check again. " +
+	appendAndCheckAgain = "Append the output of the next step to the input, and check again. " +
 		"It holds names and addresses, but no passwords."
 	// unnamedNodes stands for a node's name where the input has none.
 	unnamedNodes = "the node dialled and the pod's node"
@@ -54,21 +54,23 @@ func readNodes(scope *analysis.Scope, nodes []*cluster.Node) (commands []report.
 		partlyShown := slices.Contains(scope.Entries, n) && !isShownWhole(c, n)
 		return !partlyShown && !slices.Contains(nodes, n)
 	})
-	unasked := slices.DeleteFunc(slices.Clone(lacking), func(n *cluster.Node) bool { return n.Saved != nil && n.Saved.RanNextStep })
+	unasked := slices.DeleteFunc(slices.Clone(lacking), ranNextStep)
+	named := slices.DeleteFunc(slices.Clone(unasked), hasNoName)
 	switch {
 	case len(lacking) == 0:
 		return nil
 	case len(unasked) == 0:
 		return onKubectl(cluster.ReadByPod) // a pod brings the programs that these nodes lack
+	case len(named) == 0 || slices.ContainsFunc(unasked, isPlaceholder):
+		return []report.Command{{Node: unnamedNodes, Run: paste.NodeStep}}
 	}
-	if named := slices.DeleteFunc(slices.Clone(unasked), hasNoName); len(named) > 0 && !slices.ContainsFunc(unasked, isPlaceholder) {
-		for _, n := range mostTellingNodes(scope, named) {
-			commands = append(commands, report.Command{Node: n.Name, Run: paste.NodeStep})
-		}
-		return commands
+	for _, n := range mostTellingNodes(scope, named) {
+		commands = append(commands, report.Command{Node: n.Name, Run: paste.NodeStep})
 	}
-	return []report.Command{{Node: unnamedNodes, Run: paste.NodeStep}}
+	return commands
 }
+
+func ranNextStep(n *cluster.Node) bool { return n.Saved != nil && n.Saved.RanNextStep }
 
 func isPlaceholder(n *cluster.Node) bool { return n.Placeholder }
 
@@ -80,8 +82,8 @@ func hasNoName(n *cluster.Node) bool {
 // isShownWhole reports whether the next step would add nothing of weight to what is known of a node.
 func isShownWhole(c *cluster.Cluster, n *cluster.Node) bool {
 	shown := c.Host(n).Shows(n.Addrs[0].Is6())
-	ranStep := n.Saved != nil && n.Saved.RanNextStep
-	return ranStep || (shown.AllBackends && shown.Routes && shown.Settings)
+	showsAll := shown.AllBackends && shown.Routes && shown.Settings
+	return showsAll || ranNextStep(n)
 }
 
 // mostTellingNodes picks a few of many nodes: those that failed attempts dialled,

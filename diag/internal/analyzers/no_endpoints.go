@@ -53,9 +53,8 @@ func checkObjectsForEndpoints(scope *analysis.Scope) (found []*analysis.Diagnost
 		usable := len(port.Usable(cluster.ExternalAddrs[0], nil)) + len(port.Usable(cluster.ExternalAddrs[1], nil))
 		if port.Service.EndpointsKnown && usable == 0 {
 			found = append(found, whyNoEndpoints(scope.Cluster, port))
-		} else if d := onlyUnreadyPods(scope.Cluster, port); d != nil {
-			found = append(found, d)
 		}
+		found = append(found, onlyUnreadyPods(scope.Cluster, port)...)
 	}
 	return append(found, saidToHaveNoEndpoints(scope)...)
 }
@@ -80,7 +79,11 @@ func showWhyNoEndpoints(group *analysis.Group) []report.Command {
 	if group.Severity == report.Info || len(first.Commands) > 0 {
 		return nil
 	}
-	if pod := unreadyPodOf(group); pod != nil {
+	pod := unreadyPodOf(group)
+	switch {
+	case pod != nil && first.Undecided:
+		return nil // the step that asks for the pods' labels settles it
+	case pod != nil:
 		return showWhyUnready(pod)
 	}
 	namespace, name, _ := strings.Cut(group.Variant, "/")
@@ -116,12 +119,11 @@ func whyNoEndpoints(c *cluster.Cluster, port *cluster.Port) *analysis.Diagnostic
 		return d
 	}
 	pod := closestPod(c, service.Namespace, selector)
-	if unready := unreadyNamesake(c, service); pod == nil && unready != nil {
-		d.Note = goingByName(unready)
-		return d
-	}
 	if pod == nil {
 		d.Note = fmt.Sprintf("No pod in the input has the labels %s.", selector)
+		if unready := unreadyNamesake(c, service); unready != nil {
+			d.Note = goingByName(unready)
+		}
 		return d
 	}
 	name := pod.Namespace + "/" + pod.Name

@@ -133,10 +133,11 @@ func readUnseenSuspects(group *analysis.Group) []report.Command {
 		return nil
 	}
 	// The step on a node shows all that may drop a packet, but no pod's sockets.
-	if step := readNodes(group.Scope, nil); len(step) > 0 && slices.ContainsFunc(suspects, cluster.MayDrop) {
-		return step
+	step := readNodes(group.Scope, nil)
+	if len(step) == 0 || group.Variant == reallyRefused {
+		return onKubectl(cluster.ReadByPod)
 	}
-	return onKubectl(cluster.ReadByPod)
+	return step
 }
 
 func probeDiagnostic(p *analysis.Probe, severity report.Severity) *analysis.Diagnostic {

@@ -87,5 +87,6 @@ func targetNumber(c *cluster.Cluster, port *cluster.Port) uint16 {
 }
 
 func mayAdmitOutsiders(rule networkingv1.NetworkPolicyIngressRule) bool {
-	return len(rule.From) == 0 || slices.ContainsFunc(rule.From, func(peer networkingv1.NetworkPolicyPeer) bool { return peer.IPBlock != nil })
+	isAddressRange := func(peer networkingv1.NetworkPolicyPeer) bool { return peer.IPBlock != nil }
+	return len(rule.From) == 0 || slices.ContainsFunc(rule.From, isAddressRange)
 }

@@ -24,23 +24,23 @@ type proxyComment struct {
 	port *cluster.Port
 }
 
-var commentSubject = regexp.MustCompile(`"([a-z\d-]+)/([a-z\d-]+)(?::([a-z\d-]*))? has no `)
+var commentSubject = regexp.MustCompile(`["\s]([a-z\d-]+)/([a-z\d-]+)(?::([a-z\d-]*))? has no `)
 
 // proxyComments returns the comments that end with a phrase, and are about the Services in question.
 func proxyComments(scope *analysis.Scope, phrase string) (found []proxyComment) {
 	c := scope.Cluster
-	isProxys := func(p packet.Place) bool { return platform.OwnerOfChain(p) == platform.KubeProxy }
+	anyChain := func(packet.Place) bool { return true } // a fragment need not show the chain's name
 	for _, n := range scope.Entries {
 		if c.RuleGaps(n, n.Addrs[0])&(cluster.FilterUnknown|cluster.NATUnknown) == 0 {
 			continue
 		}
-		for _, chain := range c.State(n).Own.Chains(isProxys) {
+		for _, chain := range c.State(n).Own.Chains(anyChain) {
 			for _, rule := range chain.Rules() {
-				// The rules in the chain of Services are for cluster IPs, which are not exposed.
-				if !strings.Contains(rule.Text, phrase) || rule.Place.Chain == platform.ServicesChain {
+				if !strings.Contains(rule.Text, phrase) {
 					continue
 				}
-				if comment, inScope := readProxyComment(scope, rule); inScope {
+				comment, inScope := readProxyComment(scope, rule)
+				if inScope {
 					comment.node = n
 					found = append(found, comment)
 				}
@@ -66,7 +66,15 @@ func readProxyComment(scope *analysis.Scope, rule packet.Step) (proxyComment, bo
 		}
 	}
 	inNamespace := scope.Namespace == "" || scope.Namespace == namespace
-	return comment, scope.AllServices && inNamespace && !scope.Cluster.Lists("Service", namespace)
+	// A check passes over Services that are not exposed, unless they are all that there is.
+	worthChecking := !isForClusterIP(rule) || scope.Empty
+	return comment, scope.AllServices && inNamespace && worthChecking && !scope.Cluster.Lists("Service", namespace)
+}
+
+// isForClusterIP reports whether one of kube-proxy's verdicts is on a cluster IP. Old
+// releases have those on node ports in the same chain, for every local address.
+func isForClusterIP(rule packet.Step) bool {
+	return rule.Place.Chain == platform.ServicesChain && !strings.Contains(rule.Text, "dst-type LOCAL")
 }
 
 // saidToHaveNoEndpoints reports the Services that kube-proxy rejects, unless the input shows their endpoints.
@@ -87,10 +95,10 @@ func saidToHaveNoEndpoints(scope *analysis.Scope) (found []*analysis.Diagnostic)
 	return found
 }
 
-// saidToHaveNoLocalEndpoints reports the nodes on which kube-proxy drops a Service's connections, unless a backend is shown there.
+// saidToHaveNoLocalEndpoints reports the nodes on which kube-proxy drops a Service's connections.
 func saidToHaveNoLocalEndpoints(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	for _, comment := range proxyComments(scope, platform.NoLocalEndpointsComment) {
-		if port := comment.port; port != nil && podsArePlaced(port) && port.RunsOn(comment.node) {
+		if isForClusterIP(comment.rule) || objectsDenyLocalDrop(scope.Cluster, comment) {
 			continue
 		}
 		d := analysis.New(report.Info, comment.node, sim.Quote(comment.rule)).As(droppedByExternalPolicy)
@@ -98,4 +106,16 @@ func saidToHaveNoLocalEndpoints(scope *analysis.Scope) (found []*analysis.Diagno
 		found = append(found, d)
 	}
 	return found
+}
+
+// objectsDenyLocalDrop reports whether the objects show a backend on the comment's node, or another policy than Local.
+func objectsDenyLocalDrop(c *cluster.Cluster, comment proxyComment) bool {
+	port := comment.port
+	if port == nil {
+		return false
+	}
+	object := port.Service.Object
+	hasOtherPolicy := object != nil && !c.Objects.Partial[object] && !port.Service.ExternalPolicyLocal
+	runsThere := podsArePlaced(port) && port.RunsOn(comment.node)
+	return hasOtherPolicy || runsThere
 }

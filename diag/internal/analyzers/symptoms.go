@@ -69,7 +69,8 @@ func (s symptom) timedOut() bool { return s.Observed == report.Timeout && s.Pred
 func (s symptom) alwaysRefused() bool {
 	return s.Observed == report.Refused && !slices.ContainsFunc(s.scope.Attempts, func(other *analysis.Attempt) bool {
 		atEndpoint := s.port.Endpoint(netip.AddrPortFrom(other.Host, other.Port)) != nil
-		return other.Observed == report.OK && (other.Frontend.Port == s.port || atEndpoint)
+		atBackend := other.Frontend.Port == s.port || atEndpoint
+		return atBackend && other.Observed == report.OK
 	})
 }
 
@@ -90,7 +91,8 @@ func worksOnlyOnPodsNode(scope *analysis.Scope, failed *analysis.Attempt) bool {
 		if entry == nil {
 			return worked.To != failed.To
 		}
-		return entry != entryOf(failed) && (port.RunsOn(entry) || !podsArePlaced(port))
+		mayRunBackend := port.RunsOn(entry) || !podsArePlaced(port)
+		return mayRunBackend && entry != entryOf(failed)
 	})
 }
 
@@ -111,12 +113,13 @@ func podsArePlaced(port *cluster.Port) bool {
 
 // mayCrossNodes reports whether the connection may go from one node to another.
 func (s symptom) mayCrossNodes() bool {
-	c := s.scope.Cluster
-	if c.Objects.Listed["Node"] && len(c.Nodes) == 1 {
+	if hasOneNode(s.scope.Cluster) {
 		return false
 	}
 	return len(s.Nodes) > 1 || entryOf(s.Attempt) == nil || !podsArePlaced(s.port)
 }
+
+func hasOneNode(c *cluster.Cluster) bool { return c.Objects.Listed["Node"] && len(c.Nodes) == 1 }
 
 // crosses reports whether a node on the way has that gap in its rules.
 func (s symptom) crosses(gap cluster.RuleGaps) bool {

@@ -16,8 +16,8 @@ import (
 // This file finds a Service's pods in a table that does not show their labels.
 
 // onlyUnreadyPods reports a port whose endpoints are not shown, if none of the pods
-// that its Service can mean is ready. It returns nil otherwise.
-func onlyUnreadyPods(c *cluster.Cluster, port *cluster.Port) *analysis.Diagnostic {
+// that its Service can mean is ready.
+func onlyUnreadyPods(c *cluster.Cluster, port *cluster.Port) []*analysis.Diagnostic {
 	service := port.Service
 	if service.EndpointsKnown || len(port.Endpoints) > 0 {
 		return nil
@@ -34,7 +34,7 @@ func onlyUnreadyPods(c *cluster.Cluster, port *cluster.Port) *analysis.Diagnosti
 		d.Note = goingByName(pod)
 		d.AsSuspicion()
 	}
-	return d.As(service.String())
+	return []*analysis.Diagnostic{d.As(service.String())}
 }
 
 func goingByName(pod *corev1.Pod) string {

@@ -19,7 +19,8 @@ import (
 func TestNextStepIsEnough(t *testing.T) {
 	for _, s := range []scenario{
 		{name: "iptables-nft", cause: "forward-drop", recording: vxlan, node: "kube2", sh: noAccepts + "iptables-nft -P FORWARD DROP"},
-		{name: "iptables-legacy", cause: "overlay-blocked", recording: hostNetwork, node: "kube2", sh: "iptables-legacy -A INPUT -p udp -j DROP"},
+		{name: "iptables-legacy", cause: "overlay-blocked", recording: hostNetwork, node: "kube2",
+			sh: "iptables-legacy -A INPUT -p udp -j DROP"},
 		{name: "nftables", cause: "forwarding-off", recording: "stale-one-endpoint-nftables.fixed", sh: "sysctl -w net.ipv4.ip_forward=0"},
 		{name: "a route", cause: "route-missing", recording: vxlan, node: "kube1", sh: "ip route del 10.42.1.0/24"},
 		{name: "no fault", recording: hostNetwork},
