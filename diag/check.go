@@ -96,6 +96,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	m := matrix.Walk(ctx, p, opts.Progress)
 	scope := scopeOf(p, opts)
 	scope.Empty = m.Connections == 0
+	scope.Plan = p
 	result := &report.Check{
 		SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: slices.Concat(c.Notes, p.Notes), WhatIf: opts.WhatIf,
 		Connections: m.Connections, NodesApart: excludedNodes(scope),

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -45,6 +46,8 @@ func (h *Host) Apply(args []string) (*Host, error) {
 	case slices.Equal(args, []string{"modprobe", "br_netfilter"}):
 		edited.set("net.bridge.bridge-nf-call-iptables", h.number(1, "net.bridge.bridge-nf-call-iptables"))
 		edited.set("net.bridge.bridge-nf-call-ip6tables", h.number(1, "net.bridge.bridge-nf-call-ip6tables"))
+	case slices.Equal(args, []string{"modprobe", "-r", "br_netfilter"}), slices.Equal(args, []string{"rmmod", "br_netfilter"}):
+		edited.unloadBridgeNetfilter()
 	case program == "ethtool":
 		err = edited.runEthtool(args[1:])
 	case program == "conntrack":
@@ -92,11 +95,46 @@ func (h *Host) runIPTables(program string, args []string) error {
 
 func (h *Host) runNFT(args []string) error {
 	native := slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool { return t.Backend != packet.NFTables })
+	if words := nftTableCommand.FindStringSubmatch(strings.Join(args, " ")); words != nil {
+		return h.runNFTOnTable(words[1], packet.Family(cmp.Or(words[2], "ip")), words[3])
+	}
 	changed, err := nft.Apply(native, args)
 	if err == nil {
 		h.replaceTable(changed)
 	}
 	return err
+}
+
+var nftTableCommand = regexp.MustCompile(`^(?:(add|delete|destroy) +)?table +(?:(ip6?|inet|bridge|netdev|arp) +)?([-\w.]+)[ ;]*$`)
+
+// runNFTOnTable adds or deletes a whole table. nft can delete those of iptables-nft too.
+func (h *Host) runNFTOnTable(verb string, family packet.Family, name string) error {
+	isNamed := func(t *ruleset.Table) bool {
+		return t.Family == family && t.Name == name && (t.Backend == packet.NFTables || t.Backend == packet.IPTablesNFT)
+	}
+	exists := slices.ContainsFunc(h.tables, isNamed)
+	switch {
+	case verb == "delete" && !exists:
+		return fmt.Errorf("there is no table %s %.60q", family, name)
+	case verb == "delete", verb == "destroy":
+		h.tables = slices.DeleteFunc(slices.Clone(h.tables), isNamed)
+	case !exists:
+		h.replaceTable(ruleset.NewTable(packet.NFTables, family, name, packet.Source{}))
+	}
+	return nil
+}
+
+// unloadBridgeNetfilter takes the module's settings away. If their absence would not be telling, they are set to 0.
+func (h *Host) unloadBridgeNetfilter() {
+	names := []string{"net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables"}
+	for _, name := range names {
+		delete(h.settings, name)
+	}
+	if h.bridgeNetfilterLoaded() != 0 {
+		for _, name := range names {
+			h.set(name, 0)
+		}
+	}
 }
 
 func (h *Host) replaceTable(t *ruleset.Table) {

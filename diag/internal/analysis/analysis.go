@@ -57,6 +57,8 @@ func (s *Suite) All() []*Analyzer { return slices.Concat(s.NATChecks, s.DropChec
 // Scope is what was asked about.
 type Scope struct {
 	Cluster *cluster.Cluster
+	// Plan is set if the question is a check, so that its connections can be tried on other clusters.
+	Plan *plan.Plan
 	// Namespace is the only one asked about, or "".
 	Namespace string
 	// AllServices says that no Service was named, so that all in the Namespace are asked about.

@@ -28,7 +28,7 @@ var Suite = &analysis.Suite{
 	OtherChecks: slices.Concat([]*analysis.Analyzer{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode,
 		&targetPortUndeclared, &targetPortRefused, &policyBySelector, &forwardDropAlone, &manifestNotApplied,
-		&registeredServiceMissing, &danglingRoutes, &unexplained, &modelWrong,
+		&registeredServiceMissing, &breaksLater, &danglingRoutes, &unexplained, &modelWrong,
 	}, fallbacks),
 	Unexplained:     &unexplained,
 	IncompleteInput: &incompleteInput,

@@ -1,6 +1,9 @@
 // Package change applies a shell command, from a fix or from --what-if, to the
 // model of a cluster. It also writes such commands, so that what is printed is
 // exactly what was tried.
+//
+// An event, such as a reload or a reboot, is a command too. It takes away the rules
+// that would not come back by themselves, and loads the node's boot configuration.
 package change
 
 import (
@@ -10,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 )
 
 // WhatIf applies a user's command, written "COMMAND" for every node or
@@ -52,32 +54,44 @@ func Apply(c *cluster.Cluster, n *cluster.Node, line string) (*cluster.Cluster, 
 	if isKubeProxy(commands) {
 		return kubeProxy(c, n, commands[0][1:])
 	}
-	host := c.State(n).Own
+	m := newMachine(c, n)
 	for _, args := range commands {
-		host, err = run(host, args)
-		if err != nil {
+		if err := m.run(args); err != nil {
 			return nil, err
 		}
 	}
-	return c.WithHost(n, host)
+	return m.result()
 }
 
-// run returns the host as it would be after one command.
-func run(host *rules.Host, args []string) (*rules.Host, error) {
+// run carries out one command. One whose effect cannot be predicted is no error: it leaves the rules unknown.
+func (m *machine) run(args []string) error {
 	if len(args) > 0 && args[0] == "sudo" {
 		args = args[1:]
 	}
 	if len(args) == 0 {
-		return nil, errNoCommand
+		return errNoCommand
 	}
 	args[0] = path.Base(args[0])
-	switch args[0] {
-	case "firewall-cmd":
-		return firewallCmd(host, args[1:])
-	case "ufw":
-		return ufw(host, args[1:])
-	case "kubectl":
-		return nil, errors.New("kubectl acts on the whole cluster, so it needs a --what-if of its own")
+	switch program := args[0]; {
+	case program == "firewall-cmd":
+		return m.firewallCmd(args[1:])
+	case program == "ufw":
+		return m.ufw(args[1:])
+	case program == "systemctl":
+		return m.systemctl(args[1:])
+	case program == "service" && len(args) == 3:
+		return m.systemctl([]string{args[2], args[1]})
+	case isReboot(args):
+		m.reboot()
+		return nil
+	case restoreProgram.MatchString(program):
+		return m.iptablesRestore(program, args[1:])
+	case program == "nft":
+		return m.nft(args[1:])
+	case program == "echo", program == "sed":
+		return m.editFile(args)
+	case program == "kubectl":
+		return errors.New("kubectl acts on the whole cluster, so it needs a --what-if of its own")
 	}
-	return host.Apply(args)
+	return m.apply(args...)
 }

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -78,7 +80,12 @@ func runLine(h *rules.Host, line string) (*rules.Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	return run(h, commands[0])
+	m := &machine{host: h, node: &cluster.Node{}}
+	err = m.run(commands[0])
+	if err == nil && m.unknown != "" {
+		err = errors.New("unknown: " + m.unknown)
+	}
+	return m.host, err
 }
 
 const (
@@ -95,10 +102,14 @@ func TestFirewallCommands(t *testing.T) {
 		{dump: withUFW, line: "ufw route allow from any to 10.42.0.0/16", rules: "ufw-user-forward: -d 10.42.0.0/16 -j ACCEPT"},
 		{dump: withUFW, line: "ufw allow out 8000:9000/udp", rules: "ufw-user-output: -p udp -m udp --dport 8000:9000 -j ACCEPT"},
 		{dump: withUFW, line: "ufw prepend allow proto tcp from any port 1:65535 to any port 23",
-			rules: "--dport 23 -j ACCEPT\nufw-user-input: -p tcp -m tcp --dport 23 -j DROP"},
+			rules: "--dport 23 --sport 1:65535 -j ACCEPT\nufw-user-input: -p tcp -m tcp --dport 23 -j DROP"},
 		{dump: withUFW, line: "ufw prepend allow 23/tcp", err: "would replace or keep"},
-		{dump: withUFW, line: "ufw allow ssh", err: "no port"},
-		{dump: withUFW, line: "ufw disable", err: "can be simulated"},
+		{dump: withUFW, line: "ufw allow gopher", err: "no port"},
+		{dump: withUFW, line: "ufw delete 1", err: "can be simulated"},
+		{dump: withUFW, line: "ufw allow 23/tcp", rules: "ufw-user-input: -p tcp -m tcp --dport 23 -j ACCEPT"},
+		{dump: withUFW, line: "ufw allow 23", err: "one rule or two"},
+		{dump: withUFW, line: "ufw reject in on eth0", rules: "-j DROP\nufw-user-input: -i eth0 -j REJECT"},
+		{dump: withUFW, line: "ufw enable", err: "unknown: "},
 		{dump: withDirect, line: "ufw allow 80", err: "no ufw rules"},
 		{dump: withFirewalld, line: "firewall-cmd --add-port 8472/udp", rules: "filter_IN_k8s_nodes_allow: udp dport 8472 accept"},
 		{dump: withFirewalld, line: `firewall-cmd '--add-rich-rule=rule family="ipv4" source address="10.0.0.0/24" ` +
@@ -107,8 +118,9 @@ func TestFirewallCommands(t *testing.T) {
 		{dump: withFirewalld, line: "firewall-cmd --zone=trusted --add-source=10.42.0.0/16",
 			rules: "filter_INPUT_ZONES: ip saddr 10.42.0.0/16 accept\nfilter_INPUT_ZONES: goto"},
 		{dump: withFirewalld, line: "firewall-cmd --zone=home --add-port=80/tcp", err: `no rules for zone "home"`},
-		{dump: withFirewalld, line: "firewall-cmd --permanent --add-port=80/tcp", err: "until a reload"},
-		{dump: withFirewalld, line: "firewall-cmd --reload", err: "can be simulated"},
+		{dump: withFirewalld, line: "firewall-cmd --permanent --add-port=80/tcp", rules: "goto"},
+		{dump: withFirewalld, line: "firewall-cmd --reload", err: "unknown: "},
+		{dump: withFirewalld, line: "firewall-cmd --panic-on", err: "can be simulated"},
 		{dump: withFirewalld, line: "firewall-cmd --direct --add-rule ipv4 filter FORWARD 0 -j ACCEPT",
 			err: "only with the iptables backend"},
 		{dump: withDirect, line: "firewall-cmd --direct --add-rule ipv4 filter FORWARD 0 -j ACCEPT", rules: "FORWARD_direct: -j ACCEPT"},

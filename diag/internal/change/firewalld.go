@@ -13,57 +13,11 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// This file simulates firewall-cmd.
+// This file adds single rules to those of a running firewalld, in either backend.
+// That needs no boot configuration, and works for every release.
 
-var errFirewallCmd = errors.New("firewall-cmd: only --add-port, --add-protocol, --add-rich-rule for a source and a port or protocol, " +
-	"--zone=trusted --add-source, and --direct --add-rule can be simulated")
-
-// firewalldOption is an option of firewall-cmd, with its value.
-type firewalldOption struct{ name, value string }
-
-// firewallCmd makes the edit to the rules that firewalld would, in either backend.
-func firewallCmd(h *rules.Host, args []string) (*rules.Host, error) {
-	if len(args) > 0 && args[0] == "--direct" {
-		return addDirectRule(h, args[1:])
-	}
-	if slices.Contains(args, "--permanent") {
-		return nil, errors.New("firewall-cmd: --permanent changes no rule until a reload; leave it out")
-	}
-	zone := DefaultZone(h)
-	var actions []firewalldOption
-	for _, option := range parseFirewalldOptions(args) {
-		if option.name == "--zone" {
-			zone = option.value
-		} else {
-			actions = append(actions, option)
-		}
-	}
-	if len(actions) == 0 {
-		return nil, errFirewallCmd
-	}
-	for _, action := range actions {
-		changed, err := addToZone(h, zone, action)
-		if err != nil {
-			return nil, err
-		}
-		h = changed
-	}
-	return h, nil
-}
-
-// parseFirewalldOptions reads options that are written "--name=value" or "--name value".
-func parseFirewalldOptions(args []string) (options []firewalldOption) {
-	for len(args) > 0 {
-		name, value, hasValue := strings.Cut(args[0], "=")
-		args = args[1:]
-		if !hasValue && len(args) > 0 {
-			value = args[0]
-			args = args[1:]
-		}
-		options = append(options, firewalldOption{name, value})
-	}
-	return options
-}
+// errNeedsZones says that an option is more than one rule added.
+var errNeedsZones = errors.New("the option needs firewalld's zones")
 
 // addToZone carries out one --add-… option.
 func addToZone(h *rules.Host, zone string, action firewalldOption) (*rules.Host, error) {
@@ -80,7 +34,7 @@ func addToZone(h *rules.Host, zone string, action firewalldOption) (*rules.Host,
 	case action.name == "--add-rich-rule" && richRule.MatchString(action.value):
 		traffic, err = parseRichRule(action.value)
 	default:
-		return nil, errFirewallCmd
+		return nil, errNeedsZones
 	}
 	if err != nil {
 		return nil, fmt.Errorf("firewall-cmd: %w", err)

@@ -3,6 +3,8 @@ package change
 import (
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -38,7 +40,7 @@ func Line(args ...string) (string, error) {
 }
 
 // split reads a line as a shell would: simple commands, joined by && or ";".
-// Anything that a shell would expand or redirect is an error.
+// Anything that a shell would expand is an error, and so are most redirections.
 func split(line string) (commands [][]string, err error) {
 	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(line), "")
 	if err != nil {
@@ -51,6 +53,7 @@ func split(line string) (commands [][]string, err error) {
 			if n.Background || n.Negated {
 				err = errOperator
 			}
+			foldRedirection(n)
 		case *syntax.BinaryCmd:
 			if n.Op != syntax.AndStmt {
 				err = errOperator
@@ -69,10 +72,41 @@ func split(line string) (commands [][]string, err error) {
 	return commands, err
 }
 
+// foldRedirection turns the file of "iptables-restore < FILE" into an argument, and so
+// the operator and the file of "echo TEXT > FILE" or ">> FILE".
+func foldRedirection(statement *syntax.Stmt) {
+	call, isCall := statement.Cmd.(*syntax.CallExpr)
+	if !isCall || len(call.Args) == 0 || len(statement.Redirs) != 1 || statement.Redirs[0].N != nil {
+		return
+	}
+	redirection := statement.Redirs[0]
+	writes := redirection.Op == syntax.RdrOut || redirection.Op == syntax.AppOut
+	restores := slices.ContainsFunc(call.Args, func(word *syntax.Word) bool { return restoreProgram.MatchString(path.Base(word.Lit())) })
+	switch {
+	case writes && call.Args[0].Lit() == "echo":
+		operator := &syntax.Word{Parts: []syntax.WordPart{&syntax.SglQuoted{Value: redirection.Op.String()}}}
+		call.Args = append(call.Args, operator, redirection.Word)
+	case restores && redirection.Op == syntax.RdrIn:
+		call.Args = append(call.Args, redirection.Word)
+	default:
+		return
+	}
+	statement.Redirs = nil
+}
+
 // appendIf appends words to a command's arguments if the condition holds.
 func appendIf(args []string, condition bool, words ...string) []string {
 	if condition {
 		return append(args, words...)
 	}
 	return args
+}
+
+// Arguments undoes Line. For any other text it returns that text as the only argument.
+func Arguments(line string) []string {
+	commands, err := split(line)
+	if err != nil || len(commands) != 1 || len(commands[0]) == 0 {
+		return []string{line}
+	}
+	return commands[0]
 }

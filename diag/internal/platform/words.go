@@ -62,7 +62,7 @@ func (c *Component) settings() []Setting {
 // Words returns every name by which something is recognised.
 func Words() []string {
 	words := slices.Concat(
-		virtualTaints, leavingTaints, joiningTaints, ForwardChains, proxyPrograms, proxyWords,
+		virtualTaints, leavingTaints, joiningTaints, ForwardChains, proxyPrograms, proxyWords, writerWords,
 		appLabels, controllersHelpers, dnsServices, controlPlaneLabels, ServiceAnnotations(), PodAnnotations(),
 		[]string{calicoTable, CalicoComment, NodeLocalDNSUpstream, debugPod, serviceLBPod, serviceLBName, serviceLBNamespace},
 	)

@@ -12,6 +12,9 @@ var firewalldServices = map[string]string{
 	"ssh": "22/tcp", "cockpit": "9090/tcp", "dhcpv6-client": "546/udp", "mdns": "5353/udp", "http": "80/tcp", "https": "443/tcp",
 	"samba-client": "137-138/udp", "dns": "53", "ntp": "123/udp", "bgp": "179/tcp", "kube-apiserver": "6443/tcp", "kubelet": "10250/tcp",
 	"etcd-client": "2379/tcp", "etcd-server": "2380/tcp", "kube-nodeport-services": "30000-32767/tcp", "wireguard": "51820/udp",
+	"kube-api": "10250/tcp", "kubelet-readonly": "10255/tcp", "kube-worker": "10250,30000:32767/tcp", "http3": "443/udp", "nfs": "2049/tcp",
+	"kube-control-plane": "2379,2380,6443,10251,10252/tcp", "kube-control-plane-secure": "2379,2380,6443,10257,10259/tcp",
+	"prometheus": "9090/tcp", "prometheus-node-exporter": "9100/tcp", "docker-registry": "5000/tcp",
 }
 
 // Firewalld writes the input rules that firewalld's list of zones stands for.

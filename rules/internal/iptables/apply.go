@@ -20,9 +20,9 @@ type command struct {
 }
 
 var (
-	verbs = takes("-A|--append -I|--insert -D|--delete -R|--replace -P|--policy -F|--flush -N|--new-chain|--new")
+	verbs = takes("-A|--append -I|--insert -D|--delete -R|--replace -P|--policy -F|--flush -N|--new-chain|--new -X|--delete-chain")
 	// otherVerbs are refused by name.
-	otherVerbs = takes("-L|--list -S|--list-rules -C|--check -Z|--zero -X|--delete-chain -E|--rename-chain")
+	otherVerbs = takes("-L|--list -S|--list-rules -C|--check -Z|--zero -E|--rename-chain")
 )
 
 func parseCommand(args []string) (c command, err error) {
@@ -42,7 +42,7 @@ func parseCommand(args []string) (c command, err error) {
 			operand()
 		case strings.HasPrefix(word, "-w") && strings.Trim(word[2:], "0123456789") == "":
 		case otherVerbs[word].name != "":
-			err = fmt.Errorf("iptables %s is not supported; -A, -I, -D, -R, -P, -F and -N are", word)
+			err = fmt.Errorf("iptables %s is not supported; -A, -I, -D, -R, -P, -F, -N and -X are", word)
 		case verbs[word].name != "" && c.verb != "":
 			err = fmt.Errorf("%s cannot be combined with %s", word, c.verb)
 		case verbs[word].name != "":
@@ -56,7 +56,7 @@ func parseCommand(args []string) (c command, err error) {
 		}
 	}
 	if err == nil && c.verb == "" {
-		err = errors.New("the command has none of -A, -I, -D, -R, -P, -F and -N")
+		err = errors.New("the command has none of -A, -I, -D, -R, -P, -F, -N and -X")
 	}
 	return c, err
 }
@@ -89,12 +89,14 @@ func Apply(t *ruleset.Table, args []string) (*ruleset.Table, error) {
 		return nil, err
 	case c.table != t.Name:
 		return nil, fmt.Errorf("the command is for table %.40q, not %s", c.table, t.Name)
-	case len(c.rule) > 0 && slices.Contains([]string{"-P", "-F", "-N"}, c.verb):
+	case len(c.rule) > 0 && slices.Contains([]string{"-P", "-F", "-N", "-X"}, c.verb):
 		return nil, fmt.Errorf("%s does not take %.40q", c.verb, c.rule[0])
-	case c.operand != "" && slices.Contains([]string{"-A", "-F", "-N"}, c.verb):
+	case c.operand != "" && slices.Contains([]string{"-A", "-F", "-N", "-X"}, c.verb):
 		return nil, fmt.Errorf("%s does not take %.40q", c.verb, c.operand)
 	case c.verb == "-F" && c.chain == "":
 		return flushed(t), nil
+	case c.verb == "-X":
+		return c.deleteChains(t)
 	case c.chain == "":
 		return nil, fmt.Errorf("%s needs a chain", c.verb)
 	}
@@ -127,6 +129,31 @@ func flushed(t *ruleset.Table) *ruleset.Table {
 		edited.Chains.Put(&ruleset.Chain{Name: c.Name, Base: c.Base, Line: c.Line})
 	}
 	return edited
+}
+
+// deleteChains deletes the command's chain, or all that are not built in. Each must be empty, and nothing may jump to it.
+func (c command) deleteChains(t *ruleset.Table) (*ruleset.Table, error) {
+	if named := t.Chains.Get(c.chain); c.chain != "" && (named == nil || named.Base != nil) {
+		return nil, fmt.Errorf("table %s has no chain %.40q that can be deleted", t.Name, c.chain)
+	}
+	jumpedTo := map[string]bool{}
+	for chain := range t.Chains.All() {
+		for _, listed := range chain.Rules {
+			jumpedTo[jumpTarget(listed.Rule)] = true
+		}
+	}
+	edited, _ := t.Edit("")
+	for chain := range t.Chains.All() {
+		isMeant := c.chain == "" || c.chain == chain.Name
+		if !isMeant || chain.Base != nil {
+			continue
+		}
+		if len(chain.Rules) > 0 || jumpedTo[chain.Name] {
+			return nil, fmt.Errorf("chain %.40q has rules, or a rule jumps to it", chain.Name)
+		}
+		edited.Chains.Delete(chain.Name)
+	}
+	return edited, nil
 }
 
 func (c command) create(t *ruleset.Table) error {

@@ -10,7 +10,7 @@ import (
 )
 
 var errUnsupported = errors.New("only these nft commands can be simulated: add, insert or delete rule; " +
-	"add or delete element; chain … { policy …; }; flush chain; flush table")
+	"add or delete element; add, flush or delete table; add or flush chain; chain … { policy …; }")
 
 // Apply runs one nft command, given as the arguments after "nft", and returns
 // a changed copy of the table that it names. The tables stay as they are.
@@ -62,7 +62,7 @@ var commands = map[string]func(*command) error{
 	"delete rule":    (*command).deleteRule,
 	"add element":    (*command).addElements,
 	"delete element": (*command).deleteElements,
-	"add chain":      (*command).setPolicy,
+	"add chain":      (*command).addChain,
 	"flush chain":    (*command).flushChain,
 	"flush table":    (*command).flushTable,
 }
@@ -188,11 +188,44 @@ func (c *command) deleteRule() error {
 	return err
 }
 
-func (c *command) setPolicy() error {
-	chain, err := c.editChain()
+// addChain makes a chain, or sets the policy of one that exists.
+func (c *command) addChain() error {
+	name := c.name()
+	var chain *ruleset.Chain
+	c.table, chain = c.table.Edit(name)
+	switch {
+	case chain != nil && c.done():
+		return nil
+	case chain != nil:
+		return c.setPolicy(chain)
+	case c.table.Partial:
+		return fmt.Errorf("the input does not show whether table %.60q has a chain %.60q", c.table.Name, name)
+	}
+	chain = &ruleset.Chain{Name: name}
+	c.table.Chains.Put(chain)
+	if c.done() {
+		return nil
+	}
+	c.expect("{")
+	start := c.start
+	if !c.at("type") {
+		return fmt.Errorf("table %.60q has no chain %.60q", c.table.Name, name)
+	}
+	c.skipTo(";")
+	base, err := parseBase(c.table.Family, c.src[start:c.end])
 	if err != nil {
 		return err
 	}
+	chain.Base = base
+	c.next()
+	if c.accept("}") {
+		setPolicy(base, "accept")
+		return nil
+	}
+	return c.readPolicy(chain)
+}
+
+func (c *command) setPolicy(chain *ruleset.Chain) error {
 	if chain.Base == nil {
 		return fmt.Errorf("chain %.60q is attached to no hook, so it has no policy", chain.Name)
 	}
@@ -205,6 +238,11 @@ func (c *command) setPolicy() error {
 		}
 		c.next()
 	}
+	return c.readPolicy(chain)
+}
+
+// readPolicy reads the end of a chain's block.
+func (c *command) readPolicy(chain *ruleset.Chain) error {
 	c.expect("policy")
 	if policy := c.word(); !setPolicy(chain.Base, policy) {
 		return fmt.Errorf("a policy is accept or drop, not %.60q", policy)
