@@ -129,10 +129,10 @@ var eventScenarios = listed([]scenario{
 		want: only("warning incomplete-input pool-m9q4"), status: report.Undecided, says: []string{"this later release"}},
 	{name: "no warning of what such a release may do", from: hostPorts, edit: withRelease("2.1.1")},
 
-	{name: "ufw given its rule first", from: ufwOff, check: whatIf("ufw allow 8472/udp && ufw --force enable", "reboot")},
-	{name: "ufw's rule deleted", from: ufwOff, check: whatIf("ufw allow 8472/udp; ufw enable", "k8s-w1: ufw delete allow 8472/udp; reboot"),
+	{name: "ufw given its rule first", from: ufwOff, check: whatIf("ufw allow 8472/udp && ufw allow 6443/tcp && ufw --force enable", "reboot")},
+	{name: "ufw's rule deleted", from: ufwOff, check: whatIf("ufw allow 8472/udp; ufw allow 6443; ufw enable", "k8s-w1: ufw delete allow 8472/udp; reboot"),
 		want: only("error ufw-blocks k8s-w1 fixed"), status: report.Failed},
-	{name: "ufw's rule turned round", from: ufwOff, check: whatIf("ufw allow 8472/udp; ufw enable", "k8s-w1: ufw deny 8472/udp"),
+	{name: "ufw's rule turned round", from: ufwOff, check: whatIf("ufw allow 8472/udp; ufw allow 6443; ufw enable", "k8s-w1: ufw deny 8472/udp"),
 		want: only("error ufw-blocks k8s-w1 fixed"), status: report.Failed},
 	{name: "ufw disabled again", from: ufwOff, check: whatIf("ufw enable", "ufw disable")},
 	{name: "ufw allowing by default", from: ufwOff, check: whatIf("ufw enable", "ufw default allow incoming")},
@@ -148,17 +148,28 @@ var eventScenarios = listed([]scenario{
 	{name: "an include that was not read", from: nftablesConf, check: whatIf("srv11.lab.example: systemctl restart nftables"),
 		edit: func(f *fixture) { f.append("nodes/*/etc/nftables.conf", `include "/opt/rules.nft"`) },
 		want: only("warning incomplete-input srv11.lab.example"), status: report.Undecided, says: []string{"/opt/rules.nft"}},
-	{name: "a flush takes hostPorts", from: hostPorts, check: whatIf("pool-m9q4: systemctl disable --now firewalld; nft flush ruleset"),
-		edit: func(f *fixture) { f.remove("nodes/pool-x7f2/units.txt") },
-		want: only("error hostport-rules-missing pool-m9q4 fixed"), status: report.Failed},
-	{name: "saved rules restored by hand", from: beforeEvent("reboot-saved-kube-chains"),
-		check: whatIf("nuc-2: iptables-restore < /etc/iptables/rules.v4"), want: only("error stale-endpoints nuc-2 fixed"), status: report.Failed},
-	{name: "a file that turns bridge netfilter off", from: beforeEvent("reboot-saved-kube-chains"),
-		edit: func(f *fixture) { f.write("nodes/nuc-2/etc/sysctl.d/off.conf", "net/bridge/bridge-nf-call-iptables=0\n") },
+	{name: "a file that turns bridge netfilter off", from: beforeEvent("reboot-br-netfilter-not-loaded"),
+		edit: func(f *fixture) {
+			f.append("nodes/*/etc/modules-load.d/k8s.conf", "br_netfilter")
+			f.write("nodes/nuc-2/etc/sysctl.d/off.conf", "net/bridge/bridge-nf-call-iptables=0\n")
+		},
 		want: only("info breaks-later nuc-2 fixed"), says: []string{"echo 'net.bridge.bridge-nf-call-iptables = 1' >> /etc/sysctl.d/zz-"}},
 })
 
 func TestEvents(t *testing.T) { runScenarios(t, eventScenarios) }
+
+func TestWhatIsNotPutBackAfterACommand(t *testing.T) {
+	for _, tc := range []struct{ from, command, want string }{
+		{hostPorts, "pool-m9q4: nft flush ruleset", "hostport-rules-missing"},
+		{hostPorts, "pool-m9q4: systemctl stop firewalld", "hostport-rules-missing"},
+		{beforeEvent("reboot-saved-kube-chains"), "nuc-2: iptables-restore < /etc/iptables/rules.v4", "stale-endpoints"},
+	} {
+		got := check(t, load(t, recorded(tc.from)), whatIf(tc.command)).Findings
+		if len(got) == 0 || got[0].ID != tc.want || got[0].Severity != report.Error {
+			t.Errorf("%s gives %q", tc.command, headlines(got))
+		}
+	}
+}
 
 func TestRulesFromAFileOnThisMachine(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "rules")

@@ -197,8 +197,9 @@ func (s samples) connections(p *plan.Plan, n *cluster.Node) (connections []sim.C
 func likeNodes(c *cluster.Cluster, nodes []*cluster.Node, s samples) (groups [][]*cluster.Node) {
 	index := map[string]int{}
 	for _, n := range nodes {
-		runsPod := slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool { return !pod.HostNetwork })
-		key := fmt.Sprint(change.Likeness(c, n), runsPod, s.kindsOn(n))
+		// With one pod the node forwards, and with two they can meet on its bridge.
+		pods := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return pod.HostNetwork })
+		key := fmt.Sprint(change.Likeness(c, n), min(len(pods), 2), s.kindsOn(n))
 		if _, known := index[key]; !known {
 			index[key] = len(groups)
 			groups = append(groups, nil)

@@ -86,8 +86,7 @@ func (r zoneRule) nft(table string) string {
 	w.addIf(r.ports != "", r.protocol.String(), "dport", r.ports)
 	w.addIf(r.srcPorts != "", r.protocol.String(), "sport", r.srcPorts)
 	w.addIf(r.verdict == "masquerade", `oifname != "lo"`)
-	w = append(w, r.verdict)
-	w.addIf(r.verdict == "reject", "with icmpx admin-prohibited")
+	w = append(w, strings.Replace(r.verdict, "prohibit", "reject with icmpx admin-prohibited", 1))
 	w.addIf(r.target != "", table+"_"+r.target)
 	return strings.Join(w, " ")
 }
@@ -98,9 +97,9 @@ func FirewalldIPTables(config *boot.Firewalld, ipv6 bool) ([]boot.Table, error) 
 	if err != nil {
 		return nil, err
 	}
-	prohibited := "icmp-host-prohibited"
+	prohibit := "REJECT --reject-with icmp-host-prohibited"
 	if ipv6 {
-		prohibited = "icmp6-adm-prohibited"
+		prohibit = "REJECT --reject-with icmp6-adm-prohibited"
 	}
 	filter := &boot.Table{Name: "filter", Rules: []string{
 		"-A OUTPUT -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT", "-A OUTPUT -o lo -j ACCEPT", "-A OUTPUT -j OUTPUT_direct",
@@ -109,7 +108,7 @@ func FirewalldIPTables(config *boot.Firewalld, ipv6 bool) ([]boot.Table, error) 
 	for _, hook := range []string{"INPUT", "FORWARD"} {
 		for _, rule := range []string{
 			"-m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT", "-i lo -j ACCEPT", "-m conntrack --ctstate INVALID -j DROP",
-			"-j " + hook + "_direct", "-j " + hook + "_ZONES", "-j REJECT --reject-with " + prohibited,
+			"-j " + hook + "_direct", "-j " + hook + "_ZONES", "-j " + prohibit,
 		} {
 			filter.Rules = append(filter.Rules, "-A "+hook+" "+rule)
 		}
@@ -123,7 +122,7 @@ func FirewalldIPTables(config *boot.Firewalld, ipv6 bool) ([]boot.Table, error) 
 		table.Chains = append(table.Chains, ":"+chain.name+" - [0:0]")
 		for _, rule := range chain.rules {
 			if rule.isFor(ipv6) {
-				table.Rules = append(table.Rules, "-A "+chain.name+" "+rule.iptables())
+				table.Rules = append(table.Rules, "-A "+chain.name+" "+rule.iptables(prohibit))
 			}
 		}
 	}
@@ -145,7 +144,8 @@ func (r zoneRule) isFor(ipv6 bool) bool {
 	return !r.ipv6Only
 }
 
-func (r zoneRule) iptables() string {
+// iptables takes the target that stands for the verdict prohibit.
+func (r zoneRule) iptables(prohibit string) string {
 	var w words
 	w.addIf(r.notSrc, "!")
 	w.addIf(r.src.IsValid(), "-s", r.src.String())
@@ -159,6 +159,6 @@ func (r zoneRule) iptables() string {
 	w.addIf(r.srcPorts != "", "--sport", strings.Replace(r.srcPorts, "-", ":", 1))
 	w.addIf(r.verdict == "goto", "-g", r.target)
 	w.addIf(r.verdict == "jump", "-j", r.target)
-	w.addIf(r.target == "", "-j", strings.ToUpper(r.verdict))
+	w.addIf(r.target == "", "-j", strings.Replace(strings.ToUpper(r.verdict), "PROHIBIT", prohibit, 1))
 	return strings.Join(w, " ")
 }

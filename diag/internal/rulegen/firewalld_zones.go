@@ -25,7 +25,8 @@ type zoneRule struct {
 	protocol           packet.Protocol
 	// ports and srcPorts are one port, or "first-last".
 	ports, srcPorts string
-	// verdict is accept, drop, reject, masquerade, jump or goto. The last two have a target.
+	// verdict is accept, drop, reject (as a closed port), prohibit (reject as prohibited), masquerade,
+	// jump or goto. The last two have a target.
 	verdict, target string
 	priority        int
 }
@@ -107,7 +108,7 @@ func networkOf(text string) (netip.Prefix, bool) {
 	return network.Masked(), err == nil
 }
 
-var zoneTargets = map[string]string{"default": "reject", "%%REJECT%%": "reject", "REJECT": "reject", "DROP": "drop", "ACCEPT": "accept"}
+var zoneTargets = map[string]string{"default": "prohibit", "%%REJECT%%": "prohibit", "REJECT": "prohibit", "DROP": "drop", "ACCEPT": "accept"}
 
 // chainsOfZone returns an error that completes "the zone has".
 func chainsOfZone(config *boot.Firewalld, name string, members []zoneRule) ([]zoneChain, error) {
@@ -121,6 +122,9 @@ func chainsOfZone(config *boot.Firewalld, name string, members []zoneRule) ([]zo
 	end := zoneRule{verdict: zoneTargets[target]}
 	if end.verdict == "" {
 		return nil, fmt.Errorf("the target %q, which is not modelled", target)
+	}
+	if target == "default" && !config.UsesNFT {
+		end.verdict = "reject"
 	}
 	stages, err := inputStages(config, zone)
 	if err != nil {
@@ -241,7 +245,7 @@ var (
 	richRule = regexp.MustCompile(`^rule(?: priority=(?P<priority>-?\d{1,5}))?(?: family=(?P<family>ipv[46]))?` +
 		`(?: source(?P<notSrc> (?i:not))? address=(?P<src>\S+))?(?: destination(?P<notDst> (?i:not))? address=(?P<dst>\S+))?` +
 		`(?: (?P<kind>service|protocol|port|source-port) (?:name|value|port)=(?P<value>\S+)(?: protocol=(?P<protocol>\w+))?)?` +
-		` (?P<verdict>accept|drop|reject)(?: type=\S+)?$`)
+		` (?P<verdict>accept|drop|reject)(?: type=(?:(?P<prohibited>\S+-prohibited)|\S+-port-unreachable|tcp-reset))?$`)
 )
 
 // richRules returns nil for a rich rule that does more than accept, drop or reject by address, port and protocol.
@@ -255,6 +259,9 @@ func richRules(config *boot.Firewalld, text string) []zoneRule {
 		ipv4Only: part("family") == "ipv4", ipv6Only: part("family") == "ipv6",
 		notSrc: part("notSrc") != "", notDst: part("notDst") != "",
 		verdict: part("verdict"),
+	}
+	if part("prohibited") != "" {
+		rule.verdict = "prohibit"
 	}
 	rule.priority, _ = strconv.Atoi(part("priority")) // it is 0 if absent
 	for name, network := range map[string]*netip.Prefix{"src": &rule.src, "dst": &rule.dst} {
