@@ -110,6 +110,8 @@ func TestOutputFitsTheSchema(t *testing.T) {
 		"check -f snapshot --from node:kube2 --node kube2",
 		"trace -f snapshot kube1:31906",
 		"trace -f snapshot kube1:1",
+		"exposure -f snapshot --allow 6443",
+		"exposure -f snapshot/cluster.json",
 		"trace -f snapshot/cluster.json kube1:31906",
 	} {
 		stdout, stderr, _ := run(t.Context(), nil, strings.Fields(command+" -o json")...)
@@ -157,4 +159,5 @@ func TestSchemaListsEveryField(t *testing.T) {
 	}
 	compare(reflect.TypeFor[report.Check](), compileSchema(t, "/$defs/check"))
 	compare(reflect.TypeFor[report.Trace](), compileSchema(t, "/$defs/trace"))
+	compare(reflect.TypeFor[report.Exposure](), compileSchema(t, "/$defs/exposure"))
 }

@@ -145,7 +145,8 @@ says which fail, at which rule, and what to type. It never applies a fix.`,
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsages | plainSwitches"))
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(a.checkCommand(), a.traceCommand(), a.collectCommand(), a.explainCommand(), a.demoCommand(), a.versionCommand())
+	root.AddCommand(a.checkCommand(), a.traceCommand(), a.exposureCommand(), a.collectCommand())
+	root.AddCommand(a.explainCommand(), a.demoCommand(), a.versionCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

@@ -34,17 +34,19 @@ type Writer[R any] func(io.Writer, *R, Options) error
 type Format struct {
 	Name  string
 	Check Writer[report.Check]
-	// Trace is nil if the format is for checks only.
+	// Trace is nil if the format is not for traces.
 	Trace Writer[report.Trace]
+	// Exposure is nil if the format is not for lists of open ports.
+	Exposure Writer[report.Exposure]
 }
 
 // Formats lists the output formats, the default first. All but JSON, which has
 // escapes of its own that lose nothing, must be wrapped in escaping.
 var Formats = []Format{
-	{"text", escaping(checkText), escaping(traceText)},
-	{"json", writeJSON[report.Check], writeJSON[report.Trace]},
-	{"yaml", escaping(writeYAML[report.Check]), escaping(writeYAML[report.Trace])},
-	{"junit", escaping(checkJUnit), nil},
-	{"markdown", escaping(checkMarkdown), escaping(traceMarkdown)},
-	{"html", escaping(checkHTML), nil},
+	{"text", escaping(checkText), escaping(traceText), escaping(exposureText)},
+	{"json", writeJSON[report.Check], writeJSON[report.Trace], writeJSON[report.Exposure]},
+	{"yaml", escaping(writeYAML[report.Check]), escaping(writeYAML[report.Trace]), escaping(writeYAML[report.Exposure])},
+	{"junit", escaping(checkJUnit), nil, escaping(exposureJUnit)},
+	{"markdown", escaping(checkMarkdown), escaping(traceMarkdown), escaping(exposureMarkdown)},
+	{"html", escaping(checkHTML), nil, nil},
 }

@@ -61,9 +61,12 @@ func checkJUnit(w io.Writer, c *report.Check, o Options) error {
 		suite.add(junitCase{Class: "findings." + f.ID, Name: f.Summary}, remark, status([]report.Finding{f}, o))
 	}
 	suite.addResolved(c)
+	return suite.write(w)
+}
 
+func (s *junitSuite) write(w io.Writer) error {
 	encoded, err := xml.MarshalIndent(junitSuites{
-		Name: suite.Name, Tests: suite.Tests, Failures: suite.Failures, Errors: suite.Errors, Suite: suite,
+		Name: s.Name, Tests: s.Tests, Failures: s.Failures, Errors: s.Errors, Suite: *s,
 	}, "", "  ")
 	if err != nil {
 		return err
