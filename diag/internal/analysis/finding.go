@@ -46,6 +46,9 @@ func (d *driver) finding(ctx context.Context, g *Group) report.Finding {
 	}
 	if g.analyzer.SuggestFixes != nil && !first.mayBeSound() {
 		f.Fix = d.firstWorkingFix(ctx, g)
+		if f.Fix == nil && first.Node != nil && g.Cluster.NoShell(first.Node) != "" {
+			f.Details = append(f.Details, g.Cluster.NoShell(first.Node))
+		}
 	}
 	return f
 }

@@ -66,7 +66,11 @@ func (s *Suite) judgeConnection(walker *sim.Walker, conn *sim.Connection) (j jud
 			j.diagnostics = append(j.diagnostics, s.judge(&j.passes[i])...)
 		}
 	}
-	saysWhy := func(d *Diagnostic) bool { return d.Undecided && d.analyzer != s.IncompleteInput }
+	saysWhy := func(d *Diagnostic) bool {
+		provenFault := d.Certain && d.Severity == report.Error
+		namesDoubt := d.Undecided && d.analyzer != s.IncompleteInput
+		return provenFault || namesDoubt
+	}
 	if slices.ContainsFunc(j.diagnostics, saysWhy) {
 		j.diagnostics = slices.DeleteFunc(j.diagnostics, func(d *Diagnostic) bool { return d.Vague })
 	}

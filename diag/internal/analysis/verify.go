@@ -15,7 +15,8 @@ import (
 func (d *driver) firstWorkingFix(ctx context.Context, g *Group) *report.Fix {
 	for _, suggested := range g.analyzer.SuggestFixes(g) {
 		fix := suggested.printable()
-		if fix == nil {
+		needsShell := slices.ContainsFunc(suggested.Commands, func(c Command) bool { return c.Node != nil && g.Cluster.NoShell(c.Node) != "" })
+		if fix == nil || needsShell {
 			continue
 		}
 		if suggested.NotSimulated || suggested.Commands[0].Node == nil {

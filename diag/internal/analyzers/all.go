@@ -15,7 +15,9 @@ import (
 // Suite is all the analyzers. Of two in one list that could report a path, the earlier one does.
 var Suite = &analysis.Suite{
 	NATChecks: []*analysis.Analyzer{
-		&wrongAddress, &sourceNotAllowed, &noEndpoints, &otherDataplane, &splitBackends, &staleEndpoints,
+		&wrongAddress, &sourceNotAllowed, &noEndpoints,
+		&nobodyServesNodePorts, &ciliumFrontendMissing, &ciliumAddressNotServed, &ciliumStaleBackends, &ciliumLocalPolicy,
+		&otherDataplane, &splitBackends, &staleEndpoints,
 		&trafficDiverted, &ruleSidesteps, &hostPortStale, &hostPortRulesMissing, &proxyNodeName, &localPolicy,
 		&proxyRulesMissing, &addressNotServed,
 	},
@@ -27,6 +29,7 @@ var Suite = &analysis.Suite{
 	},
 	OtherChecks: slices.Concat([]*analysis.Analyzer{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode,
+		&addressNotAnnounced, &agentDown, &policyShutsOff,
 		&targetPortUndeclared, &targetPortRefused, &policyBySelector, &forwardDropAlone, &manifestNotApplied,
 		&registeredServiceMissing, &breaksLater, &danglingRoutes, &unexplained, &modelWrong,
 	}, fallbacks),

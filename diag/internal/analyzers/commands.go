@@ -10,7 +10,6 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -96,34 +95,4 @@ func suggestOwnCommands(persist string) func(*analysis.Group) []analysis.Suggest
 	return func(group *analysis.Group) []analysis.SuggestedFix {
 		return fixForEach(group, persist, func(d *analysis.Diagnostic) []analysis.Command { return d.Commands })
 	}
-}
-
-// fixByRestarting deletes the pod of one of the components on each of the group's nodes.
-func fixByRestarting(group *analysis.Group, components ...*platform.Component) (fix analysis.SuggestedFix) {
-	for _, n := range group.Nodes {
-		if pod := group.Cluster.Agent(n, components...); pod != nil {
-			fix.Commands = append(fix.Commands, deletePod(pod))
-		}
-	}
-	return fix
-}
-
-// fixByRestartingPlugin makes the network plugin set up its links and routes again.
-func fixByRestartingPlugin(group *analysis.Group) analysis.SuggestedFix {
-	plugins := platform.Select(func(plugin *platform.Component) bool { return plugin.SetsUpRoutes })
-	return fixByRestarting(group, plugins...)
-}
-
-// suggestProxyRestart makes kube-proxy write its rules again.
-func suggestProxyRestart(group *analysis.Group) []analysis.SuggestedFix {
-	return []analysis.SuggestedFix{fixByRestarting(group, platform.KubeProxy)}
-}
-
-// showProxyLogs proposes a look at kube-proxy's log on the first node, or a search for its pod.
-func showProxyLogs(group *analysis.Group) []report.Command {
-	pod := group.Cluster.Agent(group.Nodes[0], platform.KubeProxy)
-	if pod == nil {
-		return onKubectl("kubectl -n kube-system get pods -o wide")
-	}
-	return onKubectl(kubectl(pod.Namespace, "logs", "", pod.Name, "--tail=50"))
 }

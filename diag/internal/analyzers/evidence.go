@@ -3,9 +3,7 @@ package analyzers
 import (
 	"strings"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -29,20 +27,4 @@ func paraphrase(source packet.Source, text string) report.Evidence {
 // quoteObject points at an API object, with a text that describes it.
 func quoteObject(c *cluster.Cluster, object any, text string) report.Evidence {
 	return paraphrase(c.Objects.Sources[object], text)
-}
-
-// describeProxyPod says what the API shows of the kube-proxy pod on the group's first node.
-func describeProxyPod(group *analysis.Group) string {
-	c := group.Cluster
-	n := group.Nodes[0]
-	pod := c.Agent(n, platform.KubeProxy)
-	switch {
-	case pod != nil && !cluster.IsReady(pod.Object) && !c.Objects.Partial[pod.Object]:
-		return pod.String() + " is not ready."
-	case pod != nil:
-		return pod.String() + " is running, so its log should say why it does not sync."
-	case c.Agent(nil, platform.KubeProxy) != nil && c.Objects.Listed["Pod"]:
-		return "No kube-proxy pod runs on " + n.Name + ": see whether its DaemonSet's selector and tolerations fit that node."
-	}
-	return "Restart kube-proxy there; in k3s, k0s and MicroK8s it is part of the node's own service."
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -22,6 +23,9 @@ var firewalldBlocks = analysis.Analyzer{
 	SuggestFixes: suggestFirewalldFixes,
 }
 
+// strictForwardPorts is the variant of firewalldBlocks for DNATed connections that this setting rejects.
+const strictForwardPorts = "strict-forward-ports"
+
 // checkFirewalldBlocks reports a packet that one of firewalld's rules stopped.
 func checkFirewalldBlocks(pass *analysis.Pass) *analysis.Diagnostic {
 	if pass.StopOwner() != platform.Firewalld {
@@ -29,6 +33,16 @@ func checkFirewalldBlocks(pass *analysis.Pass) *analysis.Diagnostic {
 	}
 	d := pass.BlameStop()
 	stop := pass.Path.Stop
+	if isStrictForwardPorts(*stop) {
+		return d.As(strictForwardPorts)
+	}
+	// Without that setting the connection is accepted ahead of the zones, so a zone's verdict is no second fault.
+	for _, earlier := range pass.Path.Bypassed {
+		if isStrictForwardPorts(earlier) && earlier.Node == stop.Node && earlier.Packet == stop.Packet {
+			d.Evidence = nil
+			return d.As(strictForwardPorts)
+		}
+	}
 	saved := stop.Node.Saved
 	// A rule that was generated from firewalld's own listing is in no file, so quote its zone.
 	if stop.Place.Assumed && saved != nil && saved.Firewalld != nil {
@@ -41,11 +55,19 @@ func checkFirewalldBlocks(pass *analysis.Pass) *analysis.Diagnostic {
 	return d
 }
 
+func isStrictForwardPorts(stop sim.Stop) bool {
+	return platform.OwnerOfChain(stop.Place) == platform.Firewalld && strings.HasSuffix(stop.Place.Chain, platform.StrictForwardPortsChain)
+}
+
 func describeFirewalldBlocks(group *analysis.Group) (string, []string) {
 	pass := group.First().Pass
 	stop := pass.Path.Stop
+	summary := fmt.Sprintf("firewalld on %s blocks %s", group.NodeList(), stoppedWhat(group))
 	var why string
 	switch {
+	case group.Variant == strictForwardPorts:
+		return summary, []string{"With StrictForwardPorts=yes, firewalld rejects all DNATed connections but those of its own " +
+			"forward ports. It does so ahead of every zone, so trusting a source does not help."}
 	case stop.Tunnel != "":
 		why = "Zone " + firewalldZone(pass) + " does not open the tunnel, " +
 			"so pods on other nodes cannot be reached, whichever node ports are open."
@@ -53,7 +75,7 @@ func describeFirewalldBlocks(group *analysis.Group) (string, []string) {
 		why = "The pod network is in no trusted zone. " +
 			"Opening the node port does not help: the connection is forwarded, and does not meet the list of ports."
 	}
-	return fmt.Sprintf("firewalld on %s blocks %s", group.NodeList(), stoppedWhat(group)), ruleDetails(group, why)
+	return summary, ruleDetails(group, why)
 }
 
 // firewalldZone returns the zone that the stopped packet was put in.
@@ -73,7 +95,26 @@ func firewalldZone(pass *analysis.Pass) string {
 // suggestFirewalldFixes first trusts only the pod network, and then the nodes' network too. Where
 // nodes masquerade to their own addresses, the nftables backend has no other way without a reload.
 func suggestFirewalldFixes(group *analysis.Group) []analysis.SuggestedFix {
+	if isStrictForwardPorts(*group.First().Pass.Path.Stop) {
+		return []analysis.SuggestedFix{fixStrictForwardPorts(group)}
+	}
 	return []analysis.SuggestedFix{firewalldFix(group, false), firewalldFix(group, true)}
+}
+
+// fixStrictForwardPorts turns the setting off. firewall-cmd has no option for it, so this takes a reload.
+func fixStrictForwardPorts(group *analysis.Group) analysis.SuggestedFix {
+	set := func(value string) string {
+		return "sed -i 's/^StrictForwardPorts *=.*/StrictForwardPorts=" + value + "/' /etc/firewalld/firewalld.conf && firewall-cmd --reload"
+	}
+	fix := analysis.SuggestedFix{
+		NotSimulated: true,
+		Opens:        "every port that any program DNATs, such as a container's published ports",
+		Persist:      "It lasts. The reload drops whatever was added without --permanent.",
+	}
+	for _, n := range group.Nodes {
+		fix.Commands = append(fix.Commands, analysis.Command{Node: n, Run: set("no"), Undo: set("yes")})
+	}
+	return fix
 }
 
 // firewalldFix lets the group's traffic through with firewall-cmd.

@@ -16,8 +16,8 @@ var hostPortRulesMissing = analysis.Analyzer{
 	ID:        "hostport-rules-missing",
 	CheckPath: checkHostPortRulesMissing,
 	Describe:  describeHostPortRulesMissing,
-	SuggestFixes: suggestOwnCommands("Keep whatever flushed the nat table from doing so again; " +
-		"for firewalld, set FirewallBackend=nftables."),
+	SuggestFixes: suggestOwnCommands("Keep whatever flushed the nat table from doing so again. " +
+		"For firewalld, FirewallBackend=nftables is not enough in release 1.3.3, which flushes iptables with either backend."),
 }
 
 // checkHostPortRulesMissing reports a connection to a hostPort that no rule DNATed.
@@ -38,6 +38,9 @@ func describeHostPortRulesMissing(group *analysis.Group) (string, []string) {
 	details := []string{"The portmap plugin writes these rules (CNI-HOSTPORT-DNAT) only when a pod is created. " +
 		"They return when the pod is recreated, and not before."}
 	details = append(details, flushedByFirewalld(group.Cluster.Host(first.Node))...)
+	if relayed := first.Pass.Conn.Frontend.Pod.Relays; relayed != nil {
+		details = append(details, "This pod is how k3s's ServiceLB takes connections for "+relayed.String()+".")
+	}
 	hosts := ingressHostsOf(group.Cluster, first.Pass.Conn.Frontend.Pod)
 	if len(hosts) > 0 {
 		details = append(details, "This cuts off the Ingress controller that serves "+analysis.List(hosts)+".")
@@ -55,13 +58,15 @@ func ingressHostsOf(c *cluster.Cluster, pod *cluster.Pod) (hosts []string) {
 	return hosts
 }
 
-// flushedByFirewalld names the likeliest reason for lost rules, if firewalld uses iptables on the host.
+// flushedByFirewalld names the likeliest reason for lost rules, if firewalld runs on the host.
 func flushedByFirewalld(host *rules.Host) []string {
-	chains := host.Chains(func(p packet.Place) bool {
-		return p.Backend != packet.NFTables && platform.OwnerOfChain(p) == platform.Firewalld
-	})
-	if len(chains) == 0 {
+	chains := host.Chains(func(p packet.Place) bool { return platform.OwnerOfChain(p) == platform.Firewalld })
+	switch {
+	case len(chains) == 0:
 		return nil
+	case chains[0].Policy.Place.Backend == packet.NFTables:
+		return []string{"firewalld runs there. Some releases, such as 1.3.3, flush iptables when they restart or reload, " +
+			"even with the nftables backend."}
 	}
 	return []string{"firewalld runs there with its iptables backend, which flushes every table when it restarts or reloads."}
 }

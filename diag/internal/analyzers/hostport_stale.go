@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
@@ -12,6 +13,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -21,6 +23,7 @@ var hostPortStale = analysis.Analyzer{
 	CheckCluster: checkHostPortsInFragments,
 	Describe:     describeHostPortStale,
 	SuggestFixes: suggestOwnCommands("Nothing more is needed: these rules do not outlast a reboot."),
+	Next:         showHostPortHandles,
 }
 
 // checkHostPortStale reports a hostPort that a portmap rule DNATs to something other than its pod.
@@ -40,29 +43,101 @@ func checkHostPortStale(pass *analysis.Pass) *analysis.Diagnostic {
 func checkHostPortsInFragments(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	c := scope.Cluster
 	for _, n := range scope.Entries {
-		seen := map[uint16]bool{} // only the first rule for a port takes effect
-		for _, m := range fragmentMappings(c.State(n)) {
-			if platform.OwnerOfMapping(&m) != platform.Portmap || !m.To.IsValid() || seen[m.Port] {
-				continue
+		mappings := portmapMappings(fragmentMappings(c.State(n)))
+		for i, m := range mappings {
+			samePort := func(other rules.Mapping) bool { return sameHostPort(&m, &other) }
+			if slices.ContainsFunc(mappings[:i], samePort) {
+				continue // only the first rule for a port takes effect
 			}
-			seen[m.Port] = true
-			frontend := c.FrontendAt(nil, netip.AddrPortFrom(n.Addr(m.To.Addr()), m.Port), m.Protocol)
-			if frontend.Kind == cluster.HostPort && !slices.Contains(frontend.Pod.Addrs, m.To.Addr()) {
-				found = append(found, staleHostPort(c, frontend.Pod, m.Rule, m.To).AsSuspicion())
+			pod := hostPortOwner(c, n, &m, mappings[i+1:])
+			if pod != nil && !slices.Contains(pod.Addrs, m.To.Addr()) {
+				found = append(found, staleHostPort(c, pod, m.Rule, m.To).AsSuspicion())
 			}
 		}
 	}
 	return found
 }
 
+// portmapMappings returns those that portmap's rules DNAT.
+func portmapMappings(all []rules.Mapping) (found []rules.Mapping) {
+	for _, m := range all {
+		if platform.OwnerOfMapping(&m) == platform.Portmap && m.To.IsValid() {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+func sameHostPort(a, b *rules.Mapping) bool {
+	return a.Port == b.Port && a.Protocol == b.Protocol && a.Addr == b.Addr && a.IPv6 == b.IPv6
+}
+
+// hostPortOwner returns the pod that a mapping's port belongs to, or nil. Where no pod's spec is shown, a later
+// rule for the same port tells, if the first leads to no pod: two pods cannot have one hostPort on a node.
+func hostPortOwner(c *cluster.Cluster, n *cluster.Node, first *rules.Mapping, later []rules.Mapping) *cluster.Pod {
+	frontend := c.FrontendAt(nil, netip.AddrPortFrom(n.Addr(first.To.Addr()), first.Port), first.Protocol)
+	if frontend.Kind == cluster.HostPort {
+		return frontend.Pod
+	}
+	if c.PodAt(first.To.Addr()) != nil {
+		return nil
+	}
+	for _, m := range later {
+		if pod := c.PodAt(m.To.Addr()); pod != nil && pod.Node == n && sameHostPort(first, &m) {
+			return pod
+		}
+	}
+	return nil
+}
+
 func describeHostPortStale(group *analysis.Group) (string, []string) {
 	return fmt.Sprintf("a leftover hostPort rule on %s sends connections to a pod that is gone", group.NodeList()), group.Notes()
 }
 
-// staleHostPort reports a rule that sends a pod's hostPort elsewhere. Its fix deletes the jumps to the rule's chain.
+// staleHostPort reports a rule that sends a pod's hostPort elsewhere.
 func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to netip.AddrPort) *analysis.Diagnostic {
 	d := analysis.New(report.Error, pod.Node, sim.Quote(rule))
 	d.Note = fmt.Sprintf("It comes first and sends to %s, but %s is at %s.", to, pod, pod.Addr(to.Addr()))
+	if slices.Contains(platform.PortmapChainsNFT, rule.Place.Chain) {
+		d.Commands = deleteByHandle(c, pod, rule)
+	} else {
+		d.Commands = deleteJumpsTo(c, pod, rule)
+	}
+	return d
+}
+
+// deleteByHandle deletes a rule of portmap's nftables backend, and any others for its port that miss the pod.
+// It returns nil if the input has no handles.
+func deleteByHandle(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step) (commands []analysis.Command) {
+	mappings := portmapMappings(c.State(pod.Node).Mappings())
+	i := slices.IndexFunc(mappings, func(m rules.Mapping) bool { return m.Rule.Place == rule.Place })
+	if i < 0 || rule.Place.Handle == 0 {
+		return nil
+	}
+	for _, m := range mappings {
+		at := m.Rule.Place
+		if at.Chain == rule.Place.Chain && sameHostPort(&m, &mappings[i]) && !slices.Contains(pod.Addrs, m.To.Addr()) {
+			run := shellLine("nft", "delete", "rule", string(at.Family), at.Table, at.Chain, "handle", strconv.Itoa(at.Handle))
+			commands = append(commands, analysis.Command{Node: pod.Node, Run: run})
+		}
+	}
+	return commands
+}
+
+// showHostPortHandles asks for the handles, without which nft deletes no rule.
+func showHostPortHandles(group *analysis.Group) []report.Command {
+	first := group.First()
+	table := platform.Portmap.Tables[0]
+	inTable := func(p packet.Place) bool { return p.Table == table }
+	chains := group.Cluster.Host(first.Node).Chains(inTable)
+	if len(first.Commands) > 0 || len(chains) == 0 {
+		return nil
+	}
+	return []report.Command{{Node: first.Node.Name, Run: shellLine("nft", "-a", "list", "table", string(chains[0].Policy.Place.Family), table)}}
+}
+
+// deleteJumpsTo deletes the jumps to the chain that portmap's iptables backend made for a pod.
+func deleteJumpsTo(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step) (commands []analysis.Command) {
 	portmapChains := c.Host(pod.Node).Chains(func(p packet.Place) bool {
 		return platform.SameTable(p, rule.Place) && platform.OwnerOfChain(p) == platform.Portmap
 	})
@@ -73,9 +148,9 @@ func staleHostPort(c *cluster.Cluster, pod *cluster.Pod, rule packet.Step, to ne
 			}
 			run, undo, err := change.Delete(jump)
 			if err == nil {
-				d.Commands = append(d.Commands, analysis.Command{Node: pod.Node, Run: run, Undo: undo})
+				commands = append(commands, analysis.Command{Node: pod.Node, Run: run, Undo: undo})
 			}
 		}
 	}
-	return d
+	return commands
 }

@@ -2,8 +2,11 @@ package analyzers
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cilium"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -14,8 +17,11 @@ var otherDataplane = analysis.Analyzer{
 	Next:      showDataplaneState,
 }
 
+// programmedCorrectly is the variant of otherDataplane for connections on which Cilium's listings agree with the API.
+const programmedCorrectly = "programmed-correctly"
+
 // checkOtherDataplane reports a path that is undecided at a node whose packets bypass
-// netfilter. The variant is the data plane's name.
+// netfilter. Any other variant is the data plane's name.
 func checkOtherDataplane(pass *analysis.Pass) *analysis.Diagnostic {
 	doubt := pass.Path.Doubt
 	if doubt == nil || doubt.Node == nil {
@@ -26,18 +32,34 @@ func checkOtherDataplane(pass *analysis.Pass) *analysis.Diagnostic {
 	if dataplane == nil {
 		return nil
 	}
+	if view := viewInCilium(pass); view != nil && view.isProgrammed() {
+		return analysis.New(report.Warning, n, quoteLine(view.frontendIn(view.listings[0]).Line)).As(programmedCorrectly)
+	}
 	return analysis.New(report.Warning, n, paraphrase(dataplane.Source, n.Name+": "+dataplane.Sign)).As(dataplane.Name)
 }
 
 func describeOtherDataplane(group *analysis.Group) (string, []string) {
+	if group.Variant == programmedCorrectly {
+		const limits = "Its listings agree with the API. They do not show whether its programs are attached, " +
+			"or whether packets pass between the nodes."
+		return fmt.Sprintf("Cilium on %s is programmed correctly for %s, which does not prove that connections work",
+			group.NodeList(), group.ServiceList()), []string{limits}
+	}
 	dataplane := group.Cluster.State(group.Nodes[0]).Dataplane
 	return fmt.Sprintf("%s handles the packets of %s, so connections there cannot be judged from its rules",
 		dataplane.Name, group.NodeList()), nil
 }
 
 // showDataplaneState proposes the data plane's own command, in its agent's pod if that is known.
+// It is for the first node whose listing is not in the input.
 func showDataplaneState(group *analysis.Group) []report.Command {
-	n := group.Nodes[0]
+	i := slices.IndexFunc(group.Nodes, func(n *cluster.Node) bool {
+		return n.Cilium() == nil || !slices.ContainsFunc(listingsOf(n.Cilium()), func(l *cilium.Listing) bool { return l.Whole })
+	})
+	if i < 0 {
+		return nil
+	}
+	n := group.Nodes[i]
 	dataplane := group.Cluster.State(n).Dataplane
 	if agent := dataplane.Agent; agent != nil {
 		return onKubectl(kubectl(agent.Namespace, "exec", "", agent.Name, append([]string{"--"}, dataplane.Command...)...))

@@ -11,6 +11,7 @@ import (
 var overlayBlocked = analysis.Analyzer{
 	ID:           "overlay-blocked",
 	CheckPath:    checkOverlayBlocked,
+	CheckCluster: findBlockedTunnels,
 	Describe:     describeOverlayBlocked,
 	SuggestFixes: suggestRuleFixes,
 }
@@ -28,6 +29,9 @@ func describeOverlayBlocked(group *analysis.Group) (string, []string) {
 	details := []string{"Pods on other nodes cannot be reached. The client sees a timeout."}
 	if pass.StopOwner() == platform.Calico {
 		details = append(details, "Calico takes tunnel packets only from the addresses it knows as nodes': check its IP autodetection.")
+	}
+	if owner := pass.StopOwner(); owner != nil && owner.RulesAdvice != "" {
+		details = append(details, owner.RulesAdvice)
 	}
 	return fmt.Sprintf("%s %s in %s", group.NodesDo("blocks", "block"), stoppedWhat(group), sim.Where(pass.Path.Stop.Step)), details
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 )
 
@@ -23,18 +22,17 @@ func checkRuleBlocks(pass *analysis.Pass) *analysis.Diagnostic {
 	if !pass.EndedByRule() {
 		return nil
 	}
-	return pass.BlameStop()
+	d := pass.BlameStop()
+	if ownersAdvice(pass.StopOwner()) != "" {
+		d.As(pass.StopOwner().Name) // each owner's rules are changed in another way
+	}
+	return d
 }
 
 func describeRuleBlocks(group *analysis.Group) (string, []string) {
 	pass := group.First().Pass
-	owner := pass.StopOwner()
-	var advice string
-	if owner != nil && owner != platform.Docker {
-		advice = fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", owner)
-	}
 	summary := fmt.Sprintf("a rule in %s on %s stops %s", sim.Where(pass.Path.Stop.Step), group.NodeList(), stoppedWhat(group))
-	return summary, ruleDetails(group, advice)
+	return summary, ruleDetails(group, ownersAdvice(pass.StopOwner()))
 }
 
 // suggestRuleBlocksFixes deletes the rule, or else makes a narrow exception, or else a wide one.
@@ -42,7 +40,7 @@ func describeRuleBlocks(group *analysis.Group) (string, []string) {
 func suggestRuleBlocksFixes(group *analysis.Group) []analysis.SuggestedFix {
 	stop := group.First().Pass.Path.Stop
 	wide := suggestRuleFixes(group)
-	if stop.CatchAll || wide == nil {
+	if stop.CatchAll || group.Variant != "" {
 		return wide
 	}
 	narrow := fixByAccepting(group, narrowOpenings(group))

@@ -143,6 +143,8 @@ func suggestRuleFixes(group *analysis.Group) []analysis.SuggestedFix {
 		return suggestFirewalldFixes(group)
 	case platform.UFW:
 		return suggestUFWFixes(group)
+	case platform.Talos:
+		return suggestTalosRules(group)
 	case nil, platform.Docker:
 		return []analysis.SuggestedFix{fixByAccepting(group, openingsOf(group))}
 	}

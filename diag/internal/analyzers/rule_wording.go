@@ -38,6 +38,14 @@ func ruleDetails(group *analysis.Group, own string) []string {
 	return slices.DeleteFunc(details, func(text string) bool { return text == "" })
 }
 
+// ownersAdvice says how to change a rule that a program would write again. It returns "" for other rules.
+func ownersAdvice(owner *platform.Component) string {
+	if owner == nil || owner == platform.Docker {
+		return ""
+	}
+	return cmp.Or(owner.RulesAdvice, fmt.Sprintf("The rule is written by %s: change it through that program's own configuration.", owner))
+}
+
 // acceptInOtherTable describes an accept, in another table on the same node, that was
 // meant to let the stopped packet through. It returns "" if there is none.
 func acceptInOtherTable(pass *analysis.Pass) string {

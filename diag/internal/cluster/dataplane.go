@@ -77,7 +77,7 @@ func (c *Cluster) lacksNetfilterMode(plugin *platform.Component, s *NodeState) b
 
 // LacksKubeProxy reports whether the pods and the distribution show that no kube-proxy runs.
 func (m *Model) LacksKubeProxy() bool {
-	return m.Lists("Pod", metav1.NamespaceSystem) && m.Agent(nil, platform.KubeProxy) == nil && !m.EmbedsProxy()
+	return m.Lists("Pod", metav1.NamespaceSystem) && len(m.AgentObjects(platform.KubeProxy)) == 0 && !m.EmbedsProxy()
 }
 
 // leavesNodePortsToProxy goes by the agent's own status. Its ConfigMap is only

@@ -61,7 +61,7 @@ func (m *Model) RelayedBy(pod *corev1.Pod) *Service {
 // findAnnouncer returns the load balancer whose agents run, unless a cloud's could serve the Services instead.
 func (c *Cluster) findAnnouncer() *platform.Component {
 	for _, balancer := range platform.LoadBalancers {
-		if balancer.LoadBalancer.Announces && c.Agent(nil, balancer) != nil && !c.InCloud() {
+		if balancer.LoadBalancer.Announces && len(c.AgentObjects(balancer)) > 0 && !c.InCloud() {
 			return balancer
 		}
 	}

@@ -60,6 +60,22 @@ func (c *Cluster) Denies(flow packet.Flow, direction Direction) *networkingv1.Ne
 	return policies[0]
 }
 
+// ShutOffBy returns the NetworkPolicies of an endpoint's pod if they admit no source at all to its port.
+func (m *Model) ShutOffBy(e *Endpoint) []*networkingv1.NetworkPolicy {
+	flow := packet.Flow{Protocol: e.Port.Protocol, Dst: e.Addr}
+	isPort := func(r networkingv1.NetworkPolicyPort) bool { return m.isPort(r, flow) }
+	opensPort := func(r networkingv1.NetworkPolicyIngressRule) bool {
+		return len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, isPort)
+	}
+	policies := m.PoliciesOn(e.Pod, Ingress)
+	for _, p := range policies {
+		if m.Objects.Partial[p] || slices.ContainsFunc(p.Spec.Ingress, opensPort) {
+			return nil
+		}
+	}
+	return policies
+}
+
 // admits reports whether one of a policy's rules allows a flow with that peer.
 func (m *Model) admits(p *networkingv1.NetworkPolicy, direction Direction, peer netip.Addr, flow packet.Flow) bool {
 	isPeer := func(r networkingv1.NetworkPolicyPeer) bool { return m.isPeer(r, p.Namespace, peer) }

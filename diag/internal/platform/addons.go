@@ -20,6 +20,7 @@ var addOns = []*Component{
 	},
 	{
 		Name:     "Istio",
+		Measured: true,
 		Chains:   []string{"ISTIO_"},
 		Sidecars: []string{"istio-proxy"},
 	},
@@ -29,6 +30,7 @@ var addOns = []*Component{
 	},
 	{ // kubevirt/kubevirt pkg/network/setup/netpod/masquerade/masquerade.go
 		Name:           "KubeVirt",
+		Measured:       true,
 		SocketlessPods: map[string]string{"kubevirt.io": "virt-launcher"},
 	},
 	{
@@ -53,23 +55,29 @@ var addOns = []*Component{
 
 // Portmap writes the rules for hostPorts. Old kubelets and CRI-O do the same under other names.
 var Portmap = &Component{
-	Name:   "the portmap plugin",
-	Tables: []string{"cni_hostport"},
-	Chains: []string{"CNI-HOSTPORT-", "CNI-DN-", "KUBE-HOSTPORTS", "KUBE-HP-", "CRIO-HOSTPORTS"},
+	Name:     "the portmap plugin",
+	Measured: true,
+	Tables:   []string{"cni_hostport"},
+	Chains:   []string{"CNI-HOSTPORT-", "CNI-DN-", "KUBE-HOSTPORTS", "KUBE-HP-", "CRIO-HOSTPORTS"},
 }
+
+// PortmapChainsNFT have a rule for each hostPort in portmap's nftables backend, where pods have no chains of their own.
+var PortmapChainsNFT = []string{"hostports", "hostip_hostports"}
 
 // Docker is the container engine.
 var Docker = &Component{
-	Name:   "Docker",
-	Tables: []string{"docker-bridges"},
-	Chains: []string{"DOCKER"},
-	Links:  []Link{{Prefix: "docker", Kind: "bridge"}, {Prefix: "br-", Kind: "bridge"}},
+	Name:     "Docker",
+	Measured: true,
+	Tables:   []string{"docker-bridges"},
+	Chains:   []string{"DOCKER"},
+	Links:    []Link{{Prefix: "docker", Kind: "bridge"}, {Prefix: "br-", Kind: "bridge"}},
 }
 
 // Firewalld is the host firewall. The chains are those of its iptables backend.
 var Firewalld = &Component{
-	Name:   "firewalld",
-	Tables: []string{"firewalld"},
+	Name:     "firewalld",
+	Measured: true,
+	Tables:   []string{"firewalld"},
 	Chains: []string{
 		"IN_", "FWD_", "FWDI_", "FWDO_", "PRE_", "POST_", "OUT_", "INPUT_ZONES", "INPUT_POLICIES", "INPUT_direct",
 		"FORWARD_ZONES", "FORWARD_IN_ZONES", "FORWARD_OUT_ZONES", "FORWARD_POLICIES", "FORWARD_direct",
@@ -77,8 +85,11 @@ var Firewalld = &Component{
 	},
 }
 
+// StrictForwardPortsChain ends the names of the chains that firewalld has only under StrictForwardPorts=yes.
+const StrictForwardPortsChain = "_dnat"
+
 // UFW is the host firewall.
-var UFW = &Component{Name: "ufw", Chains: []string{"ufw-", "ufw6-"}}
+var UFW = &Component{Name: "ufw", Measured: true, Chains: []string{"ufw-", "ufw6-"}}
 
 // Windows has no netfilter at all.
 var Windows = &Component{

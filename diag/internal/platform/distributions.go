@@ -4,16 +4,19 @@ package platform
 var Distributions = []*Component{
 	{
 		Name:        "EKS",
+		Measured:    true,
 		Nodes:       NodeSigns{Versions: []string{"-eks-"}, Labels: []string{"eks.amazonaws.com/nodegroup"}},
 		CloudRoutes: true,
 	},
 	{
 		Name:        "GKE",
+		Measured:    true,
 		Nodes:       NodeSigns{Versions: []string{"-gke."}, Labels: []string{"cloud.google.com/gke-nodepool"}},
 		CloudRoutes: true,
 	},
 	{
 		Name:        "AKS",
+		Measured:    true,
 		Nodes:       NodeSigns{Labels: []string{"kubernetes.azure.com/cluster", "kubernetes.azure.com/agentpool"}},
 		CloudRoutes: true,
 	},
@@ -38,40 +41,50 @@ var Distributions = []*Component{
 	Minikube,
 	K3s,
 	{
-		Name:  "RKE2",
-		Nodes: NodeSigns{Versions: []string{"+rke2"}, ProviderIDs: []string{"rke2://"}},
+		Name:     "RKE2",
+		Measured: true,
+		Nodes:    NodeSigns{Versions: []string{"+rke2"}, ProviderIDs: []string{"rke2://"}},
+		Crictl:   []string{"/var/lib/rancher/rke2/bin/crictl", "--config", "/var/lib/rancher/rke2/agent/etc/crictl.yaml"},
 	},
 	{ // canonical/microk8s microk8s-resources/wrappers/run-kubelite-with-args
 		Name:       "MicroK8s",
+		Measured:   true,
 		Nodes:      NodeSigns{Labels: []string{"microk8s.io/cluster"}},
 		ProxyUnits: []string{"snap.microk8s.daemon-kubelite"},
 	},
 	{
-		Name:  "k0s",
-		Nodes: NodeSigns{Versions: []string{"+k0s"}},
+		Name:     "k0s",
+		Measured: true,
+		Nodes:    NodeSigns{Versions: []string{"+k0s"}},
 	},
 	Talos,
 }
 
 // Minikube runs each node in a container or a virtual machine.
 var Minikube = &Component{
-	Name:  "minikube",
-	Nodes: NodeSigns{Names: []string{"minikube", "minikube-m[0-9]*"}, Labels: []string{"minikube.k8s.io/name"}},
-	Links: []Link{{Prefix: "bridge", Kind: "bridge"}},
-	WayIn: "Get a URL that works from minikube service --url.",
+	Name:     "minikube",
+	Measured: true,
+	Nodes:    NodeSigns{Names: []string{"minikube", "minikube-m[0-9]*"}, Labels: []string{"minikube.k8s.io/name"}},
+	Links:    []Link{{Prefix: "bridge", Kind: "bridge"}},
+	WayIn:    "Get a URL that works from minikube service --url.",
 }
 
 // K3s runs kube-proxy, flannel and kube-router's policy controller in its own
 // process: k3s-io/k3s pkg/daemons/agent/agent.go.
 var K3s = &Component{
-	Name:       "k3s",
-	Nodes:      NodeSigns{Versions: []string{"+k3s"}, ProviderIDs: []string{"k3s://"}},
-	ProxyUnits: []string{"k3s", "k3s-agent"},
+	Name:        "k3s",
+	Measured:    true,
+	Nodes:       NodeSigns{Versions: []string{"+k3s"}, ProviderIDs: []string{"k3s://"}},
+	ProxyUnits:  []string{"k3s", "k3s-agent"},
+	UnitsPlugin: Flannel,
 }
 
 // Talos has no shell, and writes its firewall from the machine's configuration.
 var Talos = &Component{
-	Name:   "Talos",
-	Nodes:  NodeSigns{OSImages: []string{"Talos"}, ProviderIDs: []string{"talos://"}},
-	Tables: []string{"talos"},
+	Name:        "Talos",
+	Measured:    true,
+	Nodes:       NodeSigns{OSImages: []string{"Talos"}, ProviderIDs: []string{"talos://"}},
+	Tables:      []string{"talos"},
+	NoShell:     "Talos has no shell: make the change in the machine's configuration, with talosctl.",
+	RulesAdvice: "This is Talos's ingress firewall. It filters before NAT, so node ports need a NetworkRuleConfig that admits the client.",
 }

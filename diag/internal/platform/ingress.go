@@ -50,6 +50,17 @@ var IngressControllers = []*Component{
 			Apps: []string{"kubernetes-ingress", "haproxy-ingress", "haproxy-kubernetes-ingress"},
 		},
 	},
+	// The next two share their usual class with one above, so only an IngressClass tells them.
+	{ // nginx/kubernetes-ingress, getServicePortForIngressPort
+		Name:    "F5 NGINX",
+		Ingress: &IngressController{Controller: "nginx.org/ingress-controller", Apps: []string{"nginx-ingress"}},
+	},
+	{ // jcmoraisjr/haproxy-ingress, FindServicePort
+		Name: "HAProxy Ingress",
+		Ingress: &IngressController{
+			Controller: "haproxy-ingress.github.io/controller", Apps: []string{"haproxy-ingress"}, MatchesTargetPort: true,
+		},
+	},
 	{
 		Name: "Kong",
 		Ingress: &IngressController{
@@ -94,8 +105,8 @@ func IsOfAGateway(labels map[string]string) bool {
 
 var (
 	appLabels = []string{"app.kubernetes.io/name", "app"}
-	// controllersHelpers are in the names of pods that carry a controller's labels, and take no requests.
-	controllersHelpers = []string{"admission", "default-backend", "defaultbackend", "operator"}
+	// controllersHelpers are in the names of pods that carry a controller's labels or name, and take no requests.
+	controllersHelpers = []string{"admission", "default-backend", "defaultbackend", "operator", "cilium-envoy"}
 )
 
 // ControllerOfClass returns the controller that serves a class, or nil. controller
@@ -103,7 +114,7 @@ var (
 // "nginx-internal" is taken for the controller whose usual class is part of its name.
 func ControllerOfClass(class, controller string) *Component {
 	for _, c := range IngressControllers {
-		byName := controller == "" && slices.Contains(strings.Split(class, "-"), c.Ingress.Class)
+		byName := controller == "" && c.Ingress.Class != "" && slices.Contains(strings.Split(class, "-"), c.Ingress.Class)
 		if byName || strings.HasPrefix(controller, c.Ingress.Controller) {
 			return c
 		}

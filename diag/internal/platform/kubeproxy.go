@@ -11,6 +11,7 @@ import (
 // KubeProxy turns Services into rules.
 var KubeProxy = &Component{
 	Name:     "kube-proxy",
+	Measured: true,
 	Agents:   []string{"kube-proxy"},
 	HasTools: true,
 	Tables:   []string{ProxyTable},
@@ -34,6 +35,8 @@ const (
 	NodePortAddressesSetNFT = "nodeport-ips"
 	// IPVSLink holds the address of every Service in IPVS mode.
 	IPVSLink = "kube-ipvs0"
+	// IPVSNodePortChain exists only in IPVS mode.
+	IPVSNodePortChain = "KUBE-NODE-PORT"
 )
 
 // Parts of the comments on kube-proxy's rules.

@@ -17,6 +17,11 @@ type LoadBalancer struct {
 	Annotations []string
 	// Announces says that its agent makes the address arrive at a node.
 	Announces bool
+	// IgnoreExclusion is set if that is never a node that is labelled as excluded from load balancers.
+	// It is the agent's flag that overrides the label.
+	IgnoreExclusion *Flag
+	// BesideBackend says that under a Local traffic policy it is only a node with a backend.
+	BesideBackend bool
 	// ToClusterIP says that it takes connections elsewhere, and makes its own to the cluster IP.
 	ToClusterIP bool
 }
@@ -25,8 +30,9 @@ type LoadBalancer struct {
 var LoadBalancers = []*Component{
 	MetalLB,
 	{ // kube-vip/kube-vip pkg/vip/address.go
-		Name:   "kube-vip",
-		Agents: []string{"kube-vip"},
+		Name:     "kube-vip",
+		Measured: true,
+		Agents:   []string{"kube-vip"},
 		LoadBalancer: &LoadBalancer{
 			Class: "kube-vip.io/kube-vip-class", Annotations: []string{"kube-vip.io/vipHost"}, Announces: true,
 		},
@@ -34,8 +40,12 @@ var LoadBalancers = []*Component{
 	ServiceLB,
 	MinikubeTunnel,
 	{ // tailscale/tailscale cmd/k8s-operator/svc.go and util/linuxfw/iptables_runner.go
-		Name:         "Tailscale",
-		Chains:       []string{"ts-"},
+		Name:     "Tailscale",
+		Measured: true,
+		Chains:   []string{"ts-"},
+		RulesAdvice: "tailscaled's chain ts-input drops sources in 100.64.0.0/10 that do not come from the tailnet, " +
+			"and it writes that rule again if it is deleted. Keep the cluster's addresses out of that range, " +
+			"or run tailscale set --netfilter-mode=off and filter the tailnet's traffic yourself.",
 		Links:        []Link{{Prefix: "tailscale", Kind: "tun"}},
 		LoadBalancer: &LoadBalancer{Class: "tailscale", ToClusterIP: true},
 	},
@@ -43,21 +53,25 @@ var LoadBalancers = []*Component{
 
 // MetalLB announces an address from a node that runs its speaker: metallb/metallb speaker/layer2_controller.go.
 var MetalLB = &Component{
-	Name:   "MetalLB",
-	Agents: []string{"speaker", "metallb-speaker"},
+	Name:      "MetalLB",
+	Measured:  true,
+	Agents:    []string{"speaker", "metallb-speaker"},
+	Namespace: "metallb-system",
 	LoadBalancer: &LoadBalancer{
-		Annotations: []string{"metallb.io/ip-allocated-from-pool", "metallb.universe.tf/ip-allocated-from-pool"},
-		Announces:   true,
+		Annotations:     []string{"metallb.io/ip-allocated-from-pool", "metallb.universe.tf/ip-allocated-from-pool"},
+		Announces:       true,
+		IgnoreExclusion: &Flag{Container: "speaker", Name: "--ignore-exclude-lb"},
+		BesideBackend:   true,
 	},
 }
 
 // ServiceLB runs a pod on each node with the Service's port as a hostPort, and
 // publishes the nodes' addresses: k3s-io/k3s pkg/cloudprovider/servicelb.go.
-var ServiceLB = &Component{Name: "k3s ServiceLB", LoadBalancer: &LoadBalancer{}}
+var ServiceLB = &Component{Name: "k3s ServiceLB", Measured: true, LoadBalancer: &LoadBalancer{}}
 
 // MinikubeTunnel publishes the cluster IP, or else 127.0.0.1, which means the
 // user's own machine: kubernetes/minikube pkg/minikube/tunnel.
-var MinikubeTunnel = &Component{Name: "minikube tunnel", LoadBalancer: &LoadBalancer{}}
+var MinikubeTunnel = &Component{Name: "minikube tunnel", Measured: true, LoadBalancer: &LoadBalancer{}}
 
 // A pod of ServiceLB is named svclb-SERVICE-HASH-SUFFIX, and has labels that name its Service.
 const (

@@ -1,12 +1,17 @@
 package platform
 
-import "github.com/kubectl-nodeport/kubectl-nodeport/rules"
+import (
+	"net/netip"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+)
 
 // PodNetworks are the network plugins. Those whose agents have the best tools
 // for reading a node come first.
 var PodNetworks = []*Component{
 	{
 		Name:           "kube-router",
+		Measured:       true,
 		Agents:         []string{"kube-router"},
 		HasTools:       true,
 		PolicyChains:   []string{"KUBE-POD-FW-", "KUBE-NWPLCY-", "KUBE-ROUTER-"},
@@ -18,6 +23,7 @@ var PodNetworks = []*Component{
 	Calico,
 	{
 		Name:           "Canal",
+		Measured:       true,
 		Agents:         []string{"canal", "rke2-canal"},
 		HasTools:       true,
 		PodLink:        "cali",
@@ -75,6 +81,7 @@ var PodNetworks = []*Component{
 	},
 	{ // aws/amazon-vpc-cni-k8s pkg/networkutils/network.go and config/master/aws-k8s-cni.yaml
 		Name:           "VPC CNI",
+		Measured:       true,
 		Agents:         []string{"aws-node"},
 		NotAgents:      []string{"aws-node-termination-handler"},
 		HasTools:       true,
@@ -87,6 +94,7 @@ var PodNetworks = []*Component{
 	},
 	{ // GoogleCloudPlatform/netd pkg/config/config_policy_routing.go
 		Name:         "netd",
+		Measured:     true,
 		Agents:       []string{"netd"},
 		Chains:       []string{"GCP-PREROUTING", "GCP-POSTROUTING"},
 		Links:        []Link{{Prefix: "gke", Kind: "veth"}},
@@ -99,14 +107,16 @@ var PodNetworks = []*Component{
 		Links:  []Link{{Prefix: "azv", Kind: "veth"}},
 	},
 	{
-		Name:  "kubenet",
-		Links: []Link{{Prefix: "cbr", Kind: "bridge"}},
+		Name:     "kubenet",
+		Measured: true,
+		Links:    []Link{{Prefix: "cbr", Kind: "bridge"}},
 	},
 }
 
 // Calico is the network plugin, in its iptables, nftables or eBPF mode.
 var Calico = &Component{
 	Name:         "Calico",
+	Measured:     true,
 	Agents:       []string{"calico-node"},
 	HasTools:     true,
 	Chains:       []string{"cali-"},
@@ -146,6 +156,7 @@ const (
 // Flannel is the network plugin. In k3s it runs without a pod.
 var Flannel = &Component{
 	Name:     "flannel",
+	Measured: true,
 	Agents:   []string{"kube-flannel"},
 	HasTools: true,
 	Tables:   []string{"flannel-ipv4", "flannel-ipv6"},
@@ -174,6 +185,7 @@ var Cilium = &Component{
 		{Prefix: "lxc", Kind: "veth"},
 		{Prefix: "cilium_", Kind: "veth"},
 		{Prefix: "cilium_vxlan", Kind: "vxlan", Setup: rules.Tunnel{Port: 8472, External: true}},
+		{Prefix: "cilium_geneve", Kind: "geneve", Setup: rules.Tunnel{Port: 6081, External: true}},
 		{Prefix: "cilium_wg", Kind: "wireguard"},
 	},
 	EnforcesPolicy: true,
@@ -185,8 +197,17 @@ var Cilium = &Component{
 			{ConfigMap: "cilium-config", Key: "kube-proxy-replacement"},
 			{ConfigMap: "cilium-config", Key: "enable-node-port"},
 		},
+		Exemptions: []string{
+			"service.cilium.io/node", "service.cilium.io/node-selector", "service.cilium.io/type",
+			"service.cilium.io/proxy-delegation", "service.cilium.io/global", "io.cilium/global-service",
+		},
+		Tunnels:  []string{"cilium_vxlan", "cilium_geneve"},
+		Encrypts: []string{"cilium_wg0"},
 	},
 }
+
+// CiliumEnvoyEndpoint is the made-up endpoint of the Services of Cilium's own Ingress and Gateway.
+var CiliumEnvoyEndpoint = netip.MustParseAddrPort("192.192.192.192:9999")
 
 // ForwardChains are where network plugins put the rules that accept pod traffic.
 var ForwardChains = []string{"FORWARD", "FLANNEL-FWD", "filter-FORWARD"}

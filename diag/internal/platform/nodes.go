@@ -101,3 +101,22 @@ func hasAnyPrefix(text string, prefixes []string) bool {
 func containsAny(text string, parts []string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
+
+// etcdLabel marks a server that may run no other part of the control plane.
+const etcdLabel = "node-role.kubernetes.io/etcd"
+
+// ProxyUnitOn returns the service that kube-proxy is a part of on a node, which may be nil.
+// It returns "" if there is none, or if that depends on labels that are not shown.
+func (c *Component) ProxyUnitOn(node *corev1.Node) string {
+	switch {
+	case c == nil || len(c.ProxyUnits) == 0 || c.WayIn != "": // a node that is a container has no systemd
+		return ""
+	case len(c.ProxyUnits) == 1:
+		return c.ProxyUnits[0]
+	case node == nil || node.Labels == nil:
+		return ""
+	case IsControlPlane(node) || node.Labels[etcdLabel] != "":
+		return c.ProxyUnits[0]
+	}
+	return c.ProxyUnits[1]
+}

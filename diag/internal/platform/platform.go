@@ -17,11 +17,16 @@ import (
 // Component is one product. A field that does not apply to it is left empty.
 type Component struct {
 	Name string
+	// Measured says that real connections were compared with our verdicts, on a real kernel with the
+	// product or an imitation of its agents. Otherwise its facts were only read from its source.
+	Measured bool
 
 	// Agents are the names of its DaemonSets or static pods on the nodes' own network.
 	Agents []string
 	// NotAgents are its other pods whose names start like an agent's.
 	NotAgents []string
+	// Namespace is where its agents usually are, if not in kube-system.
+	Namespace string
 	// HasTools says that a node's rules can be read by exec in its agent.
 	HasTools bool
 
@@ -62,8 +67,17 @@ type Component struct {
 	ForwardsLocalhost bool
 	// CloudRoutes says that the cloud's network carries pod traffic, unless a plugin does.
 	CloudRoutes bool
-	// ProxyUnits is set if kube-proxy has no pod, and names the services that it is a part of.
+	// ProxyUnits is set if kube-proxy has no pod, and names the service that it is a part of.
+	// If there are two, the first is a control-plane node's and the second any other's.
 	ProxyUnits []string
+	// UnitsPlugin is the network plugin that runs in those services too, unless another is installed.
+	UnitsPlugin *Component
+	// Crictl is how crictl is called on its nodes, if not just by that name.
+	Crictl []string
+	// NoShell is set if its nodes have none, and says how they are changed instead.
+	NoShell string
+	// RulesAdvice says how to keep its own rules from stopping a cluster's traffic.
+	RulesAdvice string
 
 	// LoadBalancer is set if it serves LoadBalancer Services from within the cluster.
 	LoadBalancer *LoadBalancer
@@ -115,6 +129,10 @@ type Dataplane struct {
 	// ReplacesProxy are the settings that make it serve node ports. With all of them
 	// off, kube-proxy's rules do. It is empty if kube-proxy never does.
 	ReplacesProxy []Setting
+	// Exemptions are annotations of a Service with which its agents rightly list other frontends or backends than the API.
+	Exemptions []string
+	// Tunnels are its links that wrap pod traffic in UDP, and Encrypts those that wrap that again.
+	Tunnels, Encrypts []string
 }
 
 // Setting is a switch in a ConfigMap. It is off if it is absent.

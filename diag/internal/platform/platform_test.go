@@ -89,3 +89,13 @@ func TestWordsHaveWhatRecognitionNeeds(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIngressClassTellsControllersThatShareAClass(t *testing.T) {
+	for controller, want := range map[string]string{
+		"": "HAProxy", "haproxy.org/ingress-controller/haproxy": "HAProxy", "haproxy-ingress.github.io/controller": "HAProxy Ingress",
+	} {
+		if got := ControllerOfClass("haproxy", controller); got.String() != want {
+			t.Errorf("%q: got %q, want %q", controller, got, want)
+		}
+	}
+}

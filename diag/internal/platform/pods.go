@@ -84,6 +84,9 @@ func (s *Setting) In(configMaps []*corev1.ConfigMap) (on, shown bool) {
 	return !slices.Contains([]string{"", "false", "disabled"}, strings.ToLower(value)), true
 }
 
+// Name is what the setting is called in its product's manual.
+func (s *Setting) Name() string { return cmp.Or(s.Field, s.Key) }
+
 // fieldOf returns the value of the setting's field in a YAML file, at any depth, or "".
 func (s *Setting) fieldOf(file string) string {
 	for line := range strings.Lines(file) {
@@ -97,4 +100,11 @@ func (s *Setting) fieldOf(file string) string {
 // IsDataplaneAgent reports whether a pod's plugin always handles packets outside netfilter.
 func IsDataplaneAgent(podName string) bool {
 	return slices.ContainsFunc(PodNetworks, func(c *Component) bool { return c.Dataplane != nil && !c.Dataplane.Optional && c.IsAgent(podName) })
+}
+
+// IsMirror reports whether a pod only stands for a static one, so that deleting it restarts nothing.
+// The kubelet names it after its node.
+func IsMirror(pod *corev1.Pod) bool {
+	_, annotated := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return annotated || strings.HasSuffix(pod.Name, "-"+pod.Spec.NodeName)
 }

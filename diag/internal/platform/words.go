@@ -20,10 +20,15 @@ func NodeAnnotations() (keys []string) {
 	return sortedSet(keys)
 }
 
-// ServiceAnnotations returns the annotations by which a load balancer marks its Services.
+// ServiceAnnotations returns the annotations of a Service that the analysis reads.
 func ServiceAnnotations() (keys []string) {
 	for _, c := range LoadBalancers {
 		keys = append(keys, c.LoadBalancer.Annotations...)
+	}
+	for _, c := range PodNetworks {
+		if c.Dataplane != nil {
+			keys = append(keys, c.Dataplane.Exemptions...)
+		}
 	}
 	return sortedSet(keys)
 }
@@ -34,11 +39,21 @@ func PodAnnotations() []string { return []string{corev1.MirrorPodAnnotationKey} 
 // ContainerFlags returns the flags of containers that the analysis reads.
 func ContainerFlags() (names []string) {
 	for _, c := range All {
-		if c.PolicyFlag != nil {
-			names = append(names, c.PolicyFlag.Name)
+		for _, flag := range c.flags() {
+			names = append(names, flag.Name)
 		}
 	}
 	return sortedSet(names)
+}
+
+func (c *Component) flags() (flags []*Flag) {
+	if c.PolicyFlag != nil {
+		flags = append(flags, c.PolicyFlag)
+	}
+	if c.LoadBalancer != nil && c.LoadBalancer.IgnoreExclusion != nil {
+		flags = append(flags, c.LoadBalancer.IgnoreExclusion)
+	}
+	return flags
 }
 
 // ConfigMapKeys returns, by the name of a ConfigMap in kube-system, the keys that the analysis reads.
@@ -63,6 +78,7 @@ func (c *Component) settings() []Setting {
 func Words() []string {
 	words := slices.Concat(
 		virtualTaints, leavingTaints, joiningTaints, ForwardChains, proxyPrograms, proxyWords, writerWords,
+		PortmapChainsNFT, []string{corev1.LabelNodeExcludeBalancers, StrictForwardPortsChain, IPVSNodePortChain, etcdLabel},
 		appLabels, controllersHelpers, dnsServices, controlPlaneLabels, ServiceAnnotations(), PodAnnotations(),
 		[]string{calicoTable, CalicoComment, NodeLocalDNSUpstream, debugPod, serviceLBPod, serviceLBName, serviceLBNamespace},
 	)
@@ -78,6 +94,7 @@ func Words() []string {
 func (c *Component) words() []string {
 	words := slices.Concat(c.Agents, c.NotAgents, c.Tables, c.Chains, c.PolicyTables, c.PolicyChains,
 		c.Nodes.Names, c.Nodes.ProviderIDs, c.Nodes.Labels, c.Nodes.Versions, c.Nodes.OSImages, c.RoutesByMark, c.Sidecars)
+	words = append(words, c.Namespace)
 	for _, l := range c.Links {
 		words = append(words, l.Prefix)
 	}
@@ -90,7 +107,7 @@ func (c *Component) words() []string {
 	for _, setting := range c.settings() {
 		words = append(words, setting.ConfigMap, setting.Key, setting.Field)
 	}
-	if flag := c.PolicyFlag; flag != nil {
+	for _, flag := range c.flags() {
 		words = append(words, flag.Container, flag.Name)
 	}
 	if balancer := c.LoadBalancer; balancer != nil {
@@ -100,7 +117,7 @@ func (c *Component) words() []string {
 		words = slices.Concat(words, ingress.Apps, ingress.ParentLabels[:], []string{ingress.Class, ingress.Controller})
 	}
 	if d := c.Dataplane; d != nil {
-		words = slices.Concat(words, d.Chains, []string{d.Link})
+		words = slices.Concat(words, d.Chains, d.Tunnels, d.Encrypts, []string{d.Link})
 	}
 	return words
 }

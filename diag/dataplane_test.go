@@ -1,0 +1,116 @@
+package diag
+
+import (
+	"testing"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+func TestDataplaneFaults(t *testing.T) { runScenarios(t, dataplaneFaults) }
+
+// In ciliumPaste, Cilium replaces kube-proxy on larch-1 and larch-2, and each runs a pod of shop/till.
+// In ciliumAlone it does so on srv10 to srv12, of which all dumps are there, and none of its own listings.
+const (
+	ciliumPaste  = platformsDir + "cilium-healthy"
+	ciliumAlone  = platformsDir + "cilium-replaces-kube-proxy"
+	ciliumBeside = platformsDir + "cilium-kube-proxy-missing"
+
+	// lastNodePortRow matches the node port's row in larch-2's listing, and the backend under it.
+	lastNodePortRow = `^3 +0\.0\.0\.0:31744/TCP .*\n.*\n?\z`
+
+	onAllServers = "warning other-dataplane srv10.lab.example,srv11.lab.example,srv12.lab.example"
+)
+
+// larch2Lists replaces that row.
+func larch2Lists(rows string) func(*fixture) {
+	return func(f *fixture) { f.replace("paste.txt", lastNodePortRow, rows) }
+}
+
+func addCiliumTunnel(f *fixture) {
+	f.replace("nodes/*/ip-addr.json", `\A\[`, `[{"ifindex":99,"ifname":"cilium_vxlan","flags":["UP","LOWER_UP"],"mtu":1500,`+
+		`"linkinfo":{"info_kind":"vxlan","info_data":{"external":true,"id":0,"port":8472}},"addr_info":[]},`)
+}
+
+func withPolicy(spec string) func(*fixture) {
+	return func(f *fixture) {
+		f.add(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: guard, namespace: demo}, spec: ` + spec + `}`)
+	}
+}
+
+var dataplaneFaults = listed([]scenario{
+	{
+		name: "Cilium has no frontend for the node port", from: ciliumPaste, edit: larch2Lists(""),
+		want:   []string{"error proxy-rules-missing larch-2", "warning other-dataplane larch-1", "warning other-dataplane larch-2"},
+		status: report.Failed, says: []string{"has no frontend for shop/till", "delete pod cilium-k9s3d"},
+	},
+	{
+		name: "an annotation keeps the Service from that node", from: ciliumPaste,
+		edit: func(f *fixture) {
+			larch2Lists("")(f)
+			f.replace("paste.txt", `^Selector:`, "Annotations:              service.cilium.io/node: edge\nSelector:")
+		},
+		want: []string{"warning other-dataplane larch-1,larch-2"}, status: report.Undecided,
+	},
+	{
+		name: "Cilium's frontend is empty", from: ciliumPaste, edit: larch2Lists("3    0.0.0.0:31744/TCP   NodePort\n"),
+		want:   []string{"error stale-endpoints larch-2", "warning other-dataplane larch-1", "warning other-dataplane larch-2"},
+		status: report.Failed, says: []string{"It has no backend for shop/till"},
+	},
+	{
+		name: "a terminating backend that the API has dropped", from: ciliumPaste,
+		edit: larch2Lists("3    0.0.0.0:31744/TCP   NodePort       1 => 10.71.0.37:8080/TCP (active)\n" +
+			"                                        2 => 10.71.1.9:8080/TCP (terminating)\n"),
+		want: []string{"warning other-dataplane larch-1,larch-2"}, status: report.Undecided, says: []string{"programmed correctly"},
+	},
+	{
+		name: "Cilium serves another of the node's addresses", from: ciliumPaste,
+		edit:   larch2Lists("3    10.9.9.12:31744/TCP   NodePort       1 => 10.71.0.37:8080/TCP (active)\n"),
+		want:   []string{"error address-not-served larch-2", "warning other-dataplane larch-1", "warning other-dataplane larch-2"},
+		status: report.Failed, says: []string{"it serves 10.9.9.12, and not 172.19.40.12"},
+	},
+	{
+		name: "a Local policy empties Cilium's frontend", from: ciliumPaste,
+		edit: func(f *fixture) {
+			larch2Lists("3    0.0.0.0:31744/TCP   NodePort\n")(f)
+			f.replace("paste.txt", `Policy:  Cluster`, "Policy:  Local")
+			f.replace("paste.txt", `(10\.71\.1\.82 +)larch-2`, "${1}larch-1")
+		},
+		want: []string{"warning other-dataplane larch-1,larch-2", "info local-policy larch-2"}, status: report.Undecided,
+	},
+	{
+		name: "Cilium's agent is not ready", from: ciliumPaste,
+		edit:   func(f *fixture) { f.replace("paste.txt", `(cilium-k9s3d +)1/1`, "${1}0/1") },
+		want:   []string{"warning other-dataplane larch-1,larch-2", "warning agent-down larch-2"},
+		status: report.Undecided, says: []string{"logs cilium-k9s3d"},
+	},
+	{
+		name: "a rule stops Cilium's tunnel", from: ciliumAlone,
+		edit: func(f *fixture) {
+			addCiliumTunnel(f)
+			f.rules("srv11*", "filter", "-A INPUT -p udp -m udp --dport 8472 -j DROP")
+		},
+		want:   []string{"error overlay-blocked srv11.lab.example fixed", onAllServers},
+		status: report.Failed, says: []string{"the VXLAN tunnel between nodes (UDP 8472)"},
+	},
+	{
+		name: "that rule is harmless without a tunnel", from: ciliumAlone,
+		edit: func(f *fixture) { f.rules("srv11*", "filter", "-A INPUT -p udp -m udp --dport 8472 -j DROP") },
+		want: []string{onAllServers}, status: report.Undecided,
+	},
+	{name: "an open tunnel", from: ciliumAlone, edit: addCiliumTunnel, want: []string{onAllServers}, status: report.Undecided},
+	{
+		name: "under Cilium a policy admits nobody", from: ciliumAlone, edit: withPolicy(`{podSelector: {}}`),
+		want: []string{onAllServers, "warning network-policy-blocks"}, status: report.Undecided, says: []string{"port 3000"},
+	},
+	{
+		name: "under Cilium a policy admits some", from: ciliumAlone,
+		edit: withPolicy(`{podSelector: {}, ingress: [{from: [{ipBlock: {cidr: 192.0.2.0/24}}]}]}`),
+		want: []string{onAllServers}, status: report.Undecided,
+	},
+	{
+		name: "nothing says who serves node ports, and one node lacks kube-proxy's rules", from: ciliumBeside,
+		edit:   func(f *fixture) { f.patch("ConfigMap/*", "null") },
+		want:   []string{onAllServers, "warning proxy-rules-missing srv11.lab.example"},
+		status: report.Undecided, says: []string{"though other nodes do", "kube-proxy-replacement"},
+	},
+})
