@@ -28,7 +28,8 @@ var announcements = listed([]scenario{
 			f.patch("Pod/speaker-jwh7r", "null")
 			f.patch("Pod/speaker-5csgm", "null")
 		},
-		want: []string{"error address-not-announced", localDrops, localSpreads}, status: report.Failed, says: []string{"only from a node with a backend"},
+		want: []string{"error address-not-announced", localDrops, localSpreads}, status: report.Failed,
+		says: []string{"only from a node with a backend"},
 	},
 	{
 		name: "one speaker does", from: metalLB, edit: func(f *fixture) { f.patch("Pod/speaker-jwh7r", "null") },

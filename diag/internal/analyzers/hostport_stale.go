@@ -133,7 +133,8 @@ func showHostPortHandles(group *analysis.Group) []report.Command {
 	if len(first.Commands) > 0 || len(chains) == 0 {
 		return nil
 	}
-	return []report.Command{{Node: first.Node.Name, Run: shellLine("nft", "-a", "list", "table", string(chains[0].Policy.Place.Family), table)}}
+	family := string(chains[0].Policy.Place.Family)
+	return []report.Command{{Node: first.Node.Name, Run: shellLine("nft", "-a", "list", "table", family, table)}}
 }
 
 // deleteJumpsTo deletes the jumps to the chain that portmap's iptables backend made for a pod.

@@ -108,7 +108,8 @@ func mayLeaveNodePortsToProxy(c *cluster.Cluster, n *cluster.Node) bool {
 func describeProxyRulesMissing(group *analysis.Group) (string, []string) {
 	dataplane := group.Cluster.State(group.Nodes[0]).Dataplane
 	if group.Variant == unlikeOtherNodes {
-		why := fmt.Sprintf("Unless %s is set to replace kube-proxy (%s), node ports are closed there.", dataplane.Plugin, dataplane.ReplacesProxy[0].Name())
+		why := fmt.Sprintf("Unless %s is set to replace kube-proxy (%s), node ports are closed there.",
+			dataplane.Plugin, dataplane.ReplacesProxy[0].Name())
 		return group.NodesDo("has", "have") + " no kube-proxy rules, though other nodes do", []string{why, describeProxyPod(group)}
 	}
 	if group.Variant == notInDumps {
