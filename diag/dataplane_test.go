@@ -26,6 +26,18 @@ func larch2Lists(rows string) func(*fixture) {
 	return func(f *fixture) { f.replace("paste.txt", lastNodePortRow, rows) }
 }
 
+// addBPFList adds larch-2's map, in which the node port is on one address and has one backend.
+func addBPFList(addr, backend string) func(*fixture) {
+	return func(f *fixture) {
+		f.append("paste.txt", "$ kubectl -n kube-system exec cilium-k9s3d -- cilium-dbg bpf lb list\n"+
+			"SERVICE ADDRESS   BACKEND ADDRESS (REVNAT_ID) (SLOT)\n"+
+			"10.72.0.40:80/TCP (0)   0.0.0.0:0 (2) (0) [ClusterIP, non-routable]\n"+
+			"10.72.0.40:80/TCP (1)   10.71.0.37:8080/TCP (2) (1)\n"+
+			addr+":31744/TCP (0)   0.0.0.0:0 (6) (0) [NodePort]\n"+
+			addr+":31744/TCP (1)   "+backend+":8080/TCP (6) (1)")
+	}
+}
+
 func addCiliumTunnel(f *fixture) {
 	f.replace("nodes/*/ip-addr.json", `\A\[`, `[{"ifindex":99,"ifname":"cilium_vxlan","flags":["UP","LOWER_UP"],"mtu":1500,`+
 		`"linkinfo":{"info_kind":"vxlan","info_data":{"external":true,"id":0,"port":8472}},"addr_info":[]},`)
@@ -76,6 +88,20 @@ var dataplaneFaults = listed([]scenario{
 			f.replace("paste.txt", `(10\.71\.1\.82 +)larch-2`, "${1}larch-1")
 		},
 		want: []string{"warning other-dataplane larch-1,larch-2", "info local-policy larch-2"}, status: report.Undecided,
+	},
+	{
+		name: "the kernel's map agrees too", from: ciliumPaste, edit: addBPFList("172.19.40.12", "10.71.1.82"),
+		want: []string{"warning other-dataplane larch-1,larch-2"}, status: report.Undecided, says: []string{"programmed correctly"},
+	},
+	{
+		name: "only the kernel's map is stale", from: ciliumPaste, edit: addBPFList("172.19.40.12", "10.71.1.19"),
+		want:   []string{"error stale-endpoints larch-2", "warning other-dataplane larch-1", "warning other-dataplane larch-2"},
+		status: report.Failed, says: []string{"10.71.1.19:8080"},
+	},
+	{
+		name: "only the kernel's map shows the address served", from: ciliumPaste, edit: addBPFList("10.9.9.12", "10.71.1.82"),
+		want:   []string{"error address-not-served larch-2", "warning other-dataplane larch-1", "warning other-dataplane larch-2"},
+		status: report.Failed,
 	},
 	{
 		name: "Cilium's agent is not ready", from: ciliumPaste,
