@@ -43,7 +43,8 @@ const (
 // denyInput makes a default-deny firewall that lets the tunnel and some more rules' traffic in.
 func denyInput(f *fixture, nodes string, more ...string) {
 	f.rules(nodes, "filter", slices.Concat([]string{
-		"-A INPUT -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT", "-A INPUT -i lo -j ACCEPT", "-A INPUT -p udp -m udp --dport 8472 -j ACCEPT",
+		"-A INPUT -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT", "-A INPUT -i lo -j ACCEPT",
+		"-A INPUT -p udp -m udp --dport 8472 -j ACCEPT",
 	}, more, []string{"-A INPUT -j DROP"})...)
 }
 
@@ -81,14 +82,19 @@ var exposureCases = []exposureCase{
 		open: []string{"30036/tcp node port demo/grafana app01,app02,ctl01 despite firewalld on ctl01"}},
 	{name: "source ranges", from: "source-ranges-iptables", closed: []uint16{443}, opts: ExposureOptions{From: []string{"192.0.2.9"}},
 		open: []string{"32614/tcp node port default/frontend atlas,boreas,castor despite loadBalancerSourceRanges on atlas,boreas,castor"}},
-	{name: "a client in the source ranges", from: "source-ranges-iptables", opts: ExposureOptions{From: []string{"198.51.100.9"}}, open: []string{
-		"443/tcp load balancer default/frontend atlas,boreas,castor", "32614/tcp node port default/frontend atlas,boreas,castor"}},
+	{name: "a client in the source ranges", from: "source-ranges-iptables", opts: ExposureOptions{From: []string{"198.51.100.9"}},
+		open: []string{
+			"443/tcp load balancer default/frontend atlas,boreas,castor", "32614/tcp node port default/frontend atlas,boreas,castor"}},
 	{name: "a load balancer's address behind a firewall", from: "healthy-loadbalancer-routed", opts: ExposureOptions{
 		WhatIf: []string{"iptables -A INPUT -p tcp --dport 80 -j DROP"}},
 		open: []string{"80/tcp load balancer default/gen k8s-cp,k8s-w1,k8s-w2 despite iptables-nft filter INPUT on k8s-cp,k8s-w1,k8s-w2"}},
 	{name: "a load balancer that connects itself", from: "healthy-loadbalancer-appliance", open: []string{"80/tcp load balancer default/gen"},
 		edit: func(f *fixture) {
 			f.patch("Service/gen", "{status: {loadBalancer: {ingress: [{hostname: lb.example.com}]}}}")
+		}},
+	{name: "a load balancer that publishes the cluster IP", open: []string{"80/tcp load balancer default/billing kube1,kube2,kube3"},
+		edit: func(f *fixture) {
+			f.patch("Service/billing", "{spec: {type: LoadBalancer}, status: {loadBalancer: {ingress: [{ip: 10.254.160.127}]}}}")
 		}},
 	{name: "source ranges that only a load balancer enforces", from: "healthy-loadbalancer-appliance", status: report.Undecided,
 		unknown: []string{"80/tcp load balancer default/gen"}, edit: func(f *fixture) {
@@ -131,12 +137,13 @@ var exposureCases = []exposureCase{
 			f.rules("kube1", "filter", "-A INPUT -p tcp -m tcp --dport 10256 -m geoip --source-country XX -j DROP")
 		}},
 	{name: "dropped or rejected", closed: []uint16{6443}, edit: func(f *fixture) {
-		f.rules("kube1", "filter", "-A INPUT -p tcp -m tcp --dport 6443 -m geoip --source-country XX -j DROP", "-A INPUT -p tcp -m tcp --dport 6443 -j REJECT")
+		f.rules("kube1", "filter", "-A INPUT -p tcp -m tcp --dport 6443 -m geoip --source-country XX -j DROP",
+			"-A INPUT -p tcp -m tcp --dport 6443 -j REJECT")
 	}},
 	{name: "sockets not read", edit: func(f *fixture) { f.remove("nodes/kube1/ss.txt") }, unseen: []string{"listening sockets"},
 		status: report.Undecided, opts: ExposureOptions{Allow: []string{"1-65535"}}},
-	{name: "no node read", edit: (*fixture).apiOnly, unknown: []string{billingPort}, unseen: []string{"rules", "listening sockets", "addresses"},
-		status: report.Undecided},
+	{name: "no node read", edit: (*fixture).apiOnly, unknown: []string{billingPort},
+		unseen: []string{"rules", "listening sockets", "addresses"}, status: report.Undecided},
 
 	{name: "all allowed", opts: ExposureOptions{Allow: []string{"6443", "8472/udp", "10256/TCP", "30000-32767/tcp"}}},
 	{name: "allowed for the other protocol", opts: ExposureOptions{Allow: []string{"1-65535/tcp"}}, status: report.Failed},

@@ -128,6 +128,9 @@ func (s *scanner) try(t target) (best sighting) {
 func (s *scanner) describe(t target, state state, path *sim.Path) sighting {
 	frontend := s.conn.Frontend
 	seen := sighting{node: s.node, addr: t.addr, port: t.port, state: state, kind: frontend.Kind, reason: path.Reason()}
+	if frontend.Kind == cluster.ClusterIP {
+		seen.kind = cluster.LoadBalancer // it is dialled only where a load balancer publishes it, as minikube's does
+	}
 	isTranslated := path.Target != s.conn.To
 	// An unknown path may have ended before the DNAT.
 	mayBeTranslated := isTranslated || path.TentativeOutcome != report.OK
