@@ -13,7 +13,7 @@ const metalLB = platformsDir + "metallb-health-port-closed"
 
 // What is said of its Local policy in any case.
 const (
-	localDrops   = "info local-policy cp-0"
+	localDrops   = "info local-policy cp-0 fixed"
 	localSpreads = "info local-policy cp-0,pool-m9q4,pool-x7f2"
 )
 

@@ -30,16 +30,16 @@ var modeFaults = listed([]scenario{
 		f.replace(app01Nft, `chain endpoint-77ZRCCOU.*`, "$0\nupdate @affinity-a { ip saddr }")
 		f.replace(app01Nft, `chain service-LRXK557U.*\n.*`, "$0\nip saddr @affinity-a goto endpoint-77ZRCCOU-echo-test/echo-server/tcp/http__10.128.1.2/80")
 	}},
-	{name: "nftables: rules still reject", from: nftMode, edit: turnAwayInNft, want: only("error stale-endpoints app01"), status: report.Failed},
+	{name: "nftables: rules still reject", from: nftMode, edit: turnAwayInNft, want: only("error stale-endpoints app01 fixed"), status: report.Failed},
 	{name: "nftables: a new Service is missing", from: nftMode, edit: func(f *fixture) {
 		f.replace(app01Nft, `tcp \. 31080 : goto external.*\n\s*`, "")
 		f.replace(app01Nft, `^.*\. 31080 : goto service.*\n`, "")
-	}, want: only("error proxy-rules-missing app01"), status: report.Failed},
+	}, want: only("error proxy-rules-missing app01 fixed"), status: report.Failed},
 	{name: "nftables: the ruleset was flushed", from: nftMode, edit: func(f *fixture) {
 		f.write(app01Nft, "table ip filter {\n\tchain KUBE-KUBELET-CANARY {\n\t}\n}\n") // the kubelet puts this back
 		f.write("nodes/app01/iptables-nft-save.txt", "")
 	},
-		want: only("error proxy-rules-missing app01"), status: report.Failed},
+		want: only("error proxy-rules-missing app01 fixed"), status: report.Failed},
 	{name: "nftables: the wrong address is served", from: nftMode, edit: func(f *fixture) { f.replace(app01Nft, `\{ 10\.10\.0\.82 \}`, "{ 10.128.1.1 }") },
 		want: only("error address-not-served app01"), status: report.Failed},
 	{name: "nftables: no address is served", from: nftMode, edit: func(f *fixture) { f.replace(app01Nft, `elements = \{ 10\.10\.0\.82 \}`, "") },

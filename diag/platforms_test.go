@@ -87,7 +87,7 @@ var platforms = listed([]scenario{
 		},
 		says: []string{"Cilium is set to leave node ports to kube-proxy"},
 	},
-	{name: "cilium-leftover-chain-broken", status: report.Failed, want: []string{"error proxy-rules-missing nuc-2"}},
+	{name: "cilium-leftover-chain-broken", status: report.Failed, want: []string{"error proxy-rules-missing nuc-2 fixed"}},
 	{name: "cilium-leftover-chain-healthy", status: report.Passed},
 	{
 		name: "cilium-nobody-serves-node-ports", status: report.Failed,
@@ -111,7 +111,7 @@ var platforms = listed([]scenario{
 		name: "cloud-lb-health-port-closed", status: report.Failed,
 		want: []string{
 			"error health-check-blocked pool-m9q4,pool-x7f2 fixed",
-			"info local-policy cp-0",
+			"info local-policy cp-0 fixed",
 			"info local-policy cp-0,pool-m9q4,pool-x7f2",
 		},
 	},
@@ -197,7 +197,7 @@ var platforms = listed([]scenario{
 	{name: "k3s-public-address-healthy", status: report.Passed},
 	{
 		name: "k3s-svclb-hostport-lost", status: report.Failed,
-		want: []string{"error hostport-rules-missing vps-2"},
+		want: []string{"error hostport-rules-missing vps-2 fixed"},
 		says: []string{"ServiceLB"},
 	},
 	{
@@ -223,22 +223,22 @@ var platforms = listed([]scenario{
 	},
 	{
 		name: "kube-vip-address-dropped", status: report.Failed,
-		want: []string{"error rule-blocks pool-m9q4 fixed", "info local-policy cp-0", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
+		want: []string{"error rule-blocks pool-m9q4 fixed", "info local-policy cp-0 fixed", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
 	},
 	{
 		name: "kube-vip-health-port-closed", status: report.Passed,
-		want: []string{"info local-policy cp-0", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
+		want: []string{"info local-policy cp-0 fixed", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
 	},
-	{name: "kubevirt-beside-closed-port", status: report.Failed, want: []string{"error target-port-closed atlas"}},
+	{name: "kubevirt-beside-closed-port", status: report.Failed, want: []string{"error target-port-closed atlas fixed"}},
 	{name: "kubevirt-healthy", status: report.Passed},
 	{name: "legacy-warning-explains-empty-nat", status: report.Undecided, want: []string{"warning incomplete-input larch-1"}},
 	{
 		name: "metallb-address-dropped", status: report.Failed,
-		want: []string{"error rule-blocks pool-m9q4 fixed", "info local-policy cp-0", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
+		want: []string{"error rule-blocks pool-m9q4 fixed", "info local-policy cp-0 fixed", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
 	},
 	{
 		name: "metallb-health-port-closed", status: report.Passed,
-		want: []string{"info local-policy cp-0", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
+		want: []string{"info local-policy cp-0 fixed", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
 	},
 	{name: "microk8s-healthy", status: report.Passed},
 	{
@@ -279,7 +279,7 @@ var platforms = listed([]scenario{
 	{name: "tailscale-host-healthy", status: report.Passed},
 	{
 		name: "tailscale-lb-health-port-closed", status: report.Passed,
-		want: []string{"info local-policy cp-0", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
+		want: []string{"info local-policy cp-0 fixed", "info local-policy cp-0,pool-m9q4,pool-x7f2"},
 	},
 	{name: "talos-healthy", status: report.Passed},
 	{

@@ -42,35 +42,35 @@ var serviceFaults = listed([]scenario{
 	{name: "a node lacks a new Service", edit: func(f *fixture) {
 		f.replace("nodes/kube3/iptables-nft-save.txt", `^-A KUBE-(SERVICES|NODEPORTS) .*billing.*\n`, "")
 	},
-		want: only("error proxy-rules-missing kube3"), status: report.Failed},
+		want: only("error proxy-rules-missing kube3 fixed"), status: report.Failed},
 	{name: "a node has the old node port", edit: func(f *fixture) { f.replace("nodes/kube3/iptables-nft-save.txt", "31906", "31907") },
-		want: only("error proxy-rules-missing kube3"), status: report.Failed},
+		want: only("error proxy-rules-missing kube3 fixed"), status: report.Failed},
 	{name: "the jump to kube-proxy's rules is gone", edit: func(f *fixture) {
 		f.replace("nodes/kube1/iptables-nft-save.txt", `^-A PREROUTING .*KUBE-SERVICES\n`, "")
 	},
-		want: only("error proxy-rules-missing kube1"), status: report.Failed},
+		want: only("error proxy-rules-missing kube1 fixed"), status: report.Failed},
 	{name: "a second port is missing", edit: func(f *fixture) {
 		f.replace("cluster.json", `(\{"nodePort":31906,)`, `{"name":"admin","nodePort":31907,"port":81,"protocol":"TCP","targetPort":80},$1`)
 		f.patch("EndpointSlice/billing-*", `ports: [{name: "", port: 80}, {name: admin, port: 80}]`)
 		f.rules("kube[12]", "nat", "-A KUBE-NODEPORTS -p tcp -m tcp --dport 31907"+toBilling, "-A KUBE-SERVICES -d 10.254.160.127/32 -p tcp -m tcp --dport 81"+toBilling)
-	}, want: only("error proxy-rules-missing kube3"), status: report.Failed},
+	}, want: only("error proxy-rules-missing kube3 fixed"), status: report.Failed},
 	{name: "an external IP is missing", edit: func(f *fixture) {
 		f.patch("Service/billing", `spec: {externalIPs: [203.0.113.7]}`)
 		f.rules("kube[12]", "nat", "-A KUBE-SERVICES -d 203.0.113.7/32 -p tcp -m tcp --dport 80"+toBilling)
-	}, want: only("error proxy-rules-missing kube3"), status: report.Failed},
+	}, want: only("error proxy-rules-missing kube3 fixed"), status: report.Failed},
 	{name: "a dead endpoint", edit: func(f *fixture) { f.replace("nodes/kube1/iptables-nft-save.txt", `10\.42\.2\.2\b`, "10.42.2.9") },
-		want: only("error stale-endpoints kube1"), status: report.Failed},
+		want: only("error stale-endpoints kube1 fixed"), status: report.Failed},
 	{name: "a dead endpoint under IPVS", from: "ipvs-forward-drop.fixed", edit: func(f *fixture) { f.replace("nodes/oak/ipvsadm-save.txt", `(:32699 -r \d+\.\d+\.\d+)\.\d+`, "$1.99") },
 		want: only("error stale-endpoints oak"), status: report.Failed},
 	{name: "an old target port", edit: func(f *fixture) { f.replace("nodes/kube1/iptables-nft-save.txt", `(10\.42\.[12]\.2):80$`, "$1:8080") },
-		want: only("error stale-endpoints kube1"), status: report.Failed},
+		want: only("error stale-endpoints kube1 fixed"), status: report.Failed},
 	{name: "rules still send to a pod that is not ready", edit: func(f *fixture) {
 		f.replace("cluster.json", `("addresses":\["10.42.2.2"\],"conditions":\{"ready":)true,"serving":true`, `${1}false,"serving":false`)
 		f.write("pods/default/billing-pbss4/ss.txt", "")
-	}, want: only("error stale-endpoints kube1,kube2,kube3"), status: report.Failed},
+	}, want: only("error stale-endpoints kube1,kube2,kube3 fixed"), status: report.Failed},
 	{name: "leftover rules in the other backend", from: "leftover-legacy-rules-loaded-later", want: only("warning split-backends k8s-cp fixed"), status: report.Undecided},
 	{name: "kube-proxy's node name", from: "proxy-wrong-node-name", want: []string{"error proxy-node-name worker1", "info local-policy master,worker1,worker2"}, status: report.Failed},
-	{name: "the wrong target port", from: "wrong-target-port", want: only("error target-port-closed pool-m9q4,pool-x7f2"), status: report.Failed},
+	{name: "the wrong target port", from: "wrong-target-port", want: only("error target-port-closed pool-m9q4,pool-x7f2 fixed"), status: report.Failed},
 	{name: "a hostNetwork backend does not listen", from: "healthy-hostnetwork-forward-drop-1.34", edit: func(f *fixture) { f.write("nodes/elm/ss.txt", "") },
 		want: only("error target-port-closed elm"), status: report.Failed},
 	{name: "a leftover hostPort", from: "hostport-stale", want: only("error hostport-stale elm fixed"), status: report.Failed},
@@ -84,11 +84,11 @@ var serviceFaults = listed([]scenario{
 	{name: "the health check is closed", from: "healthy-local-pod-on-every-node", check: CheckOptions{From: []string{"external"}}, edit: func(f *fixture) {
 		withHealthCheck(f)
 		f.replace("nodes/castor/ss.txt", `^.*:30999.*\n`, "")
-	}, want: only("error health-check-blocked castor"), status: report.Failed},
+	}, want: only("error health-check-blocked castor fixed"), status: report.Failed},
 
 	{name: "Ingress on hostPorts", from: "healthy-ingress-hostport", trace: TraceOptions{To: jupyter}, says: []string{"⇒"}},
 	{name: "Ingress whose hostPorts are lost", from: "firewalld-restart-hostports-lost", trace: TraceOptions{To: jupyter},
-		want: only("error hostport-rules-missing app01"), status: report.Failed, says: []string{"portmap", "recreated", "firewalld", "jupyterhub.example.org"}},
+		want: only("error hostport-rules-missing app01 fixed"), status: report.Failed, says: []string{"portmap", "recreated", "firewalld", "jupyterhub.example.org"}},
 	{name: "Ingress on the host's network", trace: TraceOptions{To: "http://shop.example.org/cart"}, edit: func(f *fixture) {
 		withIngress("{ip: 10.156.0.42}")(f)
 		f.add(`{apiVersion: v1, kind: Pod, metadata: {name: edge, namespace: default}, status: {phase: Running, podIP: 10.156.0.42},

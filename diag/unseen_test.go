@@ -64,7 +64,7 @@ var doubts = listed([]scenario{
 	{name: "the dumps are a day older than the endpoints", edit: withNewEndpoint("2026-03-11T08:00:00Z"),
 		want: only("warning stale-endpoints kube1,kube2,kube3"), status: report.Undecided, says: []string{"Collect again"}},
 	{name: "the dumps may be newer, in another time zone", edit: withNewEndpoint("2026-03-10T18:00:00Z"),
-		want: only("error stale-endpoints kube1,kube2,kube3"), status: report.Failed},
+		want: only("error stale-endpoints kube1,kube2,kube3 fixed"), status: report.Failed},
 	{name: "pods on the cloud's network, with no addresses shown", from: "vpc-cni-healthy", edit: func(f *fixture) { f.remove("nodes/*/ip-addr.json") }},
 	{name: "IPVS, with no addresses shown", from: "ipvs-healthy", edit: func(f *fixture) {
 		f.remove("nodes/*/ip-addr.json")

@@ -58,6 +58,8 @@ type Fix struct {
 	Persist string `json:"persist,omitempty"`
 	// Opens says what the fix allows beyond the failing connections.
 	Opens string `json:"opens,omitempty"`
+	// Assumes says what a simulated kubectl fix takes the cluster's own programs to do.
+	Assumes string `json:"assumes,omitempty"`
 	// Simulated says that these commands, applied to the model, removed the failure.
 	Simulated bool `json:"simulated"`
 }

@@ -102,6 +102,9 @@ func (s section) steps(o Options) []point {
 		if s.Fix.Opens != "" {
 			points = append(points, point{Label: "Opens:", Text: s.Fix.Opens})
 		}
+		if s.Fix.Assumes != "" {
+			points = append(points, point{Label: "Assumes:", Text: s.Fix.Assumes})
+		}
 	}
 	permanent := twins(all, func(s script) []string { return s.Permanent })
 	points = append(points, scriptPoints("To make the fix permanent", permanent, o)...)

@@ -11,7 +11,7 @@ import (
 )
 
 // firstWorkingFix returns the first suggested fix that works in the model, or nil.
-// A fix of kubectl commands cannot be tried, and is returned as not simulated.
+// A fix that the model can neither bear out nor rule out is returned as not simulated.
 func (d *driver) firstWorkingFix(ctx context.Context, g *Group) *report.Fix {
 	for _, suggested := range g.analyzer.SuggestFixes(g) {
 		fix := suggested.printable()
@@ -19,7 +19,14 @@ func (d *driver) firstWorkingFix(ctx context.Context, g *Group) *report.Fix {
 		if fix == nil || needsShell {
 			continue
 		}
-		if suggested.NotSimulated || suggested.Commands[0].Node == nil {
+		// Package change knows which of kubectl's restarts it can predict.
+		if suggested.Commands[0].Node == nil {
+			if d.tryKubectlFix(ctx, g, fix) {
+				return fix
+			}
+			continue
+		}
+		if suggested.NotSimulated {
 			return fix
 		}
 		if d.verifyFix(ctx, g, fix.Commands) {

@@ -98,7 +98,15 @@ func TestAFixThatUndoesAPolicyIsRefused(t *testing.T) {
 	expectFix(t, diagnose(true), true, deleteDrop)
 }
 
-func TestAKubectlFixIsPrintedAsNotSimulated(t *testing.T) {
+func TestAKubectlFixThatDoesNotHelpIsRefused(t *testing.T) {
+	h := newHarness(t)
+	h.run(node0, dropForwarded)
+	h.suggest(h.fix("", `kubectl -n ns0 patch service svc-0 -p '{"spec":{"sessionAffinity":"ClientIP"}}'`), h.fix(node0, acceptForwarded))
+	diagnosis := h.expect("error drop(filter) [node-0000] [ns0/svc-0]")
+	expectFix(t, diagnosis.Findings[0], true, acceptForwarded)
+}
+
+func TestAKubectlFixThatCannotBeTriedIsPrintedAsNotSimulated(t *testing.T) {
 	const deletePod = "kubectl -n kube-system delete pod kube-proxy-abcde"
 	h := newHarness(t)
 	h.run(node0, dropForwarded)

@@ -208,8 +208,7 @@ func defaultService(spec *corev1.ServiceSpec) {
 	if spec.Type == "" {
 		spec.Type = corev1.ServiceTypeClusterIP
 	}
-	hasNodePorts := spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer
-	if hasNodePorts && spec.ExternalTrafficPolicy == "" {
+	if hasNodePorts(spec) && spec.ExternalTrafficPolicy == "" {
 		spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyCluster
 	}
 	for i := range spec.Ports {

@@ -18,16 +18,24 @@ type Proxy struct {
 	IPVS      bool
 	Ports     []ServicePort
 	HostPorts []HostPort
+	// Overrides puts the rules before any real ones, which are out of date.
+	Overrides bool
 }
 
 // ServicePort is one port of a Service. Addresses of the other family are ignored.
 type ServicePort struct {
+	// Namespace, Service and Name, which is the port's, name its chains in kube-proxy's real rules.
+	Namespace, Service, Name string
+
 	Protocol       packet.Protocol
 	Port, NodePort uint16
 
 	ClusterIPs, ExternalIPs, LoadBalancerIPs []netip.Addr
 	SourceRanges                             []netip.Prefix
 	ExternalPolicyLocal, InternalPolicyLocal bool
+	// HealthCheckPort and AffinitySeconds are 0 if the Service has none.
+	HealthCheckPort uint16
+	AffinitySeconds int32
 
 	// Endpoints are those that take connections, and LocalEndpoints those of them on this node.
 	Endpoints, LocalEndpoints []netip.AddrPort
@@ -40,10 +48,12 @@ type HostPort struct {
 	Protocol packet.Protocol
 	Port     uint16
 	To       netip.AddrPort
+	// HostIP is the only address that it is on, or zero. Only Portmap heeds it.
+	HostIP netip.Addr
 }
 
-// KubeProxy writes what kube-proxy, the portmap plugin and the pod network's
-// masquerading would do on a node. Its priorities put it after any real rules.
+// KubeProxy writes one table that stands in for kube-proxy, the portmap plugin and the pod
+// network's masquerading, however they are set up. It comes after any real rules, unless Overrides is set.
 func KubeProxy(p Proxy) string {
 	w := proxyWriter{Proxy: p, ip: ipKeyword(p.IPv6)}
 	for i := range p.Ports {
@@ -56,16 +66,20 @@ func KubeProxy(p Proxy) string {
 	if p.PodRange.IsValid() {
 		masqueradePods = fmt.Sprintf("%s saddr %s %[1]s daddr != %[2]s masquerade", w.ip, p.PodRange)
 	}
-	return fmt.Sprintf(proxyTable, w.ip, masqueradePods, w.services.String(), w.chains.String())
+	priority := -99
+	if p.Overrides {
+		priority = -101
+	}
+	return fmt.Sprintf(proxyTable, w.ip, priority, masqueradePods, w.services.String(), w.chains.String())
 }
 
 const proxyTable = `table %s kube-proxy {
 chain prerouting {
-type nat hook prerouting priority -99; policy accept;
+type nat hook prerouting priority %d; policy accept;
 jump services
 }
 chain output {
-type nat hook output priority -99; policy accept;
+type nat hook output priority %[2]d; policy accept;
 jump services
 }
 chain postrouting {
@@ -124,9 +138,8 @@ func (w *proxyWriter) addPort(p *ServicePort) {
 }
 
 // addSourceRanges drops the clients that loadBalancerSourceRanges leaves out.
-// kube-proxy applies the ranges by family, so a family with none is open to all.
 func (w *proxyWriter) addSourceRanges(p *ServicePort) {
-	allowed := slices.DeleteFunc(slices.Clone(p.SourceRanges), func(r netip.Prefix) bool { return r.Addr().Is6() != w.IPv6 })
+	allowed := p.sourceRanges(w.IPv6)
 	if len(allowed) == 0 {
 		return
 	}

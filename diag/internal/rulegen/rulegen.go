@@ -1,6 +1,6 @@
-// Package rulegen writes the rules that a program would have written, for nodes
-// whose real rules are not in the input. It takes plain structs and returns nft
-// text, so generated rules go through the same parser and evaluator as real ones.
+// Package rulegen writes the rules that a program would write: for nodes whose real
+// rules are not in the input, and for the time after a change. It takes plain structs and
+// returns text, so generated rules go through the same parser and evaluator as real ones.
 package rulegen
 
 // ipKeyword returns nft's word for an address's family.
