@@ -71,7 +71,7 @@ func TestFindingsPageIsWhatExplainSays(t *testing.T) {
 		fmt.Fprintf(&sections, "\n## %s\n\n**%s.**\n\n%s\n", topic.ID, topic.Title, topic.Text)
 	}
 	requirePage(t, "../../../docs/findings.md", "# Findings\n\n"+
-		"`kubectl nodeport explain ID` prints the same text. This page is generated from `diag/internal/cause` by\n"+
+		"`kubectl nodeport explain ID` prints the same text. This page is generated from `diag/internal/analyzers/doc` by\n"+
 		"`go test ./cmd/internal/cli -run Findings -update`.\n\n| ID | Cause |\n|---|---|\n"+index.String()+sections.String())
 }
 
