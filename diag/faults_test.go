@@ -53,7 +53,8 @@ var ruleFaults = listed([]scenario{
 		want: only("error overlay-blocked kube2 fixed"), status: report.Failed, says: []string{"-s 10.156.0.0/24 -p udp --dport 8472"}},
 	{name: "nft input policy against the tunnel", edit: func(f *fixture) {
 		f.nft("*", "table inet filter {\nchain input {\ntype filter hook input priority filter; policy drop;\nct state established,related accept\niif \"lo\" accept\n}\n}")
-	}, want: only("error overlay-blocked kube1,kube2,kube3 fixed"), status: report.Failed},
+	}, want: []string{"error overlay-blocked kube1,kube2,kube3 fixed", "warning rule-blocks kube1 fixed"}, status: report.Failed,
+		says: []string{"This breaks the API Service for pods."}},
 	{name: "OUTPUT drops the tunnel", edit: withRules("kube1", "filter", "-A OUTPUT -p udp -m udp --dport 8472 -j DROP"),
 		want: only("error overlay-blocked kube1 fixed"), status: report.Failed},
 	{name: "raw drops Calico's tunnel", from: "calico-real-healthy", edit: withRules("boreas", "raw", "-A PREROUTING -p udp -m udp --dport 4789 -j DROP"),

@@ -53,6 +53,8 @@ func (d *draft) surelyHas(raw string) bool {
 	switch {
 	case d.shape == iptablesSave:
 		return isRuleOrChain(raw)
+	case d.shape == ipsetSave:
+		return strings.HasPrefix(raw, "add ")
 	case d.shape == yamlText:
 		isKey := strings.Contains(text, ": ") || strings.HasSuffix(text, ":")
 		return startsWithLetter && isKey && indentOf(raw) > d.indent
