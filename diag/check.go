@@ -41,6 +41,10 @@ type CheckOptions struct {
 	// Probe, if set, makes real TCP connections to the addresses checked, to be
 	// compared with the simulation. A net.Dialer's DialContext will do.
 	Probe func(ctx context.Context, network, address string) (net.Conn, error)
+	// TrustProbes lets those connections decide where the rules cannot.
+	TrustProbes bool
+	// Canary, with TrustProbes, also connects from inside: to DNS, to the API Service, and from pod to pod.
+	Canary Canary
 	// Progress, if set, hears how many entry nodes are done, one call at a time.
 	Progress func(done, total int)
 }
@@ -49,7 +53,7 @@ type CheckOptions struct {
 func (o CheckOptions) Validate() error {
 	_, badIgnore := parseIgnore(o.Ignore)
 	_, badScope := plan.ParseScope(o.Scope)
-	return cmp.Or(badIgnore, badScope)
+	return cmp.Or(o.validateTrust(), badIgnore, badScope)
 }
 
 // newPlan plans a check of a cluster. The addresses that work in other, if that is not nil, are tried too.
@@ -104,11 +108,12 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	}
 	toExplain := m.ToExplain
 	if opts.Probe != nil {
-		probed, err := probe.Run(ctx, p, opts.Probe)
+		probed, err := runProbes(ctx, p, opts, result)
 		if err != nil {
 			return nil, err
 		}
 		scope.Probes = probed.Probes
+		scope.TrustProbes = opts.TrustProbes
 		toExplain = append(toExplain, probed.ToExplain...)
 		addProbes(result, probed)
 	}
@@ -124,6 +129,9 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 		addEssentials(ctx, p, diagnosis, ignore)
 	}
 	result.Findings = diagnosis.Findings
+	if opts.TrustProbes {
+		trustProbes(result, scope.Probes)
+	}
 	if opts.Since != nil {
 		if err := compareWithOlder(ctx, result, p, diagnosis, opts, ignore); err != nil {
 			return nil, err

@@ -28,6 +28,8 @@ type Check struct {
 	NodesApart []NodeApart `json:"nodesApart,omitempty"`
 	// Probes are real connections, if any were asked for.
 	Probes []Probe `json:"probes,omitempty"`
+	// RestsOnProbes says that they have decided something that the rules could not.
+	RestsOnProbes bool `json:"restsOnProbes,omitempty"`
 	// WhatIf are the commands that were taken to have been run.
 	WhatIf []string `json:"whatIf,omitempty"`
 	// Connections counts what was simulated, each with all its branches.
@@ -195,7 +197,7 @@ type Result struct {
 	Findings []int `json:"findings,omitempty"`
 }
 
-// Probe sets real TCP connections to one address beside the simulated ones.
+// Probe sets real connections to one address beside the simulated ones.
 type Probe struct {
 	Service string `json:"service"`
 	// Node is the node whose address it is, if any.
@@ -204,6 +206,8 @@ type Probe struct {
 	From      string   `json:"from"`
 	To        string   `json:"to"`
 	Predicted Outcomes `json:"predicted"`
+	// Protocol is "udp" for a query of DNS, and empty for TCP.
+	Protocol string `json:"protocol,omitempty"`
 	// Observed is how the handshakes of Tries connections ended.
 	Observed Outcomes `json:"observed"`
 	Tries    int      `json:"tries"`

@@ -32,6 +32,7 @@ type gate struct {
 	source
 	wait             time.Duration
 	useCanary, probe bool
+	trustProbes      bool
 	canary           collect.Canary
 	failOn           []report.Severity
 	// bundle and result are those of the last round that read the cluster.
@@ -46,8 +47,9 @@ func (g *gate) addGateFlags(cmd *cobra.Command) {
 	flags.StringVar(&g.canary.Image, "canary-image", collect.DefaultCanaryImage, "the canary's `image`, which must have BusyBox's httpd")
 	flags.StringVar(&g.canary.Namespace, "canary-namespace", "", "the canary's `namespace` (default that of -n, or default)")
 	flags.BoolVar(&g.probe, "probe", false, "also make real connections from this machine, and compare")
+	flags.BoolVar(&g.trustProbes, "trust-probes", false, "as --probe, and let real connections decide where the rules cannot")
 	g.addClusterFlags(cmd)
-	for _, name := range []string{"wait", "canary", "canary-image", "canary-namespace", "probe"} {
+	for _, name := range []string{"wait", "canary", "canary-image", "canary-namespace", "probe", "trust-probes"} {
 		g.flags.AddFlag(flags.Lookup(name))
 	}
 }
@@ -55,6 +57,8 @@ func (g *gate) addGateFlags(cmd *cobra.Command) {
 // run returns no result after a dry run. It returns both a result and an error
 // if what failed came after a round that had findings.
 func (g *gate) run(ctx context.Context, a *app, options diag.CheckOptions) (*report.Check, error) {
+	g.probe = g.probe || g.trustProbes
+	options.TrustProbes = g.trustProbes
 	switch {
 	case g.wait < 0 || options.ExpectNodes < 0:
 		return nil, usagef("--wait and --expect-nodes cannot be negative")
@@ -103,6 +107,9 @@ func (g *gate) printExtras(a *app) error {
 	if g.probe {
 		extras = "\nWould make TCP connections from this machine to the addresses checked.\n"
 	}
+	if g.useCanary && g.trustProbes {
+		extras += "Would run nc and nslookup in the canary's pods, to reach DNS, the API Service and each other.\n"
+	}
 	if g.useCanary {
 		plan, err := g.canary.Plan()
 		if err != nil {
@@ -149,6 +156,7 @@ func (g *gate) round(ctx context.Context, a *app, options diag.CheckOptions) (ma
 		if err != nil {
 			return mayPass(err), err
 		}
+		options.Canary = &g.canary
 		if len(options.Services) > 0 {
 			options.Services = append(slices.Clip(options.Services), service)
 			g.options.Services = options.Services

@@ -132,6 +132,8 @@ func TestGateFlagsAreRefusedWhereTheyMeanNothing(t *testing.T) {
 		"-f snapshot --wait 1m":              "--wait is for a live cluster",
 		"-f snapshot --canary":               "--canary is for a live cluster",
 		"-f snapshot --probe":                "--probe is for a live cluster",
+		"-f snapshot --trust-probes":         "--trust-probes is for a live cluster",
+		"--trust-probes --from node:a":       "cannot answer for the clients of --from",
 		"--save -":                           "--save takes a path",
 		"--wait -1s":                         "cannot be negative",
 		"--canary-image busybox":             "need --canary",

@@ -115,6 +115,12 @@ func probeTable(probes []report.Probe) realTable {
 		if p.Node != "" {
 			row.Where += " (" + p.Node + ")"
 		}
+		if p.Protocol != "" {
+			row.Where += "/" + p.Protocol
+		}
+		if len(sources) > 1 && strings.HasPrefix(p.From, "pod:") {
+			row.Where += " from " + clientName(p.From)
+		}
 		t.Rows = append(t.Rows, row)
 	}
 	return t

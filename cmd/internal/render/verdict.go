@@ -33,12 +33,14 @@ func checkVerdict(c *report.Check, o Options) phrase {
 	switch {
 	case hasError(c.Findings):
 		verdict = phrase{bad, someFail}
-	case tried.anyFails():
+	case tried.anyFails() && !c.RestsOnProbes: // if it does, those fail as configured
 		return tried.summary()
 	case c.Status() == report.Undecided:
 		verdict = phrase{unsure, notDecided}
 	case o.Strict && len(c.Unseen) > 0:
 		return phrase{unsure, notStrictly}
+	case c.RestsOnProbes:
+		verdict = phrase{good, "A pass that rests on real connections, not on the rules"}
 	case hasDoubt(c.Findings):
 		verdict = phrase{mixed, "Nothing is known to fail"}
 	case slices.ContainsFunc(c.Findings, isIgnored):

@@ -80,6 +80,8 @@ type Scope struct {
 	OwnClients bool
 	// Probes are the real connections that were made.
 	Probes []*Probe
+	// TrustProbes says that they decide where the rules cannot.
+	TrustProbes bool
 	// Attempts are the connections that the input shows someone making.
 	Attempts []*Attempt
 	// AsIfNATed says that the address dialled is unknown, and was replaced by the nodes'.

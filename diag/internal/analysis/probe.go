@@ -19,4 +19,12 @@ type Probe struct {
 	// MayConnect says that the model allows a handshake, which is all that a
 	// probe tests, even if later packets are lost.
 	MayConnect bool
+	// ByCanary says that a pod of the canary made the connections, and not this machine.
+	ByCanary bool
+}
+
+// MeetsNoBackend reports whether the node is meant to turn the probe away, under a Local policy.
+func (p *Probe) MeetsNoBackend() bool {
+	f := p.Frontend
+	return f.Kind == cluster.NodePort && f.Port.Service.ExternalPolicyLocal && !f.Port.RunsOn(f.Node)
 }

@@ -46,13 +46,13 @@ func checkRealFailures(scope *analysis.Scope) []*analysis.Diagnostic {
 func failedProbes(probes []*analysis.Probe) (found []*analysis.Diagnostic) {
 	partlyWorks := map[string]bool{}
 	for _, p := range probes {
-		if p.Predicted.OK == 1 && p.Observed.OK > 0 && p.Observed.OK < 1 {
+		if !p.ByCanary && p.Predicted.OK == 1 && p.Observed.OK > 0 && p.Observed.OK < 1 {
 			partlyWorks[p.Service] = true
 		}
 	}
 	for _, p := range probes {
 		switch {
-		case p.Observed.OK == 1:
+		case p.Observed.OK == 1, p.ByCanary:
 		case !p.Source.IsValid():
 			found = append(found, probeDiagnostic(p, report.Warning).As(noRouteFromHere).AsSuspicion())
 		case p.Predicted.OK < 1:

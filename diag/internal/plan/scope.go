@@ -52,7 +52,7 @@ type MissingService struct {
 // It leaves out the ports that this plan has already.
 func (p *Plan) Essentials() *Plan {
 	essentials := &Plan{Cluster: p.Cluster, Entries: p.Entries}
-	for _, port := range essentialPorts(p.Cluster) {
+	for _, port := range EssentialPorts(p.Cluster) {
 		if p.targetOf(port) == nil {
 			essentials.Targets = append(essentials.Targets, Target{Port: port, callers: onlyPods})
 		}
@@ -62,8 +62,8 @@ func (p *Plan) Essentials() *Plan {
 
 const dnsPort = 53
 
-// essentialPorts returns the ports of DNS and of the API Service.
-func essentialPorts(c *cluster.Cluster) (ports []*cluster.Port) {
+// EssentialPorts returns the ports of DNS and of the API Service.
+func EssentialPorts(c *cluster.Cluster) (ports []*cluster.Port) {
 	for _, s := range c.Services {
 		isDNS := s.Namespace != metav1.NamespaceDefault && platform.IsClusterDNS(s.String())
 		for _, port := range s.Ports {

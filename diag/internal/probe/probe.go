@@ -85,7 +85,11 @@ func findTargets(p *plan.Plan) (targets []*target, skipped bool) {
 	fromOutside.From = []plan.NamedClient{{}}
 	byAddress := map[netip.AddrPort]*target{}
 	var conn sim.Connection
-	add := func(plan.Column) {
+	add := func(column plan.Column) {
+		// A wider scope adds connections between pods, and from the networks of other cards.
+		if !conn.From.IsOutside() || conn.Frontend.Kind == cluster.PodPort || column.Where != "" {
+			return
+		}
 		if conn.Frontend.Kind == cluster.HealthCheck { // it is promised only to the load balancer
 			return
 		}

@@ -21,6 +21,8 @@ const (
 	// canaryLabel holds the Service's name, on it and on its pods.
 	canaryLabel = ourName + "/canary"
 	canaryPort  = 8080
+	// CanaryContainer is the one container of its pods.
+	CanaryContainer = "httpd"
 )
 
 // Canary is a temporary NodePort Service, and the pattern of its pods.
@@ -65,7 +67,7 @@ func (c *Canary) Pod(node string) *corev1.Pod {
 	}
 	spec.Volumes = []corev1.Volume{{Name: "empty", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	spec.Containers = []corev1.Container{{
-		Name: "httpd", Image: c.image, ImagePullPolicy: corev1.PullIfNotPresent,
+		Name: CanaryContainer, Image: c.image, ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:      []string{"httpd", "-f", "-p", strconv.Itoa(canaryPort), "-h", "/empty"},
 		Ports:        []corev1.ContainerPort{{ContainerPort: canaryPort}},
 		VolumeMounts: []corev1.VolumeMount{{Name: "empty", MountPath: "/empty", ReadOnly: true}},
