@@ -3,6 +3,7 @@ package diag
 import (
 	"encoding/json"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -95,6 +96,17 @@ func withRelease(version string) func(*fixture) {
 	return func(f *fixture) { f.replace("nodes/*/firewalld-version.txt", `1\.3\.3`, version) }
 }
 
+// withSavedDropPolicy has every node boot with a FORWARD policy of DROP, and all else as it should be.
+func withSavedDropPolicy(f *fixture) {
+	for _, file := range f.glob("nodes/*/sysctl.txt") {
+		node := path.Dir(file)
+		f.write(node+"/units.txt", "netfilter-persistent.service enabled active\n")
+		f.write(node+"/etc/iptables/rules.v4", "*filter\n:FORWARD DROP [0:0]\nCOMMIT\n")
+		f.write(node+"/etc/sysctl.conf", "net.ipv4.ip_forward=1\n")
+		f.write(node+"/etc/modules", "br_netfilter\n")
+	}
+}
+
 var eventScenarios = listed([]scenario{
 	{name: "a port that is open only at run time", from: runtimeTunnel, want: only("info breaks-later k8s-cp,k8s-w1,k8s-w2 fixed"),
 		says: []string{"until the next reload of firewalld", "k8s-w1$ firewall-cmd --permanent --zone=public --add-port=8472/udp"}},
@@ -148,6 +160,7 @@ var eventScenarios = listed([]scenario{
 	{name: "an include that was not read", from: nftablesConf, check: whatIf("srv11.lab.example: systemctl restart nftables"),
 		edit: func(f *fixture) { f.append("nodes/*/etc/nftables.conf", `include "/opt/rules.nft"`) },
 		want: only("warning incomplete-input srv11.lab.example"), status: report.Undecided, says: []string{"/opt/rules.nft"}},
+	{name: "an old flannel's rules come back", from: "hostnetwork-forward-drop-1.17.fixed", edit: withSavedDropPolicy},
 	{name: "a file that turns bridge netfilter off", from: beforeEvent("reboot-br-netfilter-not-loaded"),
 		edit: func(f *fixture) {
 			f.append("nodes/*/etc/modules-load.d/k8s.conf", "br_netfilter")

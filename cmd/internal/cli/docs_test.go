@@ -43,6 +43,9 @@ func TestSamplesAreReal(t *testing.T) {
 		}
 	}
 	saveOutage(t, recorded)
+	if err := os.Symlink(filepath.Join(root, "testdata/events/firewalld-reload-runtime-vxlan.tar.gz"), "typed-port.tar.gz"); err != nil {
+		t.Fatal(err)
+	}
 	for _, page := range []string{"README.md", "docs/changes.md", "docs/situations.md", "docs/output.md"} {
 		checkSamples(t, filepath.Join(root, page))
 	}

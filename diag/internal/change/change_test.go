@@ -106,7 +106,7 @@ func TestFirewallCommands(t *testing.T) {
 		{dump: withUFW, line: "ufw prepend allow 23/tcp", err: "would replace or keep"},
 		{dump: withUFW, line: "ufw allow gopher", err: "no port"},
 		{dump: withUFW, line: "ufw delete 1", err: "can be simulated"},
-		{dump: withUFW, line: "ufw allow 23/tcp", rules: "ufw-user-input: -p tcp -m tcp --dport 23 -j ACCEPT"},
+		{dump: withUFW, line: "ufw reject 23/tcp", rules: "ufw-user-input: -p tcp -m tcp --dport 23 -j REJECT"},
 		{dump: withUFW, line: "ufw allow 23", err: "one rule or two"},
 		{dump: withUFW, line: "ufw reject in on eth0", rules: "-j DROP\nufw-user-input: -i eth0 -j REJECT"},
 		{dump: withUFW, line: "ufw enable", err: "unknown: "},

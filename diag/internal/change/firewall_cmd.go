@@ -116,7 +116,9 @@ func (o firewalldOption) edit(zones boot.Zones, name string) error {
 		return fmt.Errorf("firewall-cmd: the node has no zone %q", name)
 	}
 	verb, setting := o.parts()
-	if setting != boot.RichRules && strings.ContainsAny(o.value, " \t") || strings.Contains(o.value, "\n") {
+	isSeveralWords := setting != boot.RichRules && strings.ContainsAny(o.value, " \t")
+	isNoRule := setting == boot.RichRules && !strings.HasPrefix(o.value, "rule ")
+	if isSeveralWords || isNoRule || strings.Contains(o.value, "\n") {
 		return fmt.Errorf("firewall-cmd: %q is no value for %s", o.value, o.name)
 	}
 	if setting == "ports" {
@@ -150,15 +152,14 @@ func (o firewalldOption) edit(zones boot.Zones, name string) error {
 }
 
 func (m *machine) editPermanentZone(zone string, action firewalldOption) error {
+	m.assume("firewall-cmd --permanent changes no rule until firewalld is reloaded.")
 	if m.files[boot.PermanentZones] == "" {
-		m.assume("firewall-cmd --permanent changes no rule until firewalld is reloaded.")
 		return nil // and a reload is unknown either way
 	}
 	zones := boot.ParseZones(m.files[boot.PermanentZones])
 	if err := action.edit(zones, zone); err != nil {
 		return err
 	}
-	m.assume("firewall-cmd --permanent changes no rule until firewalld is reloaded.")
 	m.setPermanentZones(zones)
 	return nil
 }
@@ -174,11 +175,13 @@ func (m *machine) setPermanentZones(zones boot.Zones) {
 func (m *machine) editRunningZone(zone string, action firewalldOption) error {
 	zones, zonesErr := m.runningZones()
 	host, err := addToZone(m.host, zone, action)
-	if zonesErr != nil && errors.Is(err, errNeedsZones) {
+	needsZones := errors.Is(err, errNeedsZones)
+	if needsZones && zonesErr != nil {
 		m.predict(func() error { return zonesErr })
 		return nil
 	}
-	if zonesErr != nil || !m.files.WereRead() && !errors.Is(err, errNeedsZones) {
+	keepsZones := zonesErr == nil && m.files.WereRead()
+	if !needsZones && !keepsZones {
 		m.host = cmp.Or(host, m.host)
 		return err
 	}

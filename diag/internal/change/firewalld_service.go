@@ -23,6 +23,8 @@ var lastKnownToFlush = []int{1, 3, 3}
 // afterFirewalld are the writers whose rules come back after firewalld's flush. Docker listens for its start.
 const afterFirewalld = afterFlush | platform.ByDocker
 
+const generatedFromZones = "Prediction: firewalld's rules are generated from its zones, as release 1.3.3 writes them."
+
 func (m *machine) startFirewalld() error { return m.loadFirewalld(false) }
 
 func (m *machine) reloadFirewalld() error { return m.loadFirewalld(true) }
@@ -78,7 +80,8 @@ func (m *machine) rebindInterfaces(config *boot.Firewalld, all bool) error {
 // isNetworkCard reports whether a link has one of the node's addresses.
 func (m *machine) isNetworkCard(name string) bool {
 	link := m.host.Link(name)
-	return link != nil && slices.ContainsFunc(link.Addresses, func(a rules.Address) bool { return slices.Contains(m.node.Addrs, a.Prefix.Addr()) })
+	isNodes := func(a rules.Address) bool { return slices.Contains(m.node.Addrs, a.Prefix.Addr()) }
+	return link != nil && slices.ContainsFunc(link.Addresses, isNodes)
 }
 
 // flushForFirewalld takes away firewalld's own rules, and what else it flushes.
@@ -107,7 +110,7 @@ func (m *machine) flushForFirewalld(config *boot.Firewalld, comeBack platform.Wr
 
 // writeFirewalld adds the rules of a configuration, which then is the running one.
 func (m *machine) writeFirewalld(config *boot.Firewalld, later platform.Writer) error {
-	m.assume("Prediction: firewalld's rules are generated from its zones, as release 1.3.3 writes them.")
+	m.assume(generatedFromZones)
 	m.setFiles(m.files.With(boot.RuntimeZones, config.Zones.String()))
 	if config.UsesNFT {
 		if err := m.writeFirewalldTable(config); err != nil {
@@ -180,7 +183,7 @@ func (m *machine) rewriteZones(zones boot.Zones, defaultZone string) error {
 	}
 	config.Zones = zones
 	config.DefaultZone = defaultZone
-	m.assume("Prediction: firewalld's rules are generated from its zones, as release 1.3.3 writes them.")
+	m.assume(generatedFromZones)
 	dispatch := m.host.Chains(func(p packet.Place) bool { return p.Chain == "INPUT_ZONES" })
 	if len(dispatch) == 0 && config.UsesNFT {
 		return m.writeFirewalldTable(config)

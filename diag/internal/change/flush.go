@@ -35,7 +35,18 @@ func (m *machine) flush(in func(packet.Place) bool, comeBack platform.Writer) {
 	})
 	m.host = m.host.WithoutRules(
 		func(p packet.Place) bool { return platform.IsShared(p) && in(p) },
-		func(rule packet.Step) bool { return platform.WriterOfRule(rule)&comeBack == 0 })
+		func(rule packet.Step) bool { return m.writerOf(rule)&comeBack == 0 })
+}
+
+// writerOf also knows the rules of a flannel that has no chains of its own. They look as if they had been typed.
+func (m *machine) writerOf(rule packet.Step) platform.Writer {
+	network, looksLikeFlannels := platform.OldFlannelNetwork(rule)
+	if looksLikeFlannels && slices.Contains(m.cluster.PodNetworks, platform.Flannel) && !platform.Flannel.OnHost(m.host) {
+		if m.cluster.PodRange(network.Addr()).IsValid() {
+			return platform.ByAgent
+		}
+	}
+	return platform.WriterOfRule(rule)
 }
 
 // resetPolicies makes the built-in chains for which in is true accept.
@@ -136,11 +147,11 @@ func (m *machine) loadTables(at packet.Place, tables []boot.Table, comeBack plat
 		for _, line := range table.Rules {
 			isLoaded[line] = true
 		}
-		comesBack := func(rule packet.Step) bool { return platform.WriterOfRule(rule)&comeBack != 0 }
+		comesBack := func(rule packet.Step) bool { return m.writerOf(rule)&comeBack != 0 }
 		m.host = m.host.WithoutRules(
 			func(p packet.Place) bool { return inTable(p) && !isRewritten(p) },
 			func(rule packet.Step) bool { return isLoaded[rule.Text] && comesBack(rule) })
-		m.host = m.host.WithRulesOf(loaded, func(rule packet.Step) bool { return comesBack(rule) && platform.IsAppended(rule) })
+		m.host = m.host.WithRulesOf(loaded, func(rule packet.Step) bool { return comesBack(rule) && platform.IsAppended(rule, m.writerOf(rule)) })
 	}
 	return nil
 }

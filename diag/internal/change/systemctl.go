@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,6 +21,9 @@ var (
 
 // firewallUnits are the services that load rules.
 var firewallUnits = []string{"nftables", "ufw", "netfilter-persistent", "iptables", "firewalld"}
+
+// alsoNow gives what --now adds to a verb.
+var alsoNow = map[string]string{"enable": "start", "disable": "stop", "mask": "stop"}
 
 func (m *machine) systemctl(args []string) error {
 	now := slices.Contains(args, "--now")
@@ -54,7 +58,7 @@ func (m *machine) changeUnit(name, verb string, now bool) error {
 		unit.Masked = verb == "mask"
 	}
 	if now {
-		verb = map[string]string{"enable": "start", "disable": "stop", "mask": "stop"}[verb]
+		verb = cmp.Or(alsoNow[verb], verb)
 	}
 	stops := unit.Active && (verb == "stop" || verb == "restart")
 	starts := !unit.Masked && (verb == "restart" || verb == "start" && !unit.Active)

@@ -207,7 +207,8 @@ func (c ufwCommand) edits(lines []string, chain string, ipv6 bool) (edits []ufwE
 			edit.rule = nil
 		case c.deletes, sameTarget:
 			continue
-		case edit.index >= 0 && c.prepends:
+		case edit.index >= 0 && (c.prepends || c.target == "ACCEPT"):
+			// As a fix, an allow that replaced a deny could not be undone by deleting it.
 			return nil, errors.New("ufw: the node has another rule for this very traffic, which ufw would replace or keep; " +
 				"that cannot be simulated")
 		case c.prepends:

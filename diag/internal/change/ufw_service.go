@@ -24,7 +24,7 @@ func (m *machine) ufw(args []string) error {
 		}
 	case command == "disable":
 		event = func() error {
-			defer m.setFiles(m.files.WithVariable(boot.UFWConf, "ENABLED", "no"))
+			m.setFiles(m.files.WithVariable(boot.UFWConf, "ENABLED", "no"))
 			return m.stopUFW()
 		}
 	case command == "reload":

@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -108,6 +109,19 @@ func WriterOfRule(rule packet.Step) Writer {
 	return ByAdministrator
 }
 
+var oldFlannelRule = regexp.MustCompile(
+	`^-A (?:FORWARD -[sd] (\S+) -j ACCEPT|POSTROUTING (?:! )?-s (\S+) (?:! )?-d \S+ -j (?:RETURN|MASQUERADE.*))$`)
+
+// OldFlannelNetwork returns the network of a rule that has the form of flannel's before it used chains and comments.
+func OldFlannelNetwork(rule packet.Step) (netip.Prefix, bool) {
+	found := oldFlannelRule.FindStringSubmatch(rule.Text)
+	if found == nil {
+		return netip.Prefix{}, false
+	}
+	network, err := netip.ParsePrefix(found[1] + found[2])
+	return network, err == nil
+}
+
 // targetOf returns the chain that a rule jumps to. If there is none, the name is that of its verdict, or empty.
 func targetOf(rule packet.Step) packet.Place {
 	target := rule.Place
@@ -120,9 +134,9 @@ func targetOf(rule packet.Step) packet.Place {
 
 // IsAppended reports whether a rule's writer adds it at the end of its chain, and so after those of
 // a firewall that was there first. Other programs insert theirs at the start.
-func IsAppended(rule packet.Step) bool {
+func IsAppended(rule packet.Step, writer Writer) bool {
 	owner := OwnerOfChain(targetOf(rule))
-	switch WriterOfRule(rule) {
+	switch writer {
 	case ByCNI:
 		return true
 	case ByDocker:
