@@ -137,9 +137,10 @@ var eventScenarios = listed([]scenario{
 		want: only("warning incomplete-input boreas"), status: report.Undecided, says: []string{`"gopher"`}},
 	{name: "a reboot without the boot configuration", check: whatIf("kube2: reboot"),
 		want: only("warning incomplete-input kube2"), status: report.Undecided, says: []string{"boot configuration was not read"}},
-	{name: "a release that may spare hostPorts", from: hostPorts, edit: withRelease("2.1.1"), check: whatIf("pool-m9q4: firewall-cmd --reload"),
-		want: only("warning incomplete-input pool-m9q4"), status: report.Undecided, says: []string{"this later release"}},
-	{name: "no warning of what such a release may do", from: hostPorts, edit: withRelease("2.1.1")},
+	{name: "a release that may spare hostPorts", from: hostPorts, edit: withRelease("1.3.4"), check: whatIf("pool-m9q4: firewall-cmd --reload"),
+		want: only("warning incomplete-input pool-m9q4"), status: report.Undecided, says: []string{"this release of firewalld"}},
+	{name: "a release that spares hostPorts", from: hostPorts, edit: withRelease("2.1.1"), check: whatIf("firewall-cmd --reload")},
+	{name: "no warning of what a release may do", from: hostPorts, edit: withRelease("1.3.4")},
 
 	{name: "ufw given its rule first", from: ufwOff, check: whatIf("ufw allow 8472/udp && ufw allow 6443/tcp && ufw --force enable", "reboot")},
 	{name: "ufw's rule deleted", from: ufwOff, check: whatIf("ufw allow 8472/udp; ufw allow 6443; ufw enable", "k8s-w1: ufw delete allow 8472/udp; reboot"),
@@ -160,7 +161,7 @@ var eventScenarios = listed([]scenario{
 	{name: "an include that was not read", from: nftablesConf, check: whatIf("srv11.lab.example: systemctl restart nftables"),
 		edit: func(f *fixture) { f.append("nodes/*/etc/nftables.conf", `include "/opt/rules.nft"`) },
 		want: only("warning incomplete-input srv11.lab.example"), status: report.Undecided, says: []string{"/opt/rules.nft"}},
-	{name: "an old flannel's rules come back", from: "hostnetwork-forward-drop-1.17.fixed", edit: withSavedDropPolicy},
+	{name: "an old flannel's rules come back", from: "local-1.17-cluster-cidr.fixed", edit: withSavedDropPolicy},
 	{name: "a file that turns bridge netfilter off", from: beforeEvent("reboot-br-netfilter-not-loaded"),
 		edit: func(f *fixture) {
 			f.append("nodes/*/etc/modules-load.d/k8s.conf", "br_netfilter")

@@ -11,7 +11,7 @@ import (
 const toEdit = "*filter\n:INPUT ACCEPT [0:0]\n:own - [0:0]\n:idle - [0:0]\n" +
 	"-A INPUT -j own\n-A INPUT -i a -j DROP\n-A own -i b -j DROP\nCOMMIT\n"
 
-func hostToEdit(t *testing.T, text string) *Host {
+func hostWithRules(t *testing.T, text string) *Host {
 	t.Helper()
 	d, err := new(Reader).Read(Listing{Source: packet.Source{File: "dump", Line: 1}, Text: text})
 	if err != nil {
@@ -34,11 +34,11 @@ func chainsAndLines(h *Host) string {
 }
 
 func TestEditsOfManyRules(t *testing.T) {
-	h := hostToEdit(t, toEdit)
+	h := hostWithRules(t, toEdit)
 	before := chainsAndLines(h)
 	all := func(packet.Place) bool { return true }
 	drops := func(rule packet.Step) bool { return strings.HasSuffix(rule.Text, "DROP") }
-	added := hostToEdit(t, "*filter\n:INPUT DROP [0:0]\n-A INPUT -i c -j ACCEPT\nCOMMIT\n")
+	added := hostWithRules(t, "*filter\n:INPUT DROP [0:0]\n-A INPUT -i c -j ACCEPT\nCOMMIT\n")
 	for want, edited := range map[string]*Host{
 		"INPUT accept; 6: -A INPUT -i a -j DROP; idle": h.WithoutChains(func(p packet.Place) bool { return p.Chain == "own" }),
 		"INPUT accept; 5: -A INPUT -j own; idle; own":  h.WithoutRules(all, drops),
@@ -65,7 +65,7 @@ func TestCommandsOnWholeChainsAndTables(t *testing.T) {
 		"iptables -F, iptables -X, nft add table t, nft add chain t c { type filter hook input priority 0; policy drop; }": "" +
 			"INPUT accept; c drop",
 	} {
-		h := hostToEdit(t, toEdit)
+		h := hostWithRules(t, toEdit)
 		var got string
 		for command := range strings.SplitSeq(commands, ", ") {
 			edited, err := h.Apply(strings.Fields(command))

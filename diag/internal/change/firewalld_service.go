@@ -17,8 +17,12 @@ import (
 
 // This file simulates firewalld's start, stop and reload.
 
-// lastKnownToFlush is the last release that was seen to flush iptables with its nftables backend too.
-var lastKnownToFlush = []int{1, 3, 3}
+// With its nftables backend and no direct rules, firewalld 1.3.3 was seen to flush iptables all the same.
+// The source of 2.1.1 skips that (may_skip_flush_direct_backends). Of the releases between, nothing is known.
+var (
+	lastKnownToFlush  = []int{1, 3, 3}
+	firstKnownToSpare = []int{2, 1, 1}
+)
 
 // afterFirewalld are the writers whose rules come back after firewalld's flush. Docker listens for its start.
 const afterFirewalld = afterFlush | platform.ByDocker
@@ -95,15 +99,21 @@ func (m *machine) flushForFirewalld(config *boot.Firewalld, comeBack platform.Wr
 	usedIPTables := platform.Firewalld.OnHost(m.host)
 	spared := m.host
 	m.flush(inOwn, comeBack)
-	m.assume(healsAfterFlush)
-	if !config.UsesNFT || usedIPTables {
+	switch {
+	case !config.UsesNFT, usedIPTables:
+		m.assume(healsAfterFlush)
 		return m.resetPolicies(inOwn)
-	}
-	isKnownToFlush := slices.Compare(config.Version, lastKnownToFlush) <= 0 || len(config.Direct) > 0
-	if !isKnownToFlush && m.host != spared {
+	case slices.Compare(config.Version, lastKnownToFlush) <= 0, len(config.Direct) > 0:
+		m.assume(healsAfterFlush)
+	case slices.Compare(config.Version, firstKnownToSpare) >= 0:
 		m.host = spared
-		m.mayLoseMore = "firewalld 1.3.3 flushes iptables, and whether this later release does is not known; " +
-			"hostPorts and typed rules would be lost"
+		m.assume("Prediction: this release of firewalld leaves iptables alone, as its source says it does without direct rules. " +
+			"Direct rules that are not permanent were not read.")
+	case m.host != spared:
+		m.host = spared
+		m.mayLoseMore = "whether this release of firewalld flushes iptables, and so hostPorts and typed rules, is not known"
+	default:
+		m.assume(healsAfterFlush) // it may flush, but only what comes back
 	}
 	return nil
 }

@@ -25,7 +25,8 @@ const (
 )
 
 const healsAfterFlush = "Prediction: kube-proxy in iptables or IPVS mode and the pod network have put their rules back. " +
-	"Until then Services fail on the node: kube-proxy looks for a flush every 30 s, and flannel every 5 s. " +
+	"Until then Services fail on the node: kube-proxy looks for a flush every 30 s, " +
+	"and flannel every 5 s; other plugins may take many minutes. " +
 	"kube-proxy can miss one, and must then be restarted."
 
 // flush empties the tables for which in is true, but for the rules of the writers that come back. Policies stay.
