@@ -120,27 +120,31 @@ func TestKubectlAndProxyChanges(t *testing.T) {
 		{name: "a new Service gets a node port", files: one(serviceNamed("other", "type: NodePort, "+billing)),
 			whatIf: apply, to: "10.156.0.40:30086", assumes: "default/other gets the node port 30086"},
 		{name: "a new Service gets a cluster IP in each family", from: "dual-stack-healthy",
-			files:  one(serviceNamed("other", "ipFamilyPolicy: RequireDualStack, selector: {app: gitea}, ports: [{port: 80, targetPort: 8443}]")),
+			files: one(serviceNamed("other",
+				"ipFamilyPolicy: RequireDualStack, selector: {app: gitea}, ports: [{port: 80, targetPort: 8443}]")),
 			whatIf: []string{"kubectl -n staging apply -f DIR"}, to: "[fde1:95ae:96::e812]:80", client: "node:cp-0"},
 		{name: "a new health check is answered",
 			whatIf: []string{patchBilling + `-p '{"spec": {"type": "LoadBalancer", "externalTrafficPolicy": "Local"}}'`},
 			to:     "10.156.0.41:30086", assumes: "health-check port 30086"},
-		{name: "a strategic patch merges ports", whatIf: []string{patchBilling + `-p '{"spec": {"ports": [{"port": 80, "targetPort": 81}]}}'`},
-			want: []string{"error target-port-closed kube2,kube3 fixed"}, status: report.Failed},
+		{name: "a strategic patch merges ports",
+			whatIf: []string{patchBilling + `-p '{"spec": {"ports": [{"port": 80, "targetPort": 81}]}}'`},
+			want:   []string{"error target-port-closed kube2,kube3 fixed"}, status: report.Failed},
 		{name: "the type ClusterIP frees the node port", whatIf: []string{patchBilling + "--type merge -p 'spec: {type: ClusterIP}'"},
 			to: "10.156.0.40:31906", want: []string{"error wrong-address"}, status: report.Failed},
-		{name: "an Ingress loses its Service", from: "healthy-ingress-hostport", whatIf: []string{"kubectl -n jhub delete svc/proxy-public"},
-			want: []string{"error no-endpoints"}, status: report.Failed},
+		{name: "an Ingress loses its Service", from: "healthy-ingress-hostport",
+			whatIf: []string{"kubectl -n jhub delete svc/proxy-public"},
+			want:   []string{"error no-endpoints"}, status: report.Failed},
 		{name: "an Ingress goes with its Service", from: "healthy-ingress-hostport",
 			whatIf: []string{"kubectl -n jhub delete svc proxy-public && kubectl -n jhub delete ingress jupyterhub"}},
 		{name: "pods that are still to come are unknown",
 			files: map[string]string{
-				"a.yml": serviceNamed("shop", "type: NodePort, selector: {app: shop}, ports: [{port: 80}]"), "deep/b.yaml": deployment, "notes.md": "x",
+				"a.yml":       serviceNamed("shop", "type: NodePort, selector: {app: shop}, ports: [{port: 80}]"),
+				"deep/b.yaml": deployment, "notes.md": "x",
 			},
 			whatIf: []string{"kubectl apply -R -f DIR"}, want: []string{"warning incomplete-input"}, status: report.Undecided,
 			assumes: "Not applied: Deployment shop."},
-		{name: "a policy denies", from: "calico-real-network-policy.fixed", files: one(denyingPolicy), whatIf: apply, to: "172.31.16.35:31225",
-			want: []string{"error network-policy-blocks app01,app02"}, status: report.Failed, assumes: "Calico does what the objects say"},
+		{name: "a policy denies", from: "calico-real-network-policy.fixed", files: one(denyingPolicy), whatIf: apply,
+			to: "172.31.16.35:31225", want: []string{"error network-policy-blocks app01,app02"}, status: report.Failed, assumes: "Calico does what the objects say"},
 		{name: "a policy is deleted by its file", from: "calico-real-network-policy",
 			files: one(strings.Replace(denyingPolicy, "deny", "only-checkout", 1)), whatIf: []string{"kubectl delete -f DIR"}},
 		{name: "IPVS is unknown, and not stale", from: "ipvs-healthy",
@@ -181,6 +185,15 @@ func TestKubectlAndProxyChanges(t *testing.T) {
 				t.Errorf("it does not assume %q, but %q", test.assumes, assumptions)
 			}
 		})
+	}
+}
+
+func TestANewChainOfKubeProxyGetsItsJumps(t *testing.T) {
+	f := unpack(t, plain)
+	f.replace("nodes/kube1/iptables-*", `^.*KUBE-EXTERNAL-SERVICES.*\n`, "")
+	toLocal := patchBilling + "-p 'spec: {externalTrafficPolicy: Local}'"
+	if got := trace(t, f.load(), TraceOptions{To: "10.156.0.40:31906", WhatIf: []string{toLocal}}); got.Outcomes.Timeout != 1 {
+		t.Errorf("got %+v, want a timeout", got.Outcomes)
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 func (d *driver) firstWorkingFix(ctx context.Context, g *Group) *report.Fix {
 	for _, suggested := range g.analyzer.SuggestFixes(g) {
 		fix := suggested.printable()
-		needsShell := slices.ContainsFunc(suggested.Commands, func(c Command) bool { return c.Node != nil && g.Cluster.NoShell(c.Node) != "" })
-		if fix == nil || needsShell {
+		lacksShell := func(c Command) bool { return c.Node != nil && g.Cluster.NoShell(c.Node) != "" }
+		if fix == nil || slices.ContainsFunc(suggested.Commands, lacksShell) {
 			continue
 		}
 		// Package change knows which of kubectl's restarts it can predict.

@@ -17,7 +17,7 @@ import (
 
 // maxKubectlWork bounds the rules that one diagnosis predicts for kubectl fixes, so
 // that a large cluster is checked quickly. See change.KubectlWork.
-const maxKubectlWork = 30_000
+const maxKubectlWork = 15_000
 
 // tryKubectlFix marks the fix as simulated if it removes the group's cause and brings no other.
 // It reports false only if the fix is shown to help none of the group's connections.
@@ -87,7 +87,8 @@ func (d *driver) isUndecided() bool {
 
 // isNewGroup reports whether a trial's group tells of a failure that no finding has.
 func (d *driver) isNewGroup(found *Group) bool {
-	return found.Severity != report.Info && !slices.ContainsFunc(d.groups, func(known *Group) bool { return known.is(found.analyzer, found.Variant) })
+	isKnown := slices.ContainsFunc(d.groups, func(known *Group) bool { return known.is(found.analyzer, found.Variant) })
+	return found.Severity != report.Info && !isKnown
 }
 
 // keepsPoliciesIn is keepsPolicies for another model of the cluster.

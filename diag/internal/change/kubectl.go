@@ -247,7 +247,8 @@ func (r *kubectlRun) finish() (c *cluster.Cluster, err error) {
 		r.assume(policyAssumption(c))
 	}
 	if len(r.notApplied) > 0 {
-		r.assume("Only Services, NetworkPolicies and Ingresses are simulated. Not applied: " + english.List(r.notApplied, len(r.notApplied)) + ".")
+		names := english.List(r.notApplied, len(r.notApplied))
+		r.assume("Only Services, NetworkPolicies and Ingresses are simulated. Not applied: " + names + ".")
 	}
 	for _, assumption := range slices.Concat(r.assumptions, r.editor.Assumptions) {
 		c = c.WithAssumption(assumption)

@@ -21,7 +21,8 @@ func (r *kubectlRun) eachManifest(k *kubectlCommand, visit func(*objects.Manifes
 		}
 		for _, m := range manifests {
 			if k.namespace != "" && m.Namespace != "" && m.Namespace != k.namespace {
-				return packet.Problem{Source: m.Source, Cause: fmt.Sprintf("%s is not in the namespace %q, which the command names", m, k.namespace)}
+				cause := fmt.Sprintf("%s is not in the namespace %q, which the command names", m, k.namespace)
+				return packet.Problem{Source: m.Source, Cause: cause}
 			}
 			if !m.IsEditable() {
 				r.notApplied = append(r.notApplied, m.Kind+" "+m.Name)

@@ -98,7 +98,7 @@ func runPortmap(c *cluster.Cluster, pod *cluster.Pod) (*cluster.Cluster, error) 
 	n := pod.Node
 	host := c.State(n).Own
 	if c.State(n).Dataplane != nil || hasOtherHostPortRules(host) {
-		return c.WithUnknownRules(n, "Its hostPorts are not in the portmap plugin's iptables rules, the only ones that can be predicted."), nil
+		return c.WithUnknownRules(n, "hostPorts can be predicted only where the portmap plugin writes them with iptables."), nil
 	}
 	var reader rules.Reader
 	for _, addr := range pod.Addrs {

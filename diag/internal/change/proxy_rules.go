@@ -103,60 +103,80 @@ func (r *proxyRun) writeIPTables(host *rules.Host, at packet.Place, setup *proxy
 	return host.Apply([]string{"sysctl", "-w", "net.ipv4.conf.all.route_localnet=1"})
 }
 
-// loadTable writes a program's chains into an iptables table, and leaves the rest of
-// it alone. With fromScratch, it also adds the fixed chains and jumps that are missing.
+// loadTable writes a program's chains into an iptables table, and leaves the rest of it alone.
+// A new chain gets its jumps. With fromScratch, all fixed chains and jumps that are missing are added.
 func loadTable(reader *rules.Reader, host *rules.Host, at packet.Place, table *rulegen.Table, fromScratch bool) (*rules.Host, error) {
-	program := strings.Replace(string(at.Backend), "ip", string(at.Family), 1)
-	iptables := func(host *rules.Host, args ...string) (*rules.Host, error) {
-		return host.Apply(append([]string{program, "-t", at.Table}, args...))
-	}
-	rulesOf := func(chain string) []packet.Step {
-		return rulesBeside(host, at, func(p packet.Place) bool { return p.Chain == chain })
-	}
-	var err error
-	if len(host.ChainsBeside(at, func(p packet.Place) bool { return p.Chain == "OUTPUT" })) == 0 {
-		host, err = iptables(host, "-P", "OUTPUT", "ACCEPT") // which brings the table into being
-		if err != nil {
-			return nil, unpredictable("The input shows too little of table " + at.Table + " to predict it.")
+	var jumps []rulegen.Jump
+	for _, jump := range table.Jumps {
+		_, isRewritten := table.Chains[jump.To]
+		isNew := isRewritten && !hasChain(host, at, jump.To)
+		leadsThere := func(rule packet.Step) bool { return slices.Contains(strings.Fields(rule.Text), jump.To) }
+		if (fromScratch || isNew) && !slices.ContainsFunc(rulesIn(host, at, jump.From), leadsThere) {
+			jumps = append(jumps, jump)
 		}
 	}
 	chains := maps.Clone(table.Chains)
 	for name, fixed := range table.Fixed {
 		chains[name] = nil
-		if fromScratch && len(rulesOf(name)) == 0 {
+		if fromScratch && len(rulesIn(host, at, name)) == 0 {
 			chains[name] = fixed
 		}
 	}
-	dump, err := readGenerated(reader, saveText(at.Table, chains), program+"-save")
+	dump, err := readGenerated(reader, saveText(at.Table, chains), programOf(at)+"-save")
 	if err != nil {
 		return nil, err
 	}
 	generated, _ := rules.NewHost([]*rules.Dump{dump}, false)
-	generated = generated.WithoutChains(func(p packet.Place) bool { _, declared := chains[p.Chain]; return !declared })
+	generated = generated.WithoutChains(platform.IsShared)
+	if !hasChain(host, at, "OUTPUT") {
+		// Any command brings the table into being, with its built-in chains.
+		host, err = applyInTable(host, at, "-P OUTPUT ACCEPT")
+		if err != nil {
+			return nil, err
+		}
+	}
 	isRewritten := func(p packet.Place) bool {
 		_, found := table.Chains[p.Chain]
 		return found && platform.SameTable(p, at)
 	}
 	host = host.WithoutRules(isRewritten, func(packet.Step) bool { return true })
 	host = host.WithRulesOf(generated, func(packet.Step) bool { return false })
-	for _, jump := range table.Jumps {
-		leadsThere := func(rule packet.Step) bool { return slices.Contains(strings.Fields(rule.Text), jump.To) }
-		if !fromScratch || slices.ContainsFunc(rulesOf(jump.From), leadsThere) {
-			continue
-		}
+	for _, jump := range jumps {
 		verb := "-I"
 		if jump.Last {
 			verb = "-A"
 		}
-		args, err := rules.RuleArguments(fmt.Sprint(verb, " ", jump.From, " ", jump.Match, " -j ", jump.To))
-		if err == nil {
-			host, err = iptables(host, args...)
-		}
+		host, err = applyInTable(host, at, fmt.Sprintf("%s %s %s -j %s", verb, jump.From, jump.Match, jump.To))
 		if err != nil {
-			return nil, unpredictable("The input shows too little of table " + at.Table + " to predict it.")
+			return nil, err
 		}
 	}
 	return host, nil
+}
+
+// applyInTable runs an iptables command, which can fail only if the table is a fragment.
+func applyInTable(host *rules.Host, at packet.Place, command string) (*rules.Host, error) {
+	args, err := rules.RuleArguments(command)
+	if err == nil {
+		host, err = host.Apply(append([]string{programOf(at), "-t", at.Table}, args...))
+	}
+	if err != nil {
+		return nil, unpredictable("The input shows too little of table " + at.Table + " to predict it.")
+	}
+	return host, nil
+}
+
+// programOf names the iptables of a place's backend and family, such as ip6tables-nft.
+func programOf(at packet.Place) string {
+	return strings.Replace(string(at.Backend), "ip", string(at.Family), 1)
+}
+
+func hasChain(host *rules.Host, at packet.Place, chain string) bool {
+	return len(host.ChainsBeside(at, func(p packet.Place) bool { return p.Chain == chain })) > 0
+}
+
+func rulesIn(host *rules.Host, at packet.Place, chain string) []packet.Step {
+	return rulesBeside(host, at, func(p packet.Place) bool { return p.Chain == chain })
 }
 
 // saveText writes chains as iptables-save does.

@@ -181,19 +181,17 @@ func (s *proxySetup) readIPTables(host *rules.Host, at packet.Place, services []
 	ports := rulesBeside(host, at, picksEndpoints)
 	s.showsPods = len(ports) > 0
 	s.readMasquerading(slices.Concat(services, ports), func(text string) bool {
-		return strings.HasSuffix(text, "-j KUBE-MARK-MASQ") && !strings.Contains(text, platform.ExternalIPComment)
+		return strings.HasSuffix(text, "-j "+platform.MasqueradeChain) && !strings.Contains(text, platform.ExternalIPComment)
 	})
-	s.readPodsOfLocalPolicy(host, at, "KUBE-EXT-", "KUBE-XLB-")
+	s.readPodsOfLocalPolicy(host, at, platform.ExternalChain, platform.OldLocalChain)
 
 	// The rules are better proof of the version than a name is.
-	at.Table = "filter"
-	has := func(chain string) bool {
-		return len(host.ChainsBeside(at, func(p packet.Place) bool { return p.Chain == chain })) > 0
-	}
+	filter := at
+	filter.Table = "filter"
 	switch {
-	case has("KUBE-PROXY-FIREWALL"):
+	case hasChain(host, filter, platform.SourceRangesChain):
 		s.Minor = max(s.Minor, rulegen.DropsInFilter)
-	case has("KUBE-EXTERNAL-SERVICES"):
+	case hasChain(host, filter, platform.ExternalServicesChain) && hasChain(host, at, platform.DropChain):
 		s.Minor = min(s.Minor, rulegen.DropsInFilter-1)
 	}
 }
@@ -204,11 +202,12 @@ func (s *proxySetup) readNFTables(host *rules.Host, at packet.Place, services []
 	for _, own := range addressesOf(host, s.IPv6) {
 		// Only an element that the set has can be deleted.
 		element := "{ " + own.Addr().String() + " }"
-		if _, err := host.Apply([]string{"nft", "delete", "element", string(at.Family), at.Table, rulegen.NodePortAddrsSet, element}); err == nil {
+		_, err := host.Apply([]string{"nft", "delete", "element", string(at.Family), at.Table, platform.NodePortAddressesSetNFT, element})
+		if err == nil {
 			s.NodePortAddrs = append(s.NodePortAddrs, own.Addr())
 		}
 	}
-	for _, rule := range rulesBeside(host, at, func(p packet.Place) bool { return p.Chain == "cluster-ips-check" }) {
+	for _, rule := range rulesIn(host, at, platform.ClusterIPsChainNFT) {
 		if network, _ := destinationOf(rule); network.IsValid() {
 			s.ServiceRanges = append(s.ServiceRanges, network)
 		}
@@ -219,7 +218,7 @@ func (s *proxySetup) readNFTables(host *rules.Host, at packet.Place, services []
 	})
 	s.showsPods = len(ports) > 0
 	s.readMasquerading(ports, func(text string) bool {
-		return strings.HasSuffix(text, "jump mark-for-masquerade") || strings.Contains(text, "meta mark set")
+		return strings.HasSuffix(text, "jump "+platform.MasqueradeChainNFT) || strings.Contains(text, "meta mark set")
 	})
 	s.readPodsOfLocalPolicy(host, at, platform.ExternalChainNFT)
 }
@@ -295,7 +294,7 @@ func proxyVersion(c *cluster.Cluster, n *cluster.Node) int {
 
 // usualIPTables returns the iptables backend that the kubelet has marked, or else one that has any chain.
 func usualIPTables(host *rules.Host) packet.Backend {
-	for _, name := range []string{"KUBE-IPTABLES-HINT", "KUBE-KUBELET-CANARY", "KUBE-PROXY-CANARY", "FORWARD"} {
+	for _, name := range []string{platform.BackendHintChain, "KUBE-KUBELET-CANARY", platform.CanaryChain, "FORWARD"} {
 		chains := host.Chains(func(p packet.Place) bool { return p.Backend != packet.NFTables && p.Chain == name })
 		if len(chains) > 0 {
 			return chains[0].Policy.Place.Backend

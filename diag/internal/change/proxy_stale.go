@@ -116,7 +116,7 @@ func (s *proxySetup) marksForDropping(host *rules.Host, port *cluster.Port) bool
 		return false
 	}
 	nat := packet.Place{Backend: s.backend, Family: familyOfAddr(s.like), Table: "nat"}
-	listed := rulesBeside(host, nat, func(p packet.Place) bool { return strings.HasPrefix(p.Chain, "KUBE-XLB-") })
+	listed := rulesBeside(host, nat, func(p packet.Place) bool { return strings.HasPrefix(p.Chain, platform.OldLocalChain) })
 	return slices.ContainsFunc(listed, func(rule packet.Step) bool {
 		_, comment, _ := strings.Cut(rule.Text, `"`)
 		name, hasNone := strings.CutSuffix(strings.Split(comment, `"`)[0], " "+platform.NoLocalEndpointsComment)

@@ -104,7 +104,8 @@ func keepAssigned(service, old *corev1.Service) {
 	for i := range spec.Ports {
 		port := &spec.Ports[i]
 		kept := oldNodePort(port, old.Spec.Ports)
-		isTaken := slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == kept && p.Protocol == port.Protocol })
+		hasIt := func(p corev1.ServicePort) bool { return p.NodePort == kept && p.Protocol == port.Protocol }
+		isTaken := slices.ContainsFunc(spec.Ports, hasIt)
 		switch {
 		case !hasNodePorts(spec) && port.NodePort == kept:
 			port.NodePort = 0
@@ -319,6 +320,7 @@ func (e *Editor) awaitNewPods() {
 			Namespace: service.Namespace, Name: service.Name, Labels: map[string]string{discoveryv1.LabelServiceName: service.Name},
 		}}
 		e.set.EndpointSlices = with(e.set.EndpointSlices, empty)
-		e.assume("The endpoints of %s/%s are unknown, because the pods of %s do not run yet.", service.Namespace, service.Name, e.skipped[awaited])
+		e.assume("The endpoints of %s/%s are unknown, because the pods of %s do not run yet.",
+			service.Namespace, service.Name, e.skipped[awaited])
 	}
 }

@@ -39,6 +39,21 @@ const (
 	IPVSNodePortChain = "KUBE-NODE-PORT"
 )
 
+// The chains that show how kube-proxy is set up.
+const (
+	// ExternalChain starts the name of a port's chain as ExternalChainNFT does. Before 1.24, only a Local policy had one.
+	ExternalChain         = "KUBE-EXT-"
+	OldLocalChain         = "KUBE-XLB-"
+	MasqueradeChain       = "KUBE-MARK-MASQ"
+	MasqueradeChainNFT    = "mark-for-masquerade"
+	DropChain             = "KUBE-MARK-DROP"
+	ExternalServicesChain = "KUBE-EXTERNAL-SERVICES"
+	SourceRangesChain     = "KUBE-PROXY-FIREWALL"
+	ClusterIPsChainNFT    = "cluster-ips-check"
+	// BackendHintChain is the kubelet's sign of the iptables backend that kube-proxy is to use.
+	BackendHintChain = "KUBE-IPTABLES-HINT"
+)
+
 // Parts of the comments on kube-proxy's rules.
 const (
 	NoEndpointsComment      = "has no endpoints"
@@ -57,7 +72,8 @@ var proxyPrograms = []string{"kube-proxy", "hyperkube", "kubelite", "k3s", "k3s-
 var proxyWords = append([]string{
 	ServicesChain, ServicesChainNFT, NodePortsChain, NodePortsMapNFT, ServiceChain, ServiceChainNFT, ExternalChainNFT, IPVSLink,
 	NoEndpointsComment, NoLocalEndpointsComment, LoadBalancerComment, ExternalIPComment, SourceRangesComment,
-	NodePortAddressesSetNFT,
+	NodePortAddressesSetNFT, ExternalChain, OldLocalChain, MasqueradeChain, MasqueradeChainNFT, DropChain,
+	ExternalServicesChain, SourceRangesChain, ClusterIPsChainNFT, BackendHintChain,
 }, localPolicyLabels...)
 
 // IsProxyProgram reports whether a socket's program may be kube-proxy. Its old

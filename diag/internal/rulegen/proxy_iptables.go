@@ -185,7 +185,8 @@ func (w *iptablesWriter) addNodePortAddrs() {
 
 func (w *iptablesWriter) addPort(p *iptablesPort) {
 	if p.HealthCheckPort != 0 && w.Minor >= acceptsHealthChecks {
-		w.filter.add(kubeNodePorts, "-p tcp %s -m tcp --dport %d -j ACCEPT", comment("%s health check node port", p.title), p.HealthCheckPort)
+		note := comment("%s health check node port", p.title)
+		w.filter.add(kubeNodePorts, "-p tcp %s -m tcp --dport %d -j ACCEPT", note, p.HealthCheckPort)
 	}
 	w.addClusterIP(p)
 	switch {

@@ -6,11 +6,9 @@ import (
 	"strings"
 )
 
-// NodePortAddrsSet is the set of addresses on which kube-proxy's nftables mode serves node ports.
-const NodePortAddrsSet = "nodeport-ips"
-
-// The other sets and maps of that mode.
+// The sets and maps of kube-proxy's nftables mode.
 const (
+	nodePortIPs         = "nodeport-ips"
 	clusterIPs          = "cluster-ips"
 	serviceIPs          = "service-ips"
 	serviceNodePorts    = "service-nodeports"
@@ -26,14 +24,14 @@ func ProxyNFTables(config ProxyConfig, ports []ServicePort) string {
 		w.addrType = "ipv6_addr"
 	}
 	for _, addr := range config.NodePortAddrs {
-		w.element(NodePortAddrsSet, "%s", addr)
+		w.element(nodePortIPs, "%s", addr)
 	}
 	w.addSharedChains()
 	for i := range ports {
 		w.addPort(&ports[i])
 	}
 	const byPort = "inet_proto . inet_service : verdict"
-	for _, set := range []string{clusterIPs, NodePortAddrsSet} {
+	for _, set := range []string{clusterIPs, nodePortIPs} {
 		w.declare("set", set, w.addrType)
 	}
 	for _, set := range []string{serviceIPs, noEndpointServices, firewallIPs} {
@@ -93,7 +91,8 @@ func (w *nftWriter) addSharedChains() {
 	w.chain("nodeport-endpoints-check", byNodePort+noEndpointNodePorts)
 	w.chain("service-endpoints-check", byAddr+noEndpointServices)
 	w.chain("firewall-check", byAddr+firewallIPs)
-	w.chain("masquerading", "meta mark & 0x00004000 == 0x00000000 return", "meta mark set meta mark ^ 0x00004000", "masquerade fully-random")
+	w.chain("masquerading",
+		"meta mark & 0x00004000 == 0x00000000 return", "meta mark set meta mark ^ 0x00004000", "masquerade fully-random")
 	w.chain("mark-for-masquerade", "meta mark set meta mark | 0x00004000")
 	w.chain("reject-chain", "reject")
 	invalid := []string{fmt.Sprintf(`%s daddr @%s reject comment "Reject traffic to invalid ports of ClusterIPs"`, w.ip, clusterIPs)}
@@ -106,7 +105,7 @@ func (w *nftWriter) addSharedChains() {
 func (w *nftWriter) toNodePortAddrs() string {
 	switch {
 	case !w.OnAllAddrs:
-		return w.ip + " daddr @" + NodePortAddrsSet
+		return w.ip + " daddr @" + nodePortIPs
 	case w.IPv6:
 		return "fib daddr type local ip6 daddr != ::1"
 	}

@@ -84,7 +84,8 @@ func unpack(t *testing.T) (dir string, items []object) {
 
 // addCard gives this namespace the node's addresses.
 func addCard(t *testing.T) {
-	sh(t, `ip link set lo up; ip link add eth0 up type bridge; ip addr add "$1/24" dev eth0; ip addr add "$2/64" dev eth0 nodad`, nodeAddrs...)
+	sh(t, `ip link set lo up; ip link add eth0 up type bridge
+		ip addr add "$1/24" dev eth0; ip addr add "$2/64" dev eth0 nodad`, nodeAddrs...)
 }
 
 // serve answers kube-proxy's lists. Its watches stay silent.
