@@ -106,6 +106,9 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 		Connections: m.Connections, NodesApart: excludedNodes(scope),
 		Platform: c.Platform(), Unseen: scope.Unseen,
 	}
+	if len(opts.WhatIf) > 0 && opts.Since == nil {
+		result.Notes = append(result.Notes, closedNodePorts(earlier, c)...)
+	}
 	toExplain := m.ToExplain
 	if opts.Probe != nil {
 		probed, err := runProbes(ctx, p, opts, result)
@@ -164,6 +167,21 @@ func scopeOf(p *plan.Plan, opts CheckOptions) *analysis.Scope {
 		}
 	}
 	return scope
+}
+
+// closedNodePorts tells of the node ports that commands have taken from their Services, and that are thus not checked.
+func closedNodePorts(before, after *cluster.Cluster) (notes []string) {
+	for _, old := range before.Services {
+		current := after.Service(old.Namespace, old.Name)
+		for _, port := range old.Ports {
+			isSame := func(p *cluster.Port) bool { return p.NodePort == port.NodePort && p.Protocol == port.Protocol }
+			kept := current != nil && slices.ContainsFunc(current.Ports, isSame)
+			if port.NodePort != 0 && !kept {
+				notes = append(notes, fmt.Sprintf("Node port %d/%s would no longer lead to %s.", port.NodePort, port.Protocol, old))
+			}
+		}
+	}
+	return notes
 }
 
 func excludedNodes(scope *analysis.Scope) (excluded []report.NodeApart) {

@@ -9,7 +9,6 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/matrix"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -60,10 +59,11 @@ func sameCause(a, b *report.Finding) bool {
 
 func nameEssentials(services []string) string {
 	var names []string
-	if slices.ContainsFunc(services, platform.IsClusterDNS) {
+	const apiService = "default/kubernetes"
+	if slices.ContainsFunc(services, func(service string) bool { return service != apiService }) {
 		names = append(names, "DNS")
 	}
-	if len(names) < len(services) {
+	if slices.Contains(services, apiService) {
 		names = append(names, "the API Service")
 	}
 	return english.List(names, len(names))

@@ -29,9 +29,9 @@ func comparedVerdict(c *report.Check, o Options) phrase {
 	case verdict.Tone != good:
 		return verdict
 	case hasError(old):
-		return phrase{mixed, "Nothing new fails, but old failures remain"}
+		return phrase{mixed, "There is no new cause, but old failures remain"}
 	case hasDoubt(old):
-		return phrase{mixed, "Nothing new fails, but old warnings remain"}
+		return phrase{mixed, "There is no new cause, but old warnings remain"}
 	}
 	return verdict
 }

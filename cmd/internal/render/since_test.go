@@ -44,7 +44,7 @@ func TestTheAnswerGoesByNewFindings(t *testing.T) {
 	undecided := report.Finding{Severity: report.Warning, Summary: "a gap", Change: report.Old, Undecided: true}
 	for want, findings := range map[string][]report.Finding{
 		"✗ Some connections fail: a new fault.":         {old, fresh},
-		"◐ Nothing new fails, but old failures remain.": {old},
+		"◐ There is no new cause, but old failures remain.": {old},
 		"? Not everything could be decided: a gap.":     {old, undecided},
 	} {
 		a := checkAnswer(&report.Check{Findings: findings, Changes: []report.Change{}}, Options{})

@@ -129,6 +129,8 @@ func count(n int, noun string) string {
 func portName(p report.Port) string {
 	number := fmt.Sprintf("%d:%d", p.Port, p.NodePort)
 	switch {
+	case p.Port == 0 && p.NodePort == 0: // from pod to pod, where no Service is dialled
+		return p.Service
 	case p.Type == "hostPort":
 		number = fmt.Sprintf("hostPort %d", p.NodePort)
 	case p.NodePort == 0:

@@ -31,7 +31,7 @@ var Suite = &analysis.Suite{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode,
 		&addressNotAnnounced, &agentDown, &policyShutsOff,
 		&targetPortUndeclared, &targetPortRefused, &policyBySelector, &forwardDropAlone, &manifestNotApplied,
-		&registeredServiceMissing, &breaksLater, &danglingRoutes, &trustedProbeFails, &unexplained, &modelWrong,
+		&registeredServiceMissing, &dnsMissing, &breaksLater, &danglingRoutes, &trustedProbeFails, &unexplained, &modelWrong,
 	}, fallbacks),
 	Unexplained:     &unexplained,
 	IncompleteInput: &incompleteInput,

@@ -119,7 +119,7 @@ func fixStrictForwardPorts(group *analysis.Group) analysis.SuggestedFix {
 
 // firewalldFix lets the group's traffic through with firewall-cmd.
 func firewalldFix(group *analysis.Group, trustNodes bool) analysis.SuggestedFix {
-	fix := analysis.SuggestedFix{Persist: "The --permanent twin keeps it. Do not reload."}
+	fix := analysis.SuggestedFix{Persist: "Run each command with --permanent too. No reload is needed."}
 	var opens []string
 	add := func(command analysis.Command, traffic string) {
 		fix.Commands = append(fix.Commands, command)

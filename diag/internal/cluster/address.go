@@ -159,7 +159,28 @@ var cardKinds = []string{"", "veth", "bond", "team", "vlan", "macvlan", "ipvlan"
 // RoutedOutside reports whether the network outside the nodes knows a pod's address: a
 // cloud routes it, or it is on the network of one of its node's cards.
 func (c *Cluster) RoutedOutside(pod *Pod, addr netip.Addr) bool {
-	return c.PodsRoutedOutside || slices.ContainsFunc(c.Host(pod.Node).Links(), func(l *rules.Link) bool {
+	if c.PodsRoutedOutside || c.isOnCardsNetwork(pod, addr) {
+		return true
+	}
+	if c.Host(pod.Node).Shows(false).Routes {
+		return false
+	}
+	// A node whose cards are not shown is taken to be like the first whose cards are.
+	for _, n := range c.Nodes {
+		if !c.Host(n).Shows(false).Routes {
+			continue
+		}
+		for _, other := range n.Pods {
+			if !other.HostNetwork && len(other.Addrs) > 0 {
+				return c.isOnCardsNetwork(other, other.Addrs[0])
+			}
+		}
+	}
+	return false
+}
+
+func (c *Cluster) isOnCardsNetwork(pod *Pod, addr netip.Addr) bool {
+	return slices.ContainsFunc(c.Host(pod.Node).Links(), func(l *rules.Link) bool {
 		return l.Name != pod.Link && !IsTunnel(l) && OnLinksNetwork(l, addr)
 	})
 }

@@ -173,6 +173,9 @@ func (m *Model) mayHidePolicy(n *Node) bool {
 			on, shown := engine.PolicyFlag.In(agent.Object)
 			return on || !shown || m.Objects.Partial[agent.Object]
 		}
+		if slices.Contains(m.PodNetworks, engine) {
+			return true // its rules show that it runs, and the input lacks the pod with the flag
+		}
 	}
 	return false
 }

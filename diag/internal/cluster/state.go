@@ -137,7 +137,7 @@ func (c *Cluster) firstState(n *Node) (_ *NodeState, err error) {
 func (s *NodeState) findRuleGaps(n *Node, ipv6 bool) (gaps RuleGaps) {
 	shown := s.Own.Shows(ipv6)
 	fileLost := s.LostRules(n) != ""
-	if !shown.Filter || fileLost {
+	if !shown.Filter || fileLost || s.lacksFirewalldRules(n) {
 		gaps |= FilterUnknown
 	}
 	// kube-proxy may be at work in a backend that is not shown.
@@ -151,6 +151,11 @@ func (s *NodeState) findRuleGaps(n *Node, ipv6 bool) (gaps RuleGaps) {
 		gaps |= LegacyUnknown
 	}
 	return gaps
+}
+
+// lacksFirewalldRules reports whether firewalld runs, and keeps its rules in an nftables ruleset that is not in the input.
+func (s *NodeState) lacksFirewalldRules(n *Node) bool {
+	return n.Saved != nil && n.Saved.Firewalld != nil && !n.Saved.HasNFTRuleset() && !platform.Firewalld.OnHost(s.Own)
 }
 
 // findForeignMarks returns the rules that restore marks for routing rules that are

@@ -33,7 +33,7 @@ var unseenOnNodes = []struct {
 	lacks func(*Cluster, *Node) bool
 }{
 	{"sysctls", func(c *Cluster, n *Node) bool { return !c.Host(n).Shows(false).Settings }},
-	{"links and routes", func(c *Cluster, n *Node) bool { return !c.Host(n).Shows(n.Addrs[0].Is6()).Routes }},
+	{"routes", func(c *Cluster, n *Node) bool { return !c.Host(n).Shows(n.Addrs[0].Is6()).Routes }},
 	{"routing rules", func(c *Cluster, n *Node) bool { return !c.Host(n).Shows(false).PolicyRules }},
 	{"tunnels' peers", (*Cluster).lacksTunnelPeers},
 	{otherBackends, func(c *Cluster, n *Node) bool {

@@ -39,7 +39,7 @@ func Merge(batches []*Batch) Set {
 	}
 	var legacyEndpoints []item
 	for sightings := range byObject(items) {
-		if set.isNewService(sightings) {
+		if set.isNew(sightings) {
 			set.noteNotApplied(sightings[len(sightings)-1], true)
 			continue
 		}

@@ -21,17 +21,21 @@ func hasServerFields(object metav1.Object) bool {
 	return object.GetUID() != "" || object.GetResourceVersion() != ""
 }
 
-// isNewService reports whether these sightings are all manifests of a Service
-// that a whole list of Services lacks.
-func (s *Set) isNewService(sightings []item) bool {
+// isNew reports whether these sightings are all manifests of a Service or a
+// NetworkPolicy that a whole list of its kind lacks.
+func (s *Set) isNew(sightings []item) bool {
+	kind := sightings[0].kind
+	if kind != "Service" && kind != "NetworkPolicy" {
+		return false
+	}
 	for _, it := range sightings {
 		// A manifest may set its own cluster IP, but in a list that is taken for a stored Service.
 		asWritten := it.detail == manifest || (it.detail == stored && !it.inList)
-		if it.kind != "Service" || !asWritten || it.inWholeList || hasServerFields(it.object) {
+		if !asWritten || it.inWholeList || hasServerFields(it.object) {
 			return false
 		}
 	}
-	return s.Listed["Service"] || s.ListedIn["Service"][sightings[0].object.GetNamespace()]
+	return s.Listed[kind] || s.ListedIn[kind][sightings[0].object.GetNamespace()]
 }
 
 // setAsideManifests lists in NotApplied each manifest that differs from the

@@ -28,6 +28,8 @@ type Plan struct {
 	Cluster *cluster.Cluster
 	Targets []Target
 	Entries []Entry
+	// LacksDNS says that the scope includes DNS, and that no Service is known to serve it.
+	LacksDNS bool
 	// Dangling are the routes asked about that have a fault.
 	Dangling []cluster.IngressRoute
 	// Unseen are the kinds of objects that may name more targets, and are not listed.

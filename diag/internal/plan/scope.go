@@ -64,16 +64,34 @@ const dnsPort = 53
 
 // EssentialPorts returns the ports of DNS and of the API Service.
 func EssentialPorts(c *cluster.Cluster) (ports []*cluster.Port) {
+	dns := dnsServices(c)
 	for _, s := range c.Services {
-		isDNS := s.Namespace != metav1.NamespaceDefault && platform.IsClusterDNS(s.String())
 		for _, port := range s.Ports {
-			servesDNS := isDNS && port.Port == dnsPort
+			servesDNS := port.Port == dnsPort && slices.Contains(dns, s)
 			if servesDNS || s.IsAPIServer() {
 				ports = append(ports, port)
 			}
 		}
 	}
 	return ports
+}
+
+// dnsServices returns the Services with one of cluster DNS's usual names, or else those in kube-system with its port.
+func dnsServices(c *cluster.Cluster) []*cluster.Service {
+	var named, likely []*cluster.Service
+	for _, s := range c.Services {
+		switch {
+		case !slices.ContainsFunc(s.Ports, func(port *cluster.Port) bool { return port.Port == dnsPort }):
+		case platform.IsClusterDNS(s.String()):
+			named = append(named, s)
+		case s.Namespace == metav1.NamespaceSystem:
+			likely = append(likely, s)
+		}
+	}
+	if len(named) > 0 {
+		return named
+	}
+	return likely
 }
 
 func (p *Plan) targetOf(port *cluster.Port) *Target {
@@ -87,6 +105,7 @@ func (p *Plan) targetOf(port *cluster.Port) *Target {
 
 func (p *Plan) addClusterTargets() {
 	p.Targets = append(p.Targets, p.Essentials().Targets...)
+	p.LacksDNS = len(dnsServices(p.Cluster)) == 0
 	if upstream := p.Cluster.Service(metav1.NamespaceSystem, platform.NodeLocalDNSUpstream); upstream != nil {
 		for _, port := range upstream.Ports {
 			if p.targetOf(port) == nil {

@@ -183,6 +183,8 @@ func (p *Path) whyUnknown() string {
 		return "the rules of " + p.NodesWithGaps[0].Name + " are not all in the input"
 	case p.PodNodeGuessed:
 		return "the input does not say which node runs the pod"
+	case p.Stop != nil && p.Stop.Place.Assumed:
+		return "the real rules are not in the input"
 	}
 	return "whether a policy engine enforces it is not known"
 }

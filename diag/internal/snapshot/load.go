@@ -72,8 +72,12 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 	if !slices.ContainsFunc(s.Inputs, describesCluster) {
 		return nil, nothingUsable(inputs, s)
 	}
+	anyRuleset := slices.ContainsFunc(s.Nodes, (*Node).HasNFTRuleset)
 	for _, node := range s.Nodes {
-		node.Whole = node.Whole && !l.damaged // its other files may be in the lost part
+		// What was collected from one node was collected from the others too, so it has been lost.
+		rulesetLost := anyRuleset && !node.HasNFTRuleset()
+		// The node's other files may be in the lost part of a damaged archive.
+		node.Whole = node.Whole && !l.damaged && !rulesetLost
 	}
 	return s, nil
 }

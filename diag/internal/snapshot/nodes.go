@@ -225,3 +225,8 @@ func (s *Snapshot) addInputs(parts []*part) {
 		}
 	}
 }
+
+// HasNFTRuleset reports whether any of the node's dumps is nft's.
+func (n *Node) HasNFTRuleset() bool {
+	return slices.ContainsFunc(n.Dumps, func(d *rules.Dump) bool { return strings.HasPrefix(string(d.Format), "nft") })
+}

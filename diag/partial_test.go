@@ -1,0 +1,69 @@
+package diag
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+)
+
+func TestWhatIsLeftOutGivesNoPassAndNoError(t *testing.T) { runScenarios(t, leftOut) }
+
+func withoutObjects(drop func(kind, namespace, name string) bool) func(*fixture) {
+	return func(f *fixture) {
+		f.editObjects(func(all []object) []object {
+			return slices.DeleteFunc(all, func(o object) bool {
+				metadata := o["metadata"].(map[string]any)
+				namespace, _ := metadata["namespace"].(string)
+				return drop(o["kind"].(string), namespace, metadata["name"].(string))
+			})
+		})
+	}
+}
+
+const denyAllManifest = `apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: deny-all, namespace: default}
+spec: {podSelector: {}, policyTypes: [Ingress]}
+`
+
+var leftOut = listed([]scenario{
+	{
+		name: "EKS's agent, whose flag turns policies on", from: platformsDir + "eks-policy-agent-denies",
+		edit: withoutObjects(func(kind, namespace, _ string) bool { return kind == "Pod" && namespace == "kube-system" }),
+		want: only("warning network-policy-blocks ip-192-168-64-23.ec2.internal,ip-192-168-64-24.ec2.internal,ip-192-168-64-25.ec2.internal"),
+		status: report.Undecided,
+	},
+	{
+		name: "a node of EKS", from: platformsDir + "eks-full-healthy",
+		edit: func(f *fixture) { f.remove("nodes/ip-192-168-64-25*/*") },
+		want: only("warning incomplete-input ip-192-168-64-25.ec2.internal"), status: report.Undecided,
+	},
+	{
+		name: "the ruleset that has firewalld's rules", from: platformsDir + "firewalld-2.5-vxlan-closed",
+		edit: func(f *fixture) { f.remove("nodes/*/nft-ruleset.*") },
+		want: only("warning firewalld-blocks rocky1,rocky2 fixed"), status: report.Undecided,
+		says: []string{"the real rules are not in the input"},
+	},
+	{
+		name: "one node's ruleset, in nftables mode", from: platformsDir + "talos-healthy",
+		edit: func(f *fixture) { f.remove("nodes/talos-w-2/nft-ruleset.*") },
+		want: []string{"warning proxy-rules-missing talos-w-2", "warning incomplete-input talos-w-2"}, status: report.Undecided,
+	},
+	{
+		name: "the Service of DNS", check: CheckOptions{Scope: "cluster"},
+		edit: withoutObjects(func(kind, _, name string) bool { return kind == "Service" && name == "kube-dns" }),
+		want: only("warning no-endpoints"), status: report.Undecided, says: []string{"DNS was not checked"},
+	},
+	{
+		name: "a new NetworkPolicy, from the cluster", edit: func(f *fixture) { f.write("policy.yaml", denyAllManifest) },
+		want: only("warning manifest-not-applied"), status: report.Undecided,
+	},
+})
+
+func TestWhatIfNamesANodePortThatIsTakenAway(t *testing.T) {
+	got := check(t, unpack(t, plain).load(), CheckOptions{WhatIf: []string{"kubectl -n default delete service billing"}})
+	if want := "Node port 31906/tcp would no longer lead to default/billing."; !slices.Contains(got.Notes, want) {
+		t.Errorf("got the notes %q, want %q", got.Notes, want)
+	}
+}
