@@ -30,8 +30,8 @@ spec: {podSelector: {}, policyTypes: [Ingress]}
 var leftOut = listed([]scenario{
 	{
 		name: "EKS's agent, whose flag turns policies on", from: platformsDir + "eks-policy-agent-denies",
-		edit: withoutObjects(func(kind, namespace, _ string) bool { return kind == "Pod" && namespace == "kube-system" }),
-		want: only("warning network-policy-blocks ip-192-168-64-23.ec2.internal,ip-192-168-64-24.ec2.internal,ip-192-168-64-25.ec2.internal"),
+		edit:   withoutObjects(func(kind, namespace, _ string) bool { return kind == "Pod" && namespace == "kube-system" }),
+		want:   only("warning network-policy-blocks ip-192-168-64-23.ec2.internal,ip-192-168-64-24.ec2.internal,ip-192-168-64-25.ec2.internal"),
 		status: report.Undecided,
 	},
 	{

@@ -43,9 +43,9 @@ func TestTheAnswerGoesByNewFindings(t *testing.T) {
 	fresh := report.Finding{Severity: report.Error, Summary: "a new fault", Change: report.New}
 	undecided := report.Finding{Severity: report.Warning, Summary: "a gap", Change: report.Old, Undecided: true}
 	for want, findings := range map[string][]report.Finding{
-		"✗ Some connections fail: a new fault.":         {old, fresh},
+		"✗ Some connections fail: a new fault.":             {old, fresh},
 		"◐ There is no new cause, but old failures remain.": {old},
-		"? Not everything could be decided: a gap.":     {old, undecided},
+		"? Not everything could be decided: a gap.":         {old, undecided},
 	} {
 		a := checkAnswer(&report.Check{Findings: findings, Changes: []report.Change{}}, Options{})
 		if got := a.Headline.String(); got != want || len(a.Sections) != len(findings) {
