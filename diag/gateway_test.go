@@ -26,7 +26,8 @@ func httpRoute(namespace, backends string) string {
 
 func grantFrom(namespace string) string {
 	return `{` + gatewayAPI + `, kind: ReferenceGrant, metadata: {name: dns, namespace: kube-system},
-		spec: {from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: ` + namespace + `}], to: [{group: "", kind: Service}]}}`
+		spec: {from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: ` + namespace + `}],
+			to: [{group: "", kind: Service}]}}`
 }
 
 const (

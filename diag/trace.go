@@ -102,7 +102,8 @@ func followTarget(ctx context.Context, c *cluster.Cluster, target *plan.TraceTar
 	for _, conn := range target.Connections {
 		t.followRoutes(conn, target.Routes, 1/float64(len(target.Connections)))
 	}
-	t.scope.Dangling = slices.DeleteFunc(slices.Clone(target.Routes), func(r cluster.IngressRoute) bool { return r.Fault == cluster.NoFault })
+	isSound := func(r cluster.IngressRoute) bool { return r.Fault == cluster.NoFault }
+	t.scope.Dangling = slices.DeleteFunc(slices.Clone(target.Routes), isSound)
 	t.scope.Unseen = c.Unseen(t.scope.Entries, t.reached)
 	for name, share := range t.backends {
 		t.backends[name] = sim.Round(share)

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -121,7 +122,7 @@ const (
 
 // NeedsMore reports whether a request must have more than a plain GET of a URL has.
 func (m *RouteMatch) NeedsMore() bool {
-	takesGet := m.Method == nil || m.Method == "GET"
+	takesGet := m.Method == nil || m.Method == http.MethodGet
 	return !takesGet || len(m.Headers) > 0 || len(m.QueryParams) > 0
 }
 
