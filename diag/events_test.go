@@ -113,7 +113,8 @@ var eventScenarios = listed([]scenario{
 	{name: "the same on a later release", from: runtimeTunnel, edit: withRelease("2.1.1"),
 		want: only("info breaks-later k8s-cp,k8s-w1,k8s-w2 fixed")},
 	{name: "no warning without the boot configuration", from: runtimeTunnel, edit: func(f *fixture) { f.remove("nodes/*/units.txt") }},
-	{name: "the permanent half", from: runtimeTunnel, check: whatIf("firewall-cmd --permanent --add-port=8472/udp && firewall-cmd --reload")},
+	{name: "the permanent half", from: runtimeTunnel,
+		check: whatIf("firewall-cmd --permanent --add-port=8472/udp && firewall-cmd --reload")},
 	{name: "runtime to permanent", from: runtimeTunnel, check: whatIf("firewall-cmd --runtime-to-permanent", "reboot")},
 	{name: "the runtime half", from: savedTunnel, want: only("info breaks-later boreas fixed"), check: whatIf(
 		"boreas: firewall-cmd --permanent --remove-port=8472/udp; firewall-cmd --reload; firewall-cmd --add-port=8472/udp")},
@@ -123,7 +124,8 @@ var eventScenarios = listed([]scenario{
 		want: only("error firewalld-blocks elm fixed"), status: report.Failed},
 	{name: "a service of one's own", from: savedTunnel,
 		edit: func(f *fixture) {
-			f.write("nodes/boreas/etc/firewalld/services/vxlan.xml", `<service><short>VXLAN</short><port port="8472" protocol="udp"/></service>`)
+			f.write("nodes/boreas/etc/firewalld/services/vxlan.xml",
+				`<service><short>VXLAN</short><port port="8472" protocol="udp"/></service>`)
 		},
 		check: whatIf("boreas: firewall-cmd --permanent --remove-port=8472/udp --add-service=vxlan; firewall-cmd --reload")},
 	{name: "firewalld stopped for good", from: runtimeTunnel, check: whatIf("systemctl disable --now firewalld", "reboot")},
@@ -137,25 +139,31 @@ var eventScenarios = listed([]scenario{
 		want: only("warning incomplete-input boreas"), status: report.Undecided, says: []string{`"gopher"`}},
 	{name: "a reboot without the boot configuration", check: whatIf("kube2: reboot"),
 		want: only("warning incomplete-input kube2"), status: report.Undecided, says: []string{"boot configuration was not read"}},
-	{name: "a release that may spare hostPorts", from: hostPorts, edit: withRelease("1.3.4"), check: whatIf("pool-m9q4: firewall-cmd --reload"),
-		want: only("warning incomplete-input pool-m9q4"), status: report.Undecided, says: []string{"this release of firewalld"}},
+	{name: "a release that may spare hostPorts", from: hostPorts, edit: withRelease("1.3.4"),
+		check: whatIf("pool-m9q4: firewall-cmd --reload"),
+		want:  only("warning incomplete-input pool-m9q4"), status: report.Undecided, says: []string{"this release of firewalld"}},
 	{name: "a release that spares hostPorts", from: hostPorts, edit: withRelease("2.1.1"), check: whatIf("firewall-cmd --reload")},
 	{name: "no warning of what a release may do", from: hostPorts, edit: withRelease("1.3.4")},
 
-	{name: "ufw given its rule first", from: ufwOff, check: whatIf("ufw allow 8472/udp && ufw allow 6443/tcp && ufw --force enable", "reboot")},
-	{name: "ufw's rule deleted", from: ufwOff, check: whatIf("ufw allow 8472/udp; ufw allow 6443; ufw enable", "k8s-w1: ufw delete allow 8472/udp; reboot"),
-		want: only("error ufw-blocks k8s-w1 fixed"), status: report.Failed},
-	{name: "ufw's rule turned round", from: ufwOff, check: whatIf("ufw allow 8472/udp; ufw allow 6443; ufw enable", "k8s-w1: ufw deny 8472/udp"),
-		want: only("error ufw-blocks k8s-w1 fixed"), status: report.Failed},
+	{name: "ufw given its rule first", from: ufwOff,
+		check: whatIf("ufw allow 8472/udp && ufw allow 6443/tcp && ufw --force enable", "reboot")},
+	{name: "ufw's rule deleted", from: ufwOff,
+		check: whatIf("ufw allow 8472/udp; ufw allow 6443; ufw enable", "k8s-w1: ufw delete allow 8472/udp; reboot"),
+		want:  only("error ufw-blocks k8s-w1 fixed"), status: report.Failed},
+	{name: "ufw's rule turned round", from: ufwOff,
+		check: whatIf("ufw allow 8472/udp; ufw allow 6443; ufw enable", "k8s-w1: ufw deny 8472/udp"),
+		want:  only("error ufw-blocks k8s-w1 fixed"), status: report.Failed},
 	{name: "ufw disabled again", from: ufwOff, check: whatIf("ufw enable", "ufw disable")},
 	{name: "ufw allowing by default", from: ufwOff, check: whatIf("ufw enable", "ufw default allow incoming")},
 
-	{name: "a typed nft rule", from: nftablesConf, want: only("info breaks-later srv10.lab.example,srv11.lab.example,srv12.lab.example fixed"),
+	{name: "a typed nft rule", from: nftablesConf,
+		want: only("info breaks-later srv10.lab.example,srv11.lab.example,srv12.lab.example fixed"),
 		says: []string{"udp dport 8472 accept", ">> /etc/nftables.conf"}},
 	{name: "variables and includes", from: nftablesConf, check: whatIf("nft -f /etc/nftables.conf"), edit: func(f *fixture) {
 		f.append("nodes/*/etc/nftables.conf", "define TUNNELS = { 4789,\n 8472 }\ninclude \"/etc/nftables.d/*.nft\"")
 		for _, node := range []string{"srv10", "srv11", "srv12"} {
-			f.write("nodes/"+node+".lab.example/etc/nftables.d/k8s.nft", "table inet filter {\nchain input { udp dport $TUNNELS accept; }\n}\n")
+			f.write("nodes/"+node+".lab.example/etc/nftables.d/k8s.nft",
+				"table inet filter {\nchain input { udp dport $TUNNELS accept; }\n}\n")
 		}
 	}},
 	{name: "an include that was not read", from: nftablesConf, check: whatIf("srv11.lab.example: systemctl restart nftables"),

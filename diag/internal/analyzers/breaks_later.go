@@ -70,7 +70,8 @@ func faultsAfter(after *cluster.Cluster, connections []sim.Connection) []report.
 	}
 	onPaths := *Suite
 	onPaths.OtherChecks = nil
-	diagnosis, _ := analysis.Diagnose(context.Background(), &onPaths, &analysis.Scope{Cluster: after}, broken, nil) // it fails only if cancelled
+	// It fails only if it is cancelled.
+	diagnosis, _ := analysis.Diagnose(context.Background(), &onPaths, &analysis.Scope{Cluster: after}, broken, nil)
 	return slices.DeleteFunc(diagnosis.Findings, func(f report.Finding) bool { return f.Severity == report.Info || f.Undecided })
 }
 
@@ -80,7 +81,8 @@ func connectionsThat(c *cluster.Cluster, connections []sim.Connection, fare func
 }
 
 // laterDiagnostics reports, for each of the nodes, a finding that an event brings on the first.
-func laterDiagnostics(c, after *cluster.Cluster, nodes []*cluster.Node, event change.Event, f report.Finding) (found []*analysis.Diagnostic) {
+func laterDiagnostics(c, after *cluster.Cluster, nodes []*cluster.Node, event change.Event, f report.Finding) []*analysis.Diagnostic {
+	var found []*analysis.Diagnostic
 	lasting := lastingFix(c, nodes[0], event, f)
 	for i, n := range nodes {
 		d := analysis.New(report.Info, n).As(event.Name + ":" + f.ID)
@@ -149,7 +151,7 @@ func sampleTargets(p *plan.Plan) samples {
 		}
 		if t.Port == nil {
 			port := t.Describe()
-			add(t.Pod.Node, targetKind{protocol: port.Protocol, hostPort: uint16(port.Port), toPod: !t.Pod.HostNetwork}, t)
+			add(t.Pod.Node, targetKind{protocol: port.Protocol, hostPort: port.Port, toPod: !t.Pod.HostNetwork}, t)
 			continue
 		}
 		s := t.Port.Service

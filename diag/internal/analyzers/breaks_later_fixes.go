@@ -23,7 +23,6 @@ const (
 	modulesFile    = "/etc/modules-load.d/kubernetes.conf"
 )
 
-
 // lastingFix mends the boot configuration of a node, so that an event no longer brings a finding.
 func lastingFix(c *cluster.Cluster, n *cluster.Node, event change.Event, later report.Finding) lasting {
 	files := boot.Files(c.State(n).Boot)

@@ -63,7 +63,8 @@ func TestFirewalldSaysWhatItCannotExpress(t *testing.T) {
 }
 
 func TestNFTCommands(t *testing.T) {
-	files := Files{"etc/nftables/a.nft": "add rule t c tcp dport $WEB accept\n", "etc/nftables/loop.nft": `include "/etc/nftables/loop.nft"`}
+	files := Files{"etc/nftables/a.nft": "add rule t c tcp dport $WEB accept\n",
+		"etc/nftables/loop.nft": `include "/etc/nftables/loop.nft"`}
 	got, err := files.NFTCommands("#!/usr/sbin/nft -f\nflush ruleset;\ndefine WEB = { 80,\n443 }\n" +
 		"table t { # ours\n chain c { log prefix \"}#\"; }\n}\ninclude \"/etc/nftables/a.nft\"\n")
 	want := []string{"flush ruleset", "table t { \nchain c { log prefix \"}#\"; }\n}", "add rule t c tcp dport { 80, 443 } accept"}

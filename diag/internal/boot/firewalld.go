@@ -72,7 +72,9 @@ type directFile struct {
 
 // Firewalld returns the permanent configuration. The error says what is missing, or cannot be expressed.
 func (f Files) Firewalld() (*Firewalld, error) {
-	setting := func(name, usual string) string { return strings.ToLower(cmp.Or(f.Variable(FirewalldConf, name), usual)) }
+	setting := func(name, usual string) string {
+		return strings.ToLower(cmp.Or(f.Variable(FirewalldConf, name), usual))
+	}
 	isOn := func(name, usual string) bool {
 		return slices.Contains([]string{"yes", "true", "strict"}, setting(name, usual))
 	}

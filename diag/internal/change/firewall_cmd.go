@@ -176,11 +176,11 @@ func (m *machine) editRunningZone(zone string, action firewalldOption) error {
 	zones, zonesErr := m.runningZones()
 	host, err := addToZone(m.host, zone, action)
 	needsZones := errors.Is(err, errNeedsZones)
-	if needsZones && zonesErr != nil {
+	if needsZones && zones == nil {
 		m.predict(func() error { return zonesErr })
 		return nil
 	}
-	keepsZones := zonesErr == nil && m.files.WereRead()
+	keepsZones := zones != nil && m.files.WereRead()
 	if !needsZones && !keepsZones {
 		m.host = cmp.Or(host, m.host)
 		return err

@@ -74,7 +74,7 @@ func (m *machine) rebindInterfaces(config *boot.Firewalld, all bool) error {
 			case all, name == "docker", isCard && saved == "" && name == config.DefaultZone:
 				config.Zones.Bind(name, "interfaces", link)
 			case isCard && saved == "":
-				return fmt.Errorf("%s is in firewalld's zone %s only at run time, and NetworkManager may or may not put it there again", link, name)
+				return fmt.Errorf("%s is in firewalld's zone %s only at run time; NetworkManager may put it there again", link, name)
 			}
 		}
 	}
@@ -84,7 +84,7 @@ func (m *machine) rebindInterfaces(config *boot.Firewalld, all bool) error {
 // isNetworkCard reports whether a link has one of the node's addresses.
 func (m *machine) isNetworkCard(name string) bool {
 	link := m.host.Link(name)
-	isNodes := func(a rules.Address) bool { return slices.Contains(m.node.Addrs, a.Prefix.Addr()) }
+	isNodes := func(a rules.Address) bool { return slices.Contains(m.node.Addrs, a.Addr()) }
 	return link != nil && slices.ContainsFunc(link.Addresses, isNodes)
 }
 

@@ -152,7 +152,8 @@ func (m *machine) loadTables(at packet.Place, tables []boot.Table, comeBack plat
 		m.host = m.host.WithoutRules(
 			func(p packet.Place) bool { return inTable(p) && !isRewritten(p) },
 			func(rule packet.Step) bool { return isLoaded[rule.Text] && comesBack(rule) })
-		m.host = m.host.WithRulesOf(loaded, func(rule packet.Step) bool { return comesBack(rule) && platform.IsAppended(rule, m.writerOf(rule)) })
+		staysLast := func(rule packet.Step) bool { return comesBack(rule) && platform.IsAppended(rule, m.writerOf(rule)) }
+		m.host = m.host.WithRulesOf(loaded, staysLast)
 	}
 	return nil
 }

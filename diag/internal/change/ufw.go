@@ -17,7 +17,8 @@ import (
 
 // This file simulates ufw's commands for single rules. Each edits the rules in force, and user.rules.
 
-var errUFW = errors.New(`ufw: only enable, disable, reload, default, "[route] [delete|prepend] allow|deny|reject [in|out] PORT[/PROTOCOL]" ` +
+var errUFW = errors.New(`ufw: only enable, disable, reload, default, ` +
+	`"[route] [delete|prepend] allow|deny|reject [in|out] PORT[/PROTOCOL]" ` +
 	`and the same with "[on LINK] [proto PROTOCOL] [from ADDRESS] [to ADDRESS [port PORT]]" can be simulated`)
 
 // EveryPort as a source port means nothing to the kernel. It keeps ufw from

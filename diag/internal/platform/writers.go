@@ -150,5 +150,6 @@ func IsAppended(rule packet.Step, writer Writer) bool {
 // ShowsDefaultBackend reports whether a chain is written with the node's own iptables, and not with a pod's.
 func ShowsDefaultBackend(p packet.Place) bool {
 	owner := OwnerOfChain(p)
-	return p.Backend != packet.NFTables && (p.Chain == kubeletChain || slices.Contains([]*Component{Portmap, Docker, Firewalld, UFW}, owner))
+	isNodes := p.Chain == kubeletChain || slices.Contains([]*Component{Portmap, Docker, Firewalld, UFW}, owner)
+	return isNodes && p.Backend != packet.NFTables
 }

@@ -108,7 +108,9 @@ func networkOf(text string) (netip.Prefix, bool) {
 	return network.Masked(), err == nil
 }
 
-var zoneTargets = map[string]string{"default": "prohibit", "%%REJECT%%": "prohibit", "REJECT": "prohibit", "DROP": "drop", "ACCEPT": "accept"}
+var zoneTargets = map[string]string{
+	"default": "prohibit", "%%REJECT%%": "prohibit", "REJECT": "prohibit", "DROP": "drop", "ACCEPT": "accept",
+}
 
 // chainsOfZone returns an error that completes "the zone has".
 func chainsOfZone(config *boot.Firewalld, name string, members []zoneRule) ([]zoneChain, error) {

@@ -146,7 +146,8 @@ func (tr *trial) compare(before *diag.Snapshot, commands, configuration string) 
 		tr.outcomes[works]++
 		if works != (predicted.Outcomes.OK == 1) || predicted.Outcomes != actual.Outcomes {
 			tr.t.Errorf("%s → %s: works: %t; predicted %+v: %s %s\nwith the real rules %+v: %s\n%s", tr.from[i], d.to, works,
-				predicted.Outcomes, predicted.Paths[0].Summary, predicted.Paths[0].Reason, actual.Outcomes, actual.Paths[0].Summary, configuration)
+				predicted.Outcomes, predicted.Paths[0].Summary,
+				predicted.Paths[0].Reason, actual.Outcomes, actual.Paths[0].Summary, configuration)
 		}
 	}
 }
@@ -161,7 +162,8 @@ func (tr *trial) randomZone(members string) string {
 	// Priorities differ, because the order of two rules that both stop a packet is not listed.
 	for _, priority := range []string{"-5", "0", "5"} {
 		zone += tr.oneOf("", fmt.Sprintf(`<rule family="ipv4" priority="%s"><source address="%s"%s/>%s<%s/></rule>`,
-			priority, tr.oneOf(trialSources...), tr.oneOf("", "", ` invert="True"`), tr.oneOf("", port()), tr.oneOf("accept", "drop", "reject")))
+			priority, tr.oneOf(trialSources...), tr.oneOf("", "", ` invert="True"`), tr.oneOf("", port()),
+			tr.oneOf("accept", "drop", "reject")))
 	}
 	return zone + "</zone>"
 }
