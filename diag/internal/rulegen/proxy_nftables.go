@@ -160,8 +160,9 @@ func (w *nftWriter) addPort(p *ServicePort) {
 	}
 	if w.isExposed(p) && len(p.Endpoints) > 0 {
 		w.addExternal(p)
-		w.addSourceRanges(p)
 	}
+	// Unlike in iptables mode, the ranges apply to a port without endpoints too.
+	w.addSourceRanges(p)
 	if !p.hasEndpoints(p.ExternalPolicyLocal) {
 		w.mapExternal(noEndpointServices, noEndpointNodePorts, p, nftRefusal(p))
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 )
 
-var seed = flag.Uint64("seed", 1, "picks the Services")
+var seed = flag.Uint64("seed", 2, "picks the Services")
 
 const services = 6
 
