@@ -20,13 +20,13 @@ jobs:
           go-version-file: tools/kubectl-nodeport/go.mod
           cache-dependency-path: tools/kubectl-nodeport/go.sum
       - run: go install -C tools/kubectl-nodeport ./cmd/kubectl-nodeport
-      - name: Wait until node ports work
+      - name: Wait until the cluster's network works
         env:
           KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG }}
         run: |
           (umask 077 && printf '%s\n' "$KUBECONFIG_TEXT" > "$RUNNER_TEMP/kubeconfig")
           kubectl-nodeport check --kubeconfig "$RUNNER_TEMP/kubeconfig" \
-            --wait 5m --expect-nodes 3 --canary --probe \
+            --scope cluster --wait 5m --expect-nodes 3 --canary --probe \
             --save bundle.tar.gz --force -o markdown >> "$GITHUB_STEP_SUMMARY"
       # The bundle shows the cluster's names, addresses and rules to all who can read this run.
       - if: failure()

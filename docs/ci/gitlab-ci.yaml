@@ -7,7 +7,7 @@ nodeport:
     GIT_SUBMODULE_STRATEGY: normal
   script:
     - go install -C tools/kubectl-nodeport ./cmd/kubectl-nodeport
-    - kubectl-nodeport check --wait 5m --expect-nodes 3 --canary --probe --save bundle.tar.gz --force -o junit > nodeport.xml
+    - kubectl-nodeport check --scope cluster --wait 5m --expect-nodes 3 --canary --probe --save bundle.tar.gz --force -o junit > nodeport.xml
   artifacts:
     when: always
     access: developer # the bundle shows the cluster's names, addresses and rules

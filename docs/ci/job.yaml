@@ -75,7 +75,7 @@ spec:
         - name: check
           image: registry.example/kubectl-nodeport
           command: [/bin/kubectl-nodeport]
-          args: [check, --wait=5m, --via=exec, --canary, --canary-namespace=nodeport-check]
+          args: [check, --scope=cluster, --wait=5m, --via=exec, --canary, --canary-namespace=nodeport-check]
           volumeMounts: [{name: tmp, mountPath: /tmp}]
           securityContext:
             allowPrivilegeEscalation: false

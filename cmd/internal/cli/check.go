@@ -44,7 +44,7 @@ was not seen.`,
 			PROGRAM check ingress/shop --from 10.9.8.7
 
 			# Gate the bring-up of a new cluster
-			PROGRAM check --wait 5m --expect-nodes 3 --canary --probe -o junit
+			PROGRAM check --scope cluster --wait 5m --expect-nodes 3 --canary --probe -o junit
 
 			# Everything in a saved snapshot
 			PROGRAM check -f snapshot/

@@ -26,6 +26,10 @@ add busybox /bin/busybox
 for tool in sh sleep grep cat chroot httpd; do ln -s busybox busybox/bin/$tool; done
 pack busybox
 
+# For the cluster's DNS. The test that needs it imports it.
+add dns /usr/sbin/dnsmasq
+pack dns
+
 # Like EKS's image of kube-proxy: no shell.
 add shell-less /usr/sbin/xtables-nft-multi /usr/sbin/xtables-legacy-multi /usr/sbin/nft /usr/sbin/ipset /bin/sleep
 cp -rL --parents /usr/lib/*/xtables /lib/*/libm.so.6 /etc/protocols shell-less
