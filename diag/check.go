@@ -8,10 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analyzers"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/matrix"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/probe"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -27,6 +31,8 @@ type CheckOptions struct {
 	From []string
 	// Nodes are the only nodes to enter at.
 	Nodes []string
+	// NodeSelector adds to Nodes those whose labels match, as for kubectl's -l. It is an error if none does.
+	NodeSelector string
 	// Scope is "exposed" (the default), "cluster" or "all". The second adds DNS, the API
 	// Service, webhooks, aggregated APIs and pod to pod; the third, every other Service.
 	Scope string
@@ -53,7 +59,20 @@ type CheckOptions struct {
 func (o CheckOptions) Validate() error {
 	_, badIgnore := parseIgnore(o.Ignore)
 	_, badScope := plan.ParseScope(o.Scope)
-	return cmp.Or(o.validateTrust(), badIgnore, badScope)
+	_, badSelector := objects.ParseNodeSelector(o.NodeSelector)
+	return cmp.Or(o.validateTrust(), badIgnore, badScope, badSelector)
+}
+
+// withSelectedNodes returns the nodes that are named, and those that the selector adds.
+func withSelectedNodes(c *cluster.Cluster, opts CheckOptions) ([]string, error) {
+	var nodes []*corev1.Node
+	for _, n := range c.Nodes {
+		// A node that is known only from its dumps or its pods has no labels to show.
+		nodes = append(nodes, cmp.Or(n.Object, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name}}))
+	}
+	selected, err := objects.SelectNodes(nodes, opts.NodeSelector)
+	selected = slices.DeleteFunc(selected, func(name string) bool { return slices.Contains(opts.Nodes, name) })
+	return slices.Concat(opts.Nodes, selected), err
 }
 
 // newPlan plans a check of a cluster. The addresses that work in other, if that is not nil, are tried too.
@@ -86,6 +105,10 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 		return nil, err
 	}
 	c, assumptions, err := s.after(opts.WhatIf)
+	if err != nil {
+		return nil, err
+	}
+	opts.Nodes, err = withSelectedNodes(c, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/kube"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 )
 
 // DefaultCanaryImage is the default of Canary.Image.
@@ -43,8 +44,8 @@ func (c *Canary) describe() *kube.Canary {
 
 // Plan says what Start would create.
 func (c *Canary) Plan() (string, error) {
-	objects, err := indentedYAML([]any{c.describe().Service, c.describe().Pod("NODE")})
-	return fmt.Sprintf("Would create, and remove again, this Service and this pod on up to %d nodes:\n%s", maxCanaryPods, objects), err
+	manifests, err := indentedYAML([]any{c.describe().Service, c.describe().Pod("NODE")})
+	return fmt.Sprintf("Would create, and remove again, this Service and this pod on up to %d nodes:\n%s", maxCanaryPods, manifests), err
 }
 
 // Start creates what is missing, and waits up to Options.NodeTimeout until the pods
@@ -61,20 +62,38 @@ func (c *Canary) Start(ctx context.Context, o Options) (service string, err erro
 	if err != nil {
 		return "", err
 	}
-	var nodes []string
-	for _, n := range all {
-		if takesCanary(&n) && (len(o.Nodes) == 0 || slices.Contains(o.Nodes, n.Name)) && len(nodes) < maxCanaryPods {
-			nodes = append(nodes, n.Name)
-		}
+	nodes, err := canaryNodes(all, o)
+	if err != nil {
+		return "", err
 	}
-	if len(nodes) == 0 {
-		return "", errors.New("no node is ready to run the canary")
-	}
-	objects := c.describe()
-	if err := client.StartCanary(ctx, objects, nodes, cmp.Or(o.NodeTimeout, DefaultNodeTimeout)); err != nil {
+	canary := c.describe()
+	if err := client.StartCanary(ctx, canary, nodes, cmp.Or(o.NodeTimeout, DefaultNodeTimeout)); err != nil {
 		return "", fmt.Errorf("the canary has not started: %w", err)
 	}
-	return objects.Service.Namespace + "/" + objects.Service.Name, nil
+	return canary.Service.Namespace + "/" + canary.Service.Name, nil
+}
+
+// canaryNodes returns the names of the nodes that get a pod.
+func canaryNodes(all []corev1.Node, o Options) (names []string, err error) {
+	var nodes []*corev1.Node
+	for i := range all {
+		nodes = append(nodes, &all[i])
+	}
+	selected, err := objects.SelectNodes(nodes, o.NodeSelector)
+	if err != nil {
+		return nil, err
+	}
+	asked := slices.Concat(o.Nodes, selected)
+	for _, n := range nodes {
+		chosen := len(asked) == 0 || slices.Contains(asked, n.Name)
+		if chosen && takesCanary(n) && len(names) < maxCanaryPods {
+			names = append(names, n.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, errors.New("no node is ready to run the canary")
+	}
+	return names, nil
 }
 
 func takesCanary(n *corev1.Node) bool {

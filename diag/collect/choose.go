@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect/internal/host"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
@@ -57,6 +58,13 @@ func (c *collection) knownNodes() map[string]*node {
 		}
 	}
 	return known
+}
+
+// addSelectedNodes adds to Options.Nodes those that Options.NodeSelector matches.
+func (c *collection) addSelectedNodes() error {
+	selected, err := objects.SelectNodes(c.earlier.Nodes, c.NodeSelector)
+	c.Nodes = slices.Concat(c.Nodes, selected)
+	return err
 }
 
 // chooseNodes returns the nodes to read, sorted by name.

@@ -58,6 +58,8 @@ type Options struct {
 	// of Services (spelled as for diag.Check; by default, all that are exposed)
 	// or one of Pods (NAME or NAMESPACE/NAME).
 	Nodes, Services, Pods []string
+	// NodeSelector adds to Nodes those whose labels match, as for kubectl's -l. It is an error if none does.
+	NodeSelector string
 	// Scope is as for diag.Check. A wider one adds to those Services.
 	Scope string
 	// Namespace narrows those Services. It is what gets listed if the user may not list
@@ -107,7 +109,9 @@ func (o Options) withDefaults() Options {
 }
 
 // needsNoAPI reports whether the nodes can be found and read without the API server.
-func (o Options) needsNoAPI() bool { return o.Via == SSH && len(o.Nodes) > 0 && !o.APIOnly }
+func (o Options) needsNoAPI() bool {
+	return o.Via == SSH && len(o.Nodes) > 0 && o.NodeSelector == "" && !o.APIOnly
+}
 
 func start(ctx context.Context, o Options) (*collection, error) {
 	o = o.withDefaults()
@@ -115,6 +119,9 @@ func start(ctx context.Context, o Options) (*collection, error) {
 		return nil, fmt.Errorf("there is no way %q to reach nodes", o.Via)
 	}
 	if err := checkNodeNames(o.Nodes...); err != nil {
+		return nil, err
+	}
+	if _, err := objects.ParseNodeSelector(o.NodeSelector); err != nil {
 		return nil, err
 	}
 	client, unreachable := connect(ctx, o)

@@ -62,7 +62,7 @@ func (c *collection) listFirst(ctx context.Context) error {
 		return err
 	}
 	c.noteOptional(unread)
-	return nil
+	return c.addSelectedNodes()
 }
 
 // wasListed reports whether a kind was listed, if only in one namespace.

@@ -73,6 +73,7 @@ was not seen.`,
 	flags.StringVarP(&options.Namespace, "namespace", "n", "", "check only this `namespace`")
 	flags.BoolVarP(&allNamespaces, "all-namespaces", "A", false, "check every namespace, whatever -n says")
 	flags.StringSliceVar(&options.Nodes, "node", nil, "enter only at this `node`; repeatable")
+	flags.StringVar(&options.NodeSelector, "node-selector", "", "as --node, for each node that matches this label `selector`")
 	flags.StringArrayVar(&options.From, "from", nil, "the `client`: "+clientForms+"; repeatable")
 	scope := addChoice(cmd, "scope", "", "`what` to check", []string{"exposed", "cluster", "all"})
 	addWhatIf(cmd, &options.WhatIf)
@@ -99,6 +100,7 @@ was not seen.`,
 			options.Namespace = ""
 		}
 		g.options.Nodes = options.Nodes
+		g.options.NodeSelector = options.NodeSelector
 		g.options.Services = services
 		g.options.Scope = options.Scope
 		g.options.Namespace = options.Namespace

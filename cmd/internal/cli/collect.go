@@ -47,6 +47,7 @@ Exit status: 0 saved; 2 unusable call, or no cluster; 3 saved, but with gaps.`,
 	flags.BoolVar(&c.local, "local", false, "save only the host that this runs on; needs root, and no kubeconfig")
 	flags.BoolVar(&c.printScript, "print-script", false, "print a POSIX shell script that does what --local does")
 	flags.StringSliceVar(&c.options.Nodes, "node", nil, "read only this `node` and those of the backends; with --local, this host's name")
+	flags.StringVar(&c.options.NodeSelector, "node-selector", "", "as --node, for each node that matches this label `selector`")
 	flags.StringVarP(&c.options.Namespace, "namespace", "n", "", "the `namespace` to list, if you may not list all")
 	c.addFileFlag(cmd)
 	c.addFlags(cmd)
@@ -111,7 +112,10 @@ func (c *collector) maskAndWrite(ctx context.Context, a *app, bundle *collect.Bu
 
 func (c *collector) validate() error {
 	files := len(c.files) > 0
+	readsNoCluster := files || c.local || c.printScript
 	switch {
+	case readsNoCluster && c.options.NodeSelector != "":
+		return usagef("--node-selector chooses the nodes to read in a live cluster; it takes no -f, --local or --print-script")
 	case c.printScript && (files || c.mask || c.save != ""):
 		return usagef("--print-script only prints the script; it takes no -f, -o or --mask")
 	case files && (c.local || len(c.options.Nodes) > 0):

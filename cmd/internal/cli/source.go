@@ -80,10 +80,11 @@ func (s *source) loadFiles(ctx context.Context, a *app) (*diag.Snapshot, error) 
 
 // prepare sees to it that the clients' nodes are collected, and that the result can be saved.
 func (s *source) prepare(clients []string) error {
+	onlySomeNodes := len(s.options.Nodes) > 0 || s.options.NodeSelector != ""
 	for _, client := range clients {
 		kind, name, _ := strings.Cut(client, ":")
 		switch {
-		case kind == "node" && len(s.options.Nodes) > 0:
+		case kind == "node" && onlySomeNodes:
 			s.options.Nodes = append(slices.Clip(s.options.Nodes), name)
 		case kind == "pod":
 			s.options.Pods = append(s.options.Pods, name)
