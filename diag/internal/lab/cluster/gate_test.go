@@ -121,7 +121,7 @@ func TestCanary(t *testing.T) {
 		must(t, "", noCanary)
 	})
 	t.Run("the Job's account may run the Job's command, and sweeps up", func(t *testing.T) {
-		masqueradePods(t)
+		addEssentials(t)
 		const job = ` -f "$REPOSITORY/docs/ci/job.yaml"`
 		plant(t, "", "kubectl apply --warnings-as-errors"+job, "kubectl delete --wait=false"+job)
 		must(t, "", `kubectl create -n nodeport-check service nodeport killed --tcp=80
