@@ -34,7 +34,9 @@ func addAttempts(ctx context.Context, saved []snapshot.Attempt, scope *analysis.
 	saved = distinct(saved)
 	if len(saved) > maxAttempts {
 		result.Notes = append(slices.Clip(result.Notes), fmt.Sprintf("Only %d of %d attempts are simulated.", maxAttempts, len(saved)))
-		slices.SortStableFunc(saved, func(a, b snapshot.Attempt) int { return analysis.TrueFirst(a.Outcome.Fails(), b.Outcome.Fails()) })
+		slices.SortStableFunc(saved, func(a, b snapshot.Attempt) int {
+			return analysis.TrueFirst(a.Outcome != report.OK, b.Outcome != report.OK)
+		})
 		saved = saved[:maxAttempts]
 	}
 	var attempts []followedAttempt
@@ -88,7 +90,8 @@ func isAskedAbout(scope *analysis.Scope, a *analysis.Attempt) bool {
 	if a.Host.IsLoopback() && !scope.Cluster.KnownPort(a.Port) {
 		return false // it is some other program on the client, such as kubectl port-forward
 	}
-	if scope.AllServices && scope.Namespace == "" {
+	asksAboutAll := scope.AllServices && scope.Namespace == ""
+	if asksAboutAll || a.To == "" {
 		return true
 	}
 	return slices.ContainsFunc(scope.Ports, func(port *cluster.Port) bool {
@@ -126,6 +129,7 @@ func followAttempt(ctx context.Context, c *cluster.Cluster, saved snapshot.Attem
 		To:      saved.To, Observed: saved.Outcome, Predicted: report.Outcomes{Unknown: 1},
 	}
 	a.From, a.ClientKnown = clientOfAttempt(c, saved, a.Host)
+	a.ClientAssumed = !a.ClientKnown
 	if pod := c.Pod(saved.Pod); pod != nil {
 		a.Client = sim.PodClient(pod)
 	}
@@ -187,7 +191,8 @@ func clientOfAttempt(c *cluster.Cluster, saved snapshot.Attempt, to netip.Addr) 
 func resolveAttempt(c *cluster.Cluster, saved snapshot.Attempt, a *analysis.Attempt) *plan.TraceTarget {
 	// A pod has its own loopback, and so has the computer on which a nested node runs.
 	onNodesLoopback := !saved.InPod && (saved.Node != "" || c.Nodes[0].NestedIn() == nil)
-	if a.Host.IsLoopback() && !onNodesLoopback {
+	onOtherLoopback := a.Host.IsLoopback() && !onNodesLoopback
+	if onOtherLoopback || saved.To == "" {
 		return nil
 	}
 	opts := plan.TraceOptions{To: saved.To, From: a.From, Protocol: saved.Protocol.String()}

@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -104,7 +105,12 @@ func TestWhatAPostSettles(t *testing.T) {
 			"warning wrong-address, warning overlay-blocked, warning forward-drop", "may have run elsewhere"},
 		{"an unknown host with the Service's port", menuRow + curl("", "203.0.113.7", report.Refused),
 			"warning wrong-address", "if 203.0.113.7:80 is on a node"},
-		{"an unknown host and port", menuTables + curl("", "203.0.113.7:25", report.Refused), "", "does not tell what it dialled"},
+		{"an unknown host and port", menuTables + curl("", "203.0.113.7:25", report.Refused), "", "203.0.113.7:25 is no address that the input shows"},
+		{"a cluster IP with the node port", menuTables + curl("", "10.96.4.4:30500", report.Timeout),
+			"error wrong-address", "from a node or pod, or a node's port 30500 from outside"},
+		{"localhost, and a node named as kind does",
+			strings.ReplaceAll(onMinikube, "minikube", "dev-control-plane") + menuEndpoints + curl("", "localhost:30500", report.Refused),
+			"warning wrong-address, warning target-port-closed, warning proxy-rules-missing", "named like a node of kind"},
 		{"localhost on minikube", onMinikube + curl("", "localhost:30500", report.Refused), "error nested-node", "minikube service"},
 		{"localhost on Docker Desktop",
 			strings.ReplaceAll(onMinikube, "minikube", "docker-desktop") + curl("", "localhost:30500", report.OK),
@@ -190,6 +196,60 @@ func TestAttemptsFollowTheQuestion(t *testing.T) {
 	}
 }
 
+func TestEveryFailedAttemptIsRead(t *testing.T) {
+	const to, timedOut = "10.7.0.1:30500", "\ncurl: (28) Connection timed out after 8002 milliseconds"
+	for session, want := range map[string]string{
+		"$ curl -m 8 \\\n>   " + to + timedOut:                                                           to + " timeout",
+		"$ curl \\\n  -A x \\\n  " + to + timedOut:                                                       to + " timeout",
+		"$ date; curl " + to + timedOut:                                                                  to + " timeout",
+		"$ no_proxy=* curl " + to + timedOut:                                                             to + " timeout",
+		"$ for i in 1 2; do curl " + to + "; done" + timedOut:                                            to + " timeout",
+		"$ curl -s " + to + "\n$ echo $?\n28":                                                            to + " timeout",
+		"$ curl -v " + to + "\n*   Trying " + to + "...":                                                 to + " timeout",
+		"$ curl -sw '%{http_code}' " + to + "\n000":                                                      to + " unknown",
+		"$ nc -z 10.7.0.1 30500; echo $?\n1":                                                             to + " unknown",
+		"$ curl " + to + "\ncurl: (52) Empty reply from server":                                          to + " unknown",
+		"C:\\>telnet 10.7.0.1 30500\nConnecting To 10.7.0.1...Could not open connection: Connect failed": to + " unknown",
+		"$ ./smoke.sh" + timedOut:                                                                        " timeout",
+		"It said curl: (28) Connection timed out":                                                        "",
+	} {
+		var got []string
+		for _, a := range checkPost(t, menuTables+"```\n"+session+"\n```\n", CheckOptions{Services: []string{"menu"}}).Attempts {
+			got = append(got, fmt.Sprint(a.To, " ", a.Observed))
+		}
+		if strings.Join(got, "; ") != want {
+			t.Errorf("%s\ngot %q, want %q", session, got, want)
+		}
+	}
+}
+
+func TestAttemptsAreQuotedWithoutCredentials(t *testing.T) {
+	const refused = "\ncurl: (7) Failed to connect: Connection refused\n"
+	result := checkPost(t, menuTables+
+		"$ KEY=s3cret curl -u bob:s3cret 'http://10.7.0.1:30500/s3cret?key=s3cret' \\\n -H 'Authorization: s3cret' -d s3cret"+refused+
+		"$ wget --password=s3cret http://bob:s3cret@10.7.0.2:30500/\nwget: download timed out\n"+
+		"$ curl -u bob:s3cret $IP:$PORT"+refused, CheckOptions{})
+	text, err := json.Marshal(result)
+	if err != nil || len(result.Attempts) != 3 || strings.Contains(string(text), "s3cret") {
+		t.Fatalf("got %s, %v", text, err)
+	}
+	if first := result.Attempts[0]; first.Command.Text != "curl 'http://10.7.0.1:30500/…'" || !first.ClientAssumed {
+		t.Errorf("got %+v", first)
+	}
+}
+
+func TestPasteWithAnIngressAndANamelessNode(t *testing.T) {
+	const ingress = "```\napiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {name: door}\n" +
+		"spec: {defaultBackend: {service: {name: menu, port: {number: 80}}}}\n```\n"
+	var summaries string
+	for _, f := range checkPost(t, "-A INPUT -i lo -j ACCEPT\n"+menuRow+ingress, CheckOptions{}).Findings {
+		summaries += f.Summary + "\n"
+	}
+	if !strings.Contains(summaries, "restart of firewalld") || !strings.Contains(summaries, "the rules of the node are") {
+		t.Errorf("got\n%s", summaries)
+	}
+}
+
 func TestGapsLeadToOneStep(t *testing.T) {
 	manyNodes := twoNodes
 	for i := range 5 {
@@ -236,12 +296,12 @@ spec: {type: NodePort, selector: {app: other}, ports: [{port: 81}]}
 var asked = listed([]scenario{
 	{name: "an attempt works", edit: withAttempts(curl("desk", "10.156.0.40:31906", report.OK))},
 	{name: "an attempt times out before the nodes", edit: withAttempts(curl("desk", "10.156.0.40:31906", report.Timeout)),
-		want: only("warning outside-the-nodes kube1"), status: report.Undecided, says: []string{"though the nodes would pass them", "port 31906"}},
+		want: only("warning outside-the-nodes kube1"), status: report.Undecided, says: []string{"security group in front", "port 31906"}},
 	{name: "an attempt times out, and sysctls are unseen", edit: func(f *fixture) {
 		withAttempts(curl("desk", "10.156.0.40:31906", report.Timeout))(f)
 		f.remove("nodes/kube2/sysctl.txt")
 	}, want: only("warning outside-the-nodes kube1"), status: report.Undecided,
-		says: []string{"what was not read (sysctls), or else outside", "kube2$ sh -c"}},
+		says: []string{"security group in front", "what was not read (sysctls)", "kube2$ sh -c"}},
 	{name: "an attempt works where the rules drop it", edit: func(f *fixture) {
 		withAttempts(curl("desk", "10.156.0.40:31906", report.OK))(f)
 		f.rules("kube1", "raw", "-A PREROUTING -p tcp -m tcp --dport 31906 -j DROP")
@@ -260,7 +320,7 @@ var asked = listed([]scenario{
 })
 
 func TestFailedAttemptIsNoPass(t *testing.T) {
-	result := report.Check{Attempts: []report.Attempt{{Observed: report.Timeout}}, Findings: []report.Finding{{Severity: report.Info}}}
+	result := report.Check{Attempts: []report.Attempt{{Observed: report.Unknown}}, Findings: []report.Finding{{Severity: report.Info}}}
 	if got := result.Status(report.Error); got != report.Undecided {
 		t.Errorf("got status %d", got)
 	}

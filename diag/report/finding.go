@@ -105,7 +105,7 @@ func (c *Check) Status(failOn ...Severity) Status {
 		return Failed
 	}
 	// A connection that is shown to fail is no pass, even if that is as configured, unless the failure is expected.
-	attemptFailed := slices.ContainsFunc(c.Attempts, func(a Attempt) bool { return a.Observed.Fails() })
+	attemptFailed := slices.ContainsFunc(c.Attempts, func(a Attempt) bool { return a.Observed != OK })
 	if attemptFailed && !slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Ignored }) {
 		return Undecided
 	}

@@ -87,11 +87,14 @@ type Unseen struct {
 
 // Attempt sets a connection that someone made, with curl or the like, beside the simulated one.
 type Attempt struct {
-	// Command quotes the command line.
+	// Command quotes the command, cut down to the words that say what it dialled.
 	Command Evidence `json:"command"`
-	// From is the client simulated, spelled as for --from. To is the address dialled.
-	From     string  `json:"from"`
-	To       string  `json:"to"`
+	// From is the client simulated, spelled as for --from. ClientAssumed says that the input does not show it.
+	From          string `json:"from"`
+	ClientAssumed bool   `json:"clientAssumed,omitempty"`
+	// To is the address dialled, or "" if the input does not show it.
+	To string `json:"to"`
+	// Observed is unknown for a failure whose kind the output does not show.
 	Observed Outcome `json:"observed"`
 	// Predicted is all unknown if the input does not tell what the address is.
 	Predicted Outcomes `json:"predicted"`

@@ -34,9 +34,7 @@ func realConnections(c *report.Check) realConnectionList {
 		all = append(all, realConnection{p.To, p.Observed.Failing() > 0, p.Predicted.Failing() > 0})
 	}
 	for _, a := range c.Attempts {
-		if a.Observed != report.Unknown {
-			all = append(all, realConnection{a.To, a.Observed.Fails(), a.Predicted.Failing() > 0})
-		}
+		all = append(all, realConnection{cmp.Or(a.To, "an unknown address"), a.Observed != report.OK, a.Predicted.Failing() > 0})
 	}
 	return all
 }
@@ -130,9 +128,25 @@ func attemptTable(attempts []report.Attempt) realTable {
 	t := realTable{Title: "Connections that were tried", Header: []string{"command", "client", "predicted", "real"}}
 	for _, a := range attempts {
 		command := cmp.Or(strings.TrimSpace(a.Command.Text), a.To)
-		t.Rows = append(t.Rows, realRow{command, clientName(a.From), describe(a.Predicted), outcomePhrases[a.Observed]})
+		observed := outcomePhrases[a.Observed]
+		if a.Observed == report.Unknown {
+			observed = phrase{bad, "fails"}
+		}
+		t.Rows = append(t.Rows, realRow{command, attemptClient(a), describe(a.Predicted), observed})
 	}
 	return t
+}
+
+// attemptClient leaves out the address of an outside client, which is made up for the simulation.
+func attemptClient(a report.Attempt) string {
+	client := clientName(a.From)
+	if strings.HasPrefix(a.From, "external") {
+		client = clientName("external")
+	}
+	if a.ClientAssumed {
+		client += " (assumed)"
+	}
+	return client
 }
 
 func (p *page) realTables(c *report.Check) {

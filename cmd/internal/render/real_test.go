@@ -47,3 +47,12 @@ func TestAttemptsStandBesideTheirPrediction(t *testing.T) {
 		}
 	}
 }
+
+func TestAttemptsShowNoMadeUpClientAsFact(t *testing.T) {
+	rows := attemptTable([]report.Attempt{
+		{From: "external:10.0.0.101", Observed: report.Unknown}, {From: "node:elm", ClientAssumed: true, Observed: report.OK},
+	}).Rows
+	if rows[0].Where != "from outside" || rows[0].Real.Tone != bad || rows[1].Where != "from node:elm (assumed)" {
+		t.Errorf("got %+v", rows)
+	}
+}

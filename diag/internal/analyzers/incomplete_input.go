@@ -3,6 +3,7 @@ package analyzers
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
@@ -32,6 +33,9 @@ const (
 	unpredictable  = "unpredictable"
 	unknownAddress = "unknown-address"
 	unknownAttempt = "unknown-attempt"
+	strangeAttempt = "strange-attempt"
+	unclearAttempt = "unclear-attempt"
+	noController   = "no-controller"
 	unreadable     = "unreadable"
 	cannotTell     = "cannot-tell"
 	emptyScope     = "empty-scope"
@@ -49,6 +53,8 @@ var gapHeadlines = map[string]string{
 	unpredictable:  "what the commands do to the rules of NODES cannot be predicted",
 	unknownAddress: "the address dialled is none of the cluster's, so it was traced as if NATed to each node",
 	unknownAttempt: "a connection failed, and the input does not tell what it dialled",
+	unclearAttempt: "a connection failed, and its output does not show a timeout or a refusal",
+	noController:   "an Ingress's or Gateway's controller is not shown; if it uses hostPorts, a restart of firewalld may have flushed them",
 	unreadable:     "some of the input could not be read",
 	cannotTell:     "some connections cannot be decided",
 }
@@ -130,11 +136,21 @@ func describeGap(group *analysis.Group) (string, []string) {
 	}
 	headline, hasHeadline := gapHeadlines[group.Variant]
 	if !hasHeadline {
-		return group.First().Note, nil
+		isHeadline := func(note string) bool { return note == group.First().Note }
+		return group.First().Note, slices.DeleteFunc(group.Notes(), isHeadline)
 	}
 	details := group.Notes()
 	if len(askOnce(group)) > 0 && !group.Cluster.FromBundle {
 		details = append(details, appendAndCheckAgain)
 	}
-	return strings.Replace(headline, "NODES", group.NodeList(), 1), details
+	return strings.Replace(headline, "NODES", nodesWithGap(group), 1), details
+}
+
+// nodesWithGap does not call the only node that has dumps by a name that was made from its file's.
+func nodesWithGap(group *analysis.Group) string {
+	withDumps := slices.DeleteFunc(slices.Clone(group.Cluster.Nodes), func(n *cluster.Node) bool { return n.Saved == nil })
+	if len(withDumps) == 1 && hasNoName(withDumps[0]) && slices.Equal(group.Nodes, withDumps) {
+		return "the node"
+	}
+	return group.NodeList()
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
 // This file finds the gaps in the input that no single path shows.
@@ -55,10 +56,9 @@ func hiddenControllers(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	}
 	for _, route := range c.IngressRoutes() {
 		if slices.Contains(scope.Ports, route.Port) && len(c.Controllers(route.Gateway)) == 0 {
-			note := fmt.Sprintf("The controller of %s is not shown. ", route.Gateway) +
-				"If it is reached by hostPorts, look for its rules in the chain CNI-HOSTPORT-DNAT: " +
-				"a restart of firewalld flushes them, and they return only when the pod is recreated."
-			found = append(found, gap(needObjects, nil, note))
+			const lead = "Look for its rules in the chain CNI-HOSTPORT-DNAT. Once flushed, they return only when its pod is recreated."
+			missing := fmt.Sprintf("The controller of %s is not shown.", route.Gateway)
+			found = append(found, gap(noController, nil, lead), gap(needObjects, nil, missing))
 		}
 	}
 	return found
@@ -89,18 +89,36 @@ func nothingToCheck(scope *analysis.Scope) *analysis.Diagnostic {
 	return gap(emptyScope, nil, "there is nothing to check: no Service"+where+" has a node port, a load balancer or an external IP")
 }
 
-// unknownAttempts notes the failed attempts that could not be simulated.
+// unknownAttempts notes the failed attempts that cannot be set beside a simulated one.
 func unknownAttempts(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	for _, a := range scope.Attempts {
-		if a.Observed.Fails() && !a.Simulated {
-			d := gap(unknownAttempt, nil, a.To+" is no address of a node, Service or pod in the input.", a.Command)
-			d.Fallback = true
-			d.Service = a.Target()
-			if meant := portsUsing(scope, a.Port); len(meant) > 0 {
-				d.Service = meant[0].Service.String()
-			}
-			found = append(found, d)
+		d := gapInAttempt(a)
+		if d == nil {
+			continue
 		}
+		d.Fallback = true
+		d.Service = a.Target()
+		if meant := portsUsing(scope, a.Port); len(meant) > 0 && !a.Simulated {
+			d.Service = meant[0].Service.String()
+		}
+		found = append(found, d)
 	}
 	return found
+}
+
+// gapInAttempt returns nil if the attempt worked, or if both its target and its end are known.
+func gapInAttempt(a *analysis.Attempt) *analysis.Diagnostic {
+	switch {
+	case a.Observed == report.OK:
+		return nil
+	case a.To == "":
+		return gap(unknownAttempt, nil, "Add the command by itself, with its address and port written out, and its output.", a.Command)
+	case !a.Simulated:
+		return gap(strangeAttempt, nil, a.To+" is no address that the input shows for this cluster", a.Command)
+	case a.Observed == report.Unknown:
+		const advice = "Repeat it with curl -v or nc -v. An empty reply or a reset means that something took the connection " +
+			"and closed it: a server that speaks another protocol, such as TLS, or a proxy with nothing behind it."
+		return gap(unclearAttempt, nil, advice, a.Command)
+	}
+	return nil
 }

@@ -106,6 +106,13 @@ func describeOutsideTheNodes(group *analysis.Group) (string, []string) {
 	for _, unseen := range unseenSuspects(group) {
 		unread = append(unread, unseen.What)
 	}
+	if group.Variant == allLost && group.First().Fallback {
+		if len(unread) > 0 {
+			details = append(details, fmt.Sprintf("The cause may also be in what was not read (%s).", strings.Join(unread, "; ")))
+		}
+		const likely = "a firewall or security group in front of the nodes likely blocks %s: all that was read of them lets it pass"
+		return fmt.Sprintf(likely, where), details
+	}
 	if len(unread) == 0 {
 		return summary + ", though the nodes would pass them", details
 	}

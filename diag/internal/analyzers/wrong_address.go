@@ -77,6 +77,10 @@ func describeWrongAddress(group *analysis.Group) (string, []string) {
 	for _, port := range ports[:min(len(ports), maxIntendedPorts)] {
 		details = append(details, whereItAnswers(pass, port)...)
 	}
+	assumesClient := func(a *analysis.Attempt) bool { return a.ClientAssumed && a.Host == to.Addr() && a.Port == to.Port() }
+	if !pass.Conn.From.IsOutside() && slices.ContainsFunc(group.Scope.Attempts, assumesClient) {
+		details = append(details, "The input does not show where the command ran. The client in the path is assumed.")
+	}
 	return summary, details
 }
 
@@ -89,7 +93,15 @@ func rightPortThere(pass *analysis.Pass, port *cluster.Port) string {
 	if number == 0 || number == pass.Conn.To.Port() {
 		return ""
 	}
-	return fmt.Sprintf("; dial port %d there", number)
+	advice := fmt.Sprintf("; dial port %d there", number)
+	if !slices.Contains(port.Service.ClusterIPs, pass.Conn.To.Addr()) {
+		return advice
+	}
+	advice += " from a node or pod"
+	if port.NodePort != 0 {
+		advice += fmt.Sprintf(", or a node's port %d from outside", port.NodePort)
+	}
+	return advice
 }
 
 // describeDialled says whose address was dialled.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
 
@@ -37,9 +38,23 @@ func checkAttemptsForWrongAddress(scope *analysis.Scope) (found []*analysis.Diag
 		if d.Port.NodePort != 0 {
 			d.Note = fmt.Sprintf("From outside the cluster, dial a node's own address with port %d.", d.Port.NodePort)
 		}
+		if n, tool := namedLikeNestedNode(scope.Cluster); tool != nil && a.Host.IsLoopback() {
+			d.Variant += fmt.Sprintf(", and %s is named like a node of %s, which is a container", n.Name, tool.Name)
+			d.Note = fmt.Sprintf("If this is %s, node ports are not on your computer's localhost. %s", tool.Name, tool.WayIn)
+		}
 		found = append(found, d)
 	}
 	return found
+}
+
+// namedLikeNestedNode returns a node whose name suggests a tool that runs nodes in containers, and that tool, or nils.
+func namedLikeNestedNode(c *cluster.Cluster) (*cluster.Node, *platform.Component) {
+	for _, n := range c.Nodes {
+		if tool := platform.SuggestedBy(n.Name); tool != nil {
+			return n, tool
+		}
+	}
+	return nil, nil
 }
 
 // doubtAboutAddress says why an attempt may have missed the port that it was meant for, or returns "".
@@ -60,5 +75,5 @@ func doubtAboutAddress(a *analysis.Attempt, meant *cluster.Port) string {
 
 // portsUsing returns the scope's ports that have a number in any role.
 func portsUsing(scope *analysis.Scope, number uint16) []*cluster.Port {
-	return slices.DeleteFunc(slices.Clone(scope.Ports), func(port *cluster.Port) bool { return !port.UsesNumber(number) })
+	return slices.DeleteFunc(slices.Clone(scope.Ports), func(port *cluster.Port) bool { return number == 0 || !port.UsesNumber(number) })
 }

@@ -48,12 +48,12 @@ var runs = []struct{ run, want string }{
 	{"curl w1\n\nThanksEOF", ""},
 	{"curl w1\nThat says Connection refused every time", ""},
 	{"curl -s w1 | wc -l\n12", ""},
-	{"curl -so /dev/null -w '%{http_code}' w1\n000", ""},
+	{"curl -so /dev/null -w '%{http_code}' w1\n000", "w1:80/tcp unknown http://w1"},
 	{"curl web\ncurl: (6) Could not resolve host: web", ""},
 	{"curl -m 2 web\ncurl: (28) Resolving timed out after 2000 milliseconds", ""},
-	{"curl w1\ncurl: (52) Empty reply from server", ""},
+	{"curl w1\ncurl: (52) Empty reply from server", "w1:80/tcp unknown http://w1"},
 	{"curl w1\nbash: curl: command not found", ""},
-	{"curl w1\ncurl: (7) Failed to connect to proxy port 3128: Connection refused", ""},
+	{"curl w1\ncurl: (7) Failed to connect to proxy port 3128: Connection refused", "proxy:3128/tcp refused"},
 	{"curl -x proxy:3128 w1\nHTTP/1.1 503 Service Unavailable", ""},
 	{"curl w1; curl w2\ncurl: (28) Connection timed out", ""},
 	{"curl w1:80 on the other nodes always fails\n^C", ""},
@@ -80,7 +80,14 @@ var runs = []struct{ run, want string }{
 	{"telnet 10.0.0.5 81\nTrying 10.0.0.5...\nConnected to 10.0.0.5.\nEscape character is '^]'.\n^C", "10.0.0.5:81/tcp ok"},
 	{"telnet 10.0.0.5 81\nTrying 10.0.0.5...\n^C", "10.0.0.5:81/tcp timeout"},
 	{"telnet fd00::5 81\ntelnet: Unable to connect to remote host: No route to host", "[fd00::5]:81/tcp unreachable"},
-	{"telnet 10.0.0.5 81\nTrying 10.0.0.5...", ""},
+	{"telnet 10.0.0.5 81\nTrying 10.0.0.5...", "10.0.0.5:81/tcp timeout"},
+	{"telnet 10.0.0.5 81\nTrying 10.0.0.5...EOF", "10.0.0.5:81/tcp unknown"},
+	{"curl $IP:$PORT\ncurl: (28) Connection timed out", "/tcp timeout"},
+	{"\ncurl: (56) Recv failure: Connection reset by peer", "/tcp unknown"},
+	{"date; curl -s w1\nTue 11 Mar", ""},
+	{"nc -z w1 81; echo $?\n0", "w1:81/tcp ok"},
+	{"nc -z w1 81 | cat; echo $?\n0", ""},
+	{"for i in 1 2; do curl -I w1; done\nHTTP/1.1 200 OK\ncurl: (28) Connection timed out", "w1:80/tcp timeout http://w1"},
 
 	{"nmap -Pn -p 80,81 w1\n\nNmap scan report for w1 (10.0.0.5)\nPORT STATE SERVICE\n80/tcp open http\n81/tcp closed x",
 		"10.0.0.5:80/tcp ok; 10.0.0.5:81/tcp refused"},
@@ -126,7 +133,9 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, result := range Read(parseRun(text)) {
 			_, port, err := net.SplitHostPort(result.To)
-			if err != nil || !isPort(port) || result.Outcome == report.Unknown {
+			hasTarget := err == nil && isPort(port)
+			failsAtUnknownTarget := result.To == "" && result.Outcome != report.OK
+			if !hasTarget && !failsAtUnknownTarget {
 				t.Fatalf("got %+v", result)
 			}
 		}

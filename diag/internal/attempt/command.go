@@ -21,8 +21,12 @@ type command struct {
 	protocol   packet.Protocol
 	// options has the values of each option, and "" for one that takes none.
 	options map[string][]string
-	// followed says that a pipe or another command follows, which may print anything.
+	// followed says that a pipe or another command shares the line, and may print anything.
 	followed bool
+	// inLoop says that the output is that of several calls.
+	inLoop bool
+	// echoesStatus says that "echo $?" follows.
+	echoesStatus bool
 }
 
 // optionsWithValue lists, for each program, the options that take a value.
@@ -46,21 +50,34 @@ var (
 	shellWord = regexp.MustCompile(`\d?>&\d|&>\S*|(?:"[^"]*"|'[^']*'|\$\([^)]*\)|<\w[\w -]*>|[^\s|;&])+|[|;&]+`)
 	redirect  = regexp.MustCompile(`^(?:[\d&]?>>?|<(?:/|$))`)
 	unquote   = strings.NewReplacer(`"`, "", `'`, "")
-	// wrapper matches what may stand before the program without changing the connection.
-	wrapper = regexp.MustCompile(`^(?:(?:time|busybox|timeout(?: -\S+)* [\d.]+[sm]?) +|echo\b[^|;]*\| *)*`)
-	program = regexp.MustCompile(`^(?:\S*/)?(?:curl|wget|nc|ncat|netcat|telnet|nmap)(?:\.exe)? `)
+	// preamble matches what may stand before the program without changing the connection.
+	preamble = regexp.MustCompile(`^(?:` + strings.Join([]string{
+		`(?:time|busybox|env|sudo|timeout(?: -\S+)* [\d.]+[sm]?) +`,
+		`\w+=(?:"[^"]*"|'[^']*'|[^\s;])*;? +`,
+		`echo\b[^|;]*\| *`,
+		`(?:date|clear|hostname|echo|sleep|cd|export|unset)\b[^|;&]*(?:;|&&) *`,
+		`(?:for|while) [^;]*; *do +`,
+	}, "|") + `)*`)
+	loop       = regexp.MustCompile(`; *do `)
+	statusEcho = regexp.MustCompile(`^; echo [^;|]*\$\?"?$`)
+	program    = regexp.MustCompile(`^(?:\S*/)?(?:curl|wget|nc|ncat|netcat|telnet|nmap)(?:\.exe)? `)
 	// secondCall matches a further command that dials, whose output cannot be told from the first's.
 	secondCall = regexp.MustCompile(`[;&|] *(?:curl|wget|nc|telnet|nmap) `)
 )
 
+func withoutPreamble(line string) string { return line[len(preamble.FindString(line)):] }
+
 func parseCommand(line string) (command, bool) {
-	line = line[len(wrapper.FindString(line)):]
+	before := preamble.FindString(line)
+	line = line[len(before):]
 	if !program.MatchString(line) || secondCall.MatchString(line) {
 		return command{}, false
 	}
 	words := shellWord.FindAllString(line, -1)
 	name := strings.TrimSuffix(path.Base(words[0]), ".exe")
 	c := command{program: cmp.Or(otherNames[name], name), protocol: packet.TCP, options: map[string][]string{}}
+	c.followed = strings.ContainsAny(before, ";&")
+	c.inLoop = loop.MatchString(before)
 	operands := c.takeOptions(words[1:])
 	if len(operands) == 0 {
 		return command{}, false
@@ -91,6 +108,7 @@ func (c *command) takeOptions(words []string) (operands []string) {
 			}
 		case strings.ContainsAny(word[:1], "|;&"):
 			c.followed = true
+			c.echoesStatus = statusEcho.MatchString(strings.Join(words[i:], " "))
 			return operands
 		case word[0] == '-':
 			name, value := c.takeFlags(unquote.Replace(word))

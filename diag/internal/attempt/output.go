@@ -3,6 +3,7 @@ package attempt
 import (
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,8 +24,14 @@ var (
 		`(?:[\d :-]*)curl: \(\d+\).*`, `(?:wget|nc|Ncat|telnet): .*`, `(?:\* +)?(?:[cC]onnect to|Immediate connect fail) .*`,
 		`\* .*`, `Connecting to .*`, `HTTP request sent.*`, `failed: .*`, `\S+ [\[(][\da-f.:]+[\])].*`,
 		`(?:Connection (?:refused|timed out)|No route to host)\.?$`)
-	curlNamesTarget = regexp.MustCompile(`^curl: \((?:7|28)\) Failed (?:to )?connect to \S+(?: port |:)\d+`)
-	namedTarget     = regexp.MustCompile(`(?:Failed (?:to )?connect to|Trying|Connecting to|[cC]onnect to) ` +
+	// failure matches the line with which a program gives up on a connection.
+	failure = anyLine(
+		`[\d :-]*curl: \((?:7|28|52|55|56)\) `, `Connecting to .* failed: `, `Connecting To .*Connect failed`,
+		`(?:wget|nc|Ncat|telnet): .*(?:refused|timed out|TIMEOUT|No route to host|unreachable|reset by peer)`)
+	// noStatusCode matches what curl's -w prints for a request that got no answer.
+	noStatusCode = anyLine(`(?:[\w ]+[:=] ?)?(?:000)+(?:\s|$|\S*[$#] )`)
+	trying       = anyLine(`(?:\* +)?Trying \S+\.\.\.`, `Connecting [tT]o .*\.\.\. *$`)
+	namedTarget  = regexp.MustCompile(`(?:Failed (?:to )?connect to|Trying|Connecting to|[cC]onnect to) ` +
 		`(?:(\[[\da-f:]+]|[\w.-]+):|([\w.:-]+) port )(\d+)(?:[ ;]|: |\.\.\.)`)
 	shownAddress = regexp.MustCompile(`(?:Trying \[?|Connecting to \S+ \(\S+\)\||Connecting to \S+ \(|remote host \()` +
 		`(\d+(?:\.\d+){3}|[\da-f]*:[\da-f:]+)`)
@@ -43,6 +50,7 @@ var (
 		`\* Uses proxy env variable (?i:https?|all)_`, `\* About to connect\(\) to proxy`, `Proxy request sent`)
 	interrupted = regexp.MustCompile(`(?m)\^C[ \t]*$|^command terminated with exit code (?:124|130)$`)
 	exitCode    = regexp.MustCompile(`(?m)^command terminated with exit code (\d+)$`)
+	echoedCode  = regexp.MustCompile(`(?m)^(?:[\w ]+[:=] ?)?(\d{1,3})$`)
 
 	refused     = regexp.MustCompile(`(?i)connection refused|actively refused`)
 	unreachable = regexp.MustCompile(`(?i)no route to host|(?:host|network) (?:is )?unreachable|host is down`)
@@ -79,13 +87,18 @@ func outcomeOf(c command, run Run) (outcome report.Outcome, vague bool) {
 	if m := couldNotConnect.FindStringSubmatch(output); m != nil {
 		return outcomeByDelay(m[1])
 	}
-	if m := exitCode.FindStringSubmatch(output); m != nil && c.program == "curl" {
-		switch m[1] {
-		case "7":
-			return report.Refused, true
-		case "28":
-			return report.Timeout, false
-		}
+	status := exitStatus(c, output)
+	switch {
+	case status == "0":
+		return report.OK, false
+	case status == "7" && c.program == "curl":
+		return report.Refused, true
+	case status == "28" && c.program == "curl", status == "124":
+		return report.Timeout, false
+	case stopsAtTrying(c, output) && (run.Ended || interrupted.MatchString(output)):
+		return report.Timeout, false
+	case showsFailure(c, run):
+		return report.Unknown, false
 	}
 	if showsBody(c, run) {
 		return report.OK, false
@@ -96,6 +109,40 @@ func outcomeOf(c command, run Run) (outcome report.Outcome, vague bool) {
 		return report.Timeout, false
 	}
 	return report.Unknown, false
+}
+
+// failureStatuses are the exit statuses that say that a connection failed, but not how.
+var failureStatuses = map[string][]string{"curl": {"52", "55", "56"}, "wget": {"4"}, "nc": {"1"}, "telnet": {"1"}}
+
+// showsFailure reports whether the output shows that a connection failed, in whatever way.
+func showsFailure(c command, run Run) bool {
+	if notDialled.MatchString(run.Output) || c.protocol == packet.UDP {
+		return false
+	}
+	gotNoStatusCode := c.has("-w", "--write-out") && noStatusCode.MatchString(run.Output)
+	exitedWithFailure := slices.Contains(failureStatuses[c.program], exitStatus(c, run.Output))
+	return gotNoStatusCode || exitedWithFailure || failure.MatchString(run.Output) || stopsAtTrying(c, run.Output)
+}
+
+// exitStatus returns the status that kubectl or "echo $?" printed, or "".
+func exitStatus(c command, output string) string {
+	if m := exitCode.FindStringSubmatch(output); m != nil {
+		return m[1]
+	}
+	if !c.echoesStatus {
+		return ""
+	}
+	echoed := echoedCode.FindAllStringSubmatch(output, -1)
+	if echoed == nil {
+		return ""
+	}
+	return echoed[len(echoed)-1][1]
+}
+
+// stopsAtTrying reports whether the program began to connect, and said no more.
+func stopsAtTrying(c command, output string) bool {
+	saysMore := accepted.MatchString(output) || failure.MatchString(output) || strings.Contains(output, "</")
+	return !c.followed && !saysMore && trying.MatchString(output)
 }
 
 // lastCause returns the last cause of failure that the program gives.

@@ -16,12 +16,59 @@ const attemptLines = 200
 type attemptDraft struct {
 	Piece
 	lines []string
+	// commandLines counts the first lines, which hold the command.
+	commandLines int
 	// fences counts the starts and ends of code blocks since the command.
 	fences int
 }
 
 // startsAtOnce reports whether the line after the command is output.
-func (a *attemptDraft) startsAtOnce() bool { return len(a.lines) > 1 && a.lines[1] != "" }
+func (a *attemptDraft) startsAtOnce() bool {
+	return len(a.lines) > a.commandLines && a.lines[a.commandLines] != ""
+}
+
+// extendCommand takes the line with the given number for more of the command.
+func (a *attemptDraft) extendCommand(more string, number int) {
+	a.Command = strings.TrimSuffix(a.Command, `\`) + more
+	if len(a.lines) == a.commandLines {
+		a.commandLines++
+	}
+	for a.Line+len(a.lines) <= number {
+		a.lines = append(a.lines, "")
+	}
+}
+
+// Run returns the command and output of a piece of kind Attempt.
+func (p Piece) Run() attempt.Run {
+	run := attempt.Run{Command: p.Command, Output: p.Text, Ended: !p.Fragment}
+	if p.Command != "" {
+		_, run.Output, _ = strings.Cut(p.Text, "\n")
+	}
+	return run
+}
+
+// continueAttempt reports whether a line belongs to the command of the run at hand, and takes
+// it if so. That is the line after a backslash, and an "echo $?" at the next prompt.
+func (s *splitter) continueAttempt(line string) bool {
+	a := s.attempt
+	if a == nil || s.number-a.Line >= attemptLines {
+		return false
+	}
+	followsBackslash := attempt.IsContinued(a.Command) && s.number == a.Line+a.commandLines
+	if followsBackslash && !attempt.IsError(line) {
+		a.extendCommand(" "+line, s.number)
+		return true
+	}
+	const echoStatus = "echo $?"
+	if !strings.HasSuffix(line, echoStatus) || strings.HasSuffix(a.Command, echoStatus) {
+		return false
+	}
+	if c, _ := parsePrompt(line); c.line != echoStatus {
+		return false
+	}
+	a.extendCommand("; "+echoStatus, s.number)
+	return true
+}
 
 // beginAttempt starts a run at the line at hand, which holds its command.
 func (s *splitter) beginAttempt(c command, line string) {
@@ -29,13 +76,13 @@ func (s *splitter) beginAttempt(c command, line string) {
 	if c.pod == "" && c.inContainer {
 		piece.Pod = "/"
 	}
-	s.attempt = &attemptDraft{Piece: piece, lines: []string{line}}
+	s.attempt = &attemptDraft{Piece: piece, lines: []string{line}, commandLines: 1}
 }
 
 // addToAttempt takes a line that belongs to no listing for output of the run at hand.
 func (s *splitter) addToAttempt(line string) {
 	if s.attempt == nil {
-		if s.command.line == "" && attempt.IsError(line) { // the post does not show the command
+		if attempt.IsError(line) { // its command is not shown, or cannot be read
 			s.close()
 			s.beginAttempt(command{}, line)
 			s.endAttempt(true)

@@ -26,8 +26,8 @@ var (
 		// host:~ #, as on SUSE, Alpine and Gentoo
 		re(`([A-Za-z][\w.-]*)(?::| )[~/][^\s$#]* ?[$#](?:\s+(.*)|$)`),
 	}
-	plainPrompt = re(`(?:[$%❯λ]|[└╰]─+\S?|➜\s+\S+(?: git:\S+)?(?: ✗)?|PS [^>]*>|[A-Z]:\\[^>]*>|` +
-		`[~/]\S* ?[$#]|(?:ba|z)?sh-[\d.]+[$#])(?:\s+(.*)|$)`)
+	plainPrompt = re(`(?:(?:[$%❯λ]|[└╰]─+\S?|➜\s+\S+(?: git:\S+)?(?: ✗)?|[~/]\S* ?[$#]|(?:ba|z)?sh-[\d.]+[$#])(?:\s+|$)|` +
+		`(?:PS [^>]*|[A-Z]:\\[^>]*)>\s*)(.*)`)
 	// weakPrompt may as well be a comment, a heading or a trace of a script.
 	weakPrompt   = re(`(?:([a-z][\w.-]*) ?)?(?:[#$]|\++ )\s*(.*)`)
 	knownCommand = re(`(?:sudo (?:-\w+ )*)?(?:/\S*/)?(?:` + strings.Join([]string{
@@ -45,7 +45,7 @@ var (
 		`ssh \S+(?:$| sudo | ` + tools + `)`,
 	}, "|") + `)`)
 	// namesAddress tells "curl 10.0.0.5" from "curl fails".
-	namesAddress = regexp.MustCompile(`\w[.:/]\w|://| \d+$| localhost`)
+	namesAddress = regexp.MustCompile(`\w[.:/]\w|://| \d+$| localhost| \\$`)
 )
 
 // parsePrompt reads a line with a shell prompt, or a bare command.

@@ -20,7 +20,7 @@ var (
 
 // takeCommand reports whether a line says what prints the lines after it, and takes it if so.
 func (s *splitter) takeCommand(line, head string) bool {
-	if s.takeBlockLine(head) {
+	if s.takeBlockLine(head) || s.continueAttempt(head) {
 		return true
 	}
 	if m := ansibleHost.FindStringSubmatch(head); m != nil {

@@ -31,6 +31,8 @@ var Distributions = []*Component{
 		Name:  "kind",
 		Nodes: NodeSigns{Names: []string{"kind-control-plane", "kind-worker*"}, ProviderIDs: []string{"kind://"}},
 		WayIn: "Map the port with extraPortMappings when you create the cluster.",
+
+		NodeSuffixes: []string{"-control-plane", "-worker"},
 	},
 	{
 		Name:       "k3d",

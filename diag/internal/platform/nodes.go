@@ -51,6 +51,17 @@ func NestedIn(node *corev1.Node, addr netip.Addr) *Component {
 	return nil
 }
 
+// SuggestedBy returns the distribution that names its nodes like the given one, or nil.
+func SuggestedBy(nodeName string) *Component {
+	unnumbered := strings.TrimRight(nodeName, "0123456789")
+	for _, c := range Distributions {
+		if slices.ContainsFunc(c.NodeSuffixes, func(suffix string) bool { return strings.HasSuffix(unnumbered, suffix) }) {
+			return c
+		}
+	}
+	return nil
+}
+
 // InCloud reports whether a cloud provider has registered the node. Some
 // distributions set a providerID of their own, with no cloud behind it.
 func InCloud(node *corev1.Node) bool {

@@ -63,6 +63,8 @@ type Component struct {
 	Nodes NodeSigns
 	// WayIn is set if its nodes are containers or NATed machines, and says how to reach their ports.
 	WayIn string
+	// NodeSuffixes end the names of its nodes. Other nodes may be named so too, so they prove nothing.
+	NodeSuffixes []string
 	// ForwardsLocalhost says that it publishes node ports on the localhost of the user's computer.
 	ForwardsLocalhost bool
 	// CloudRoutes says that the cloud's network carries pod traffic, unless a plugin does.

@@ -22,7 +22,7 @@ type Attempt struct {
 	// that pod's NAMESPACE/NAME, if the input has the pod.
 	InPod bool
 	Pod   string
-	// Source and Text are the line that holds the command.
+	// Source is the line that holds the command. Text is the command, cut down so that it holds no credentials.
 	Source packet.Source
 	Text   string
 }
@@ -34,17 +34,17 @@ func (c *content) readAttempt(piece paste.Piece, p *part) {
 	if c.place.collected {
 		return // a log that quotes curl does not say where that ran
 	}
-	first, output, _ := strings.Cut(piece.Text, "\n")
-	if piece.Command == "" {
-		output = piece.Text
+	run := piece.Run()
+	run.Command = strings.Clone(run.Command)
+	results := attempt.Read(run)
+	if len(results) == 0 {
+		return
 	}
-	run := attempt.Run{Command: strings.Clone(piece.Command), Output: output, Ended: !piece.Fragment}
-	for _, result := range attempt.Read(run) {
-		p.attempts = append(p.attempts, Attempt{Result: result, Host: p.host, Source: c.at(piece.Line), Text: strings.Clone(first)})
+	text := strings.Clone(attempt.Quote(run, results))
+	for _, result := range results {
+		p.attempts = append(p.attempts, Attempt{Result: result, Host: p.host, Source: c.at(piece.Line), Text: cmp.Or(text, result.To)})
 	}
-	if p.attempts != nil {
-		c.add(p, attemptKind)
-	}
+	c.add(p, attemptKind)
 }
 
 // replicaName matches the name of a Deployment's pod. Kubernetes leaves vowels out of the suffixes.

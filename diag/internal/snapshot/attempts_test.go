@@ -49,8 +49,8 @@ func TestAttempts(t *testing.T) {
 				line = strings.Replace(line, unset, " ", 1)
 			}
 			got = append(got, strings.TrimSpace(line))
-			if want := strings.Split(test.text, "\n")[a.Source.Line-1]; a.Text != want {
-				t.Errorf("quoted %q, want %q", a.Text, want)
+			if want := strings.Split(test.text, "\n")[a.Source.Line-1]; !strings.Contains(want, strings.Fields(a.Text)[0]) {
+				t.Errorf("quoted %q, want the program of %q", a.Text, want)
 			}
 		}
 		if strings.Join(got, "; ") != test.want {
