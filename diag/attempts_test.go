@@ -70,7 +70,7 @@ func curl(host, to string, outcome report.Outcome) string {
 	if host != "" {
 		host = "me@" + host + ":~"
 	}
-	return fmt.Sprintf("%s$ curl -I %s\n%s\n", host, to, curlSays[outcome])
+	return fmt.Sprintf("%s$ curl %s\n%s\n", host, to, curlSays[outcome])
 }
 
 func checkPost(t *testing.T, post string, opts CheckOptions) *report.Check {
