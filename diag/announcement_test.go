@@ -41,6 +41,29 @@ var announcements = listed([]scenario{
 		want: []string{"warning address-not-announced", localDrops, localSpreads}, status: report.Undecided,
 	},
 	{
+		name: "the speakers beside the backends are down", from: metalLB,
+		edit: func(f *fixture) {
+			f.patch("Pod/speaker-jwh7r", failsReadiness)
+			f.patch("Pod/speaker-5csgm", `status: {phase: Failed, conditions: []}`)
+		},
+		want: []string{"warning address-not-announced", localDrops, localSpreads}, status: report.Undecided,
+		says: []string{"none of its pods on those nodes is ready"},
+	},
+	{
+		name: "there is no speaker", from: metalLB, edit: func(f *fixture) { f.patch("Pod/speaker-*", "null") },
+		want: []string{"warning address-not-announced", localDrops, localSpreads}, status: report.Undecided,
+		says: []string{"no pod on any node"},
+	},
+	{
+		name: "Helm has named the speakers", from: metalLB,
+		edit: func(f *fixture) {
+			f.patch("Pod/speaker-*", failsReadiness)
+			f.replace("cluster.json", `"speaker-`, `"lb-metallb-speaker-`)
+		},
+		want: []string{"warning address-not-announced", localDrops, localSpreads}, status: report.Undecided,
+		says: []string{"None of MetalLB's pods on the nodes is ready"},
+	},
+	{
 		name: "the backends' nodes are excluded", from: metalLB, edit: excludeWorkers,
 		want: []string{"warning address-not-announced pool-m9q4", localDrops, localSpreads}, status: report.Undecided,
 		says: []string{"kubectl label node pool-m9q4 node.kubernetes.io/exclude-from-external-load-balancers-"},

@@ -26,15 +26,17 @@ func larch2Lists(rows string) func(*fixture) {
 	return func(f *fixture) { f.replace("paste.txt", lastNodePortRow, rows) }
 }
 
-// addBPFList adds larch-2's map, in which the node port is on one address and has one backend.
+// addBPFList adds larch-2's map, in which the node port is on one address and has the backend on larch-1 and another.
 func addBPFList(addr, backend string) func(*fixture) {
 	return func(f *fixture) {
 		f.append("paste.txt", "$ kubectl -n kube-system exec cilium-k9s3d -- cilium-dbg bpf lb list\n"+
 			"SERVICE ADDRESS   BACKEND ADDRESS (REVNAT_ID) (SLOT)\n"+
 			"10.72.0.40:80/TCP (0)   0.0.0.0:0 (2) (0) [ClusterIP, non-routable]\n"+
 			"10.72.0.40:80/TCP (1)   10.71.0.37:8080/TCP (2) (1)\n"+
+			"10.72.0.40:80/TCP (2)   10.71.1.82:8080/TCP (2) (2)\n"+
 			addr+":31744/TCP (0)   0.0.0.0:0 (6) (0) [NodePort]\n"+
-			addr+":31744/TCP (1)   "+backend+":8080/TCP (6) (1)")
+			addr+":31744/TCP (1)   10.71.0.37:8080/TCP (6) (1)\n"+
+			addr+":31744/TCP (2)   "+backend+":8080/TCP (6) (2)")
 	}
 }
 
@@ -56,6 +58,23 @@ var dataplaneFaults = listed([]scenario{
 		status: report.Failed, says: []string{"has no frontend for shop/till", "delete pod cilium-k9s3d"},
 	},
 	{
+		name: "that listing may be cut off", from: ciliumPaste,
+		edit:   func(f *fixture) { f.replace("paste.txt", `\n`+lastNodePortRow, "") },
+		want:   []string{"warning other-dataplane larch-1", "warning proxy-rules-missing larch-2", "warning other-dataplane larch-2"},
+		status: report.Undecided, says: []string{"may have been cut off"},
+	},
+	{
+		name: "Cilium lacks a ready endpoint", from: ciliumPaste,
+		edit: func(f *fixture) { f.replace("paste.txt", `^ +2 => .*\n`, "") },
+		want: []string{"warning other-dataplane larch-1,larch-2"}, status: report.Undecided,
+		says: []string{"uses only some of the ready endpoints", "10.71.1.82:8080 as ready, and it is not among"},
+	},
+	{
+		name: "Cilium has a ready endpoint in maintenance", from: ciliumPaste,
+		edit: func(f *fixture) { f.replace("paste.txt", `(NodePort +1 => \S+) \(active\)`, "$1 (maintenance)") },
+		want: []string{"warning other-dataplane larch-1,larch-2"}, status: report.Undecided, says: []string{"in the state maintenance"},
+	},
+	{
 		name: "an annotation keeps the Service from that node", from: ciliumPaste,
 		edit: func(f *fixture) {
 			larch2Lists("")(f)
@@ -71,7 +90,8 @@ var dataplaneFaults = listed([]scenario{
 	{
 		name: "a terminating backend that the API has dropped", from: ciliumPaste,
 		edit: larch2Lists("3    0.0.0.0:31744/TCP   NodePort       1 => 10.71.0.37:8080/TCP (active)\n" +
-			"                                        2 => 10.71.1.9:8080/TCP (terminating)\n"),
+			"                                        2 => 10.71.1.82:8080/TCP (active)\n" +
+			"                                        3 => 10.71.1.9:8080/TCP (terminating)\n"),
 		want: []string{"warning other-dataplane larch-1,larch-2"}, status: report.Undecided, says: []string{"programmed correctly"},
 	},
 	{

@@ -53,6 +53,43 @@ var distributionFixes = listed([]scenario{
 	},
 })
 
+func TestPlatformsWithoutAController(t *testing.T) { runScenarios(t, absentControllers) }
+
+// In traefikIngress, the Ingress store/catalog has the class traefik, and one pod serves it by hostPorts.
+const traefikIngress = platformsDir + "ingress-strict-healthy"
+
+const failsReadiness = `status: {conditions: [{type: Ready, status: "False"}]}`
+
+var absentControllers = listed([]scenario{
+	{
+		name: "the controller has no pod", from: traefikIngress, edit: func(f *fixture) { f.patch("Pod/traefik-*", "null") },
+		want: []string{"warning agent-down"}, status: report.Undecided, says: []string{"Traefik, of which no namespace has a pod"},
+	},
+	{
+		name: "its only pod is not ready", from: traefikIngress, edit: func(f *fixture) { f.patch("Pod/traefik-*", failsReadiness) },
+		want: []string{"warning agent-down"}, status: report.Undecided, says: []string{"traefik/traefik-vgl9x is not ready"},
+	},
+	{
+		name: "only another class's controller runs", from: traefikIngress,
+		edit: func(f *fixture) { f.patch("Ingress/catalog", `spec: {ingressClassName: nginx}`) },
+		want: []string{"warning agent-down"}, status: report.Undecided, says: []string{"ingress-nginx has no ready pod"},
+	},
+	{
+		name: "the class is served from outside the cluster", from: traefikIngress, status: report.Passed,
+		edit: func(f *fixture) { f.patch("Ingress/catalog", `spec: {ingressClassName: alb}`) },
+	},
+	{
+		name: "a pod that we do not recognise has the Ingress's address", from: traefikIngress, status: report.Passed,
+		edit: func(f *fixture) {
+			f.patch("Pod/traefik-*", `metadata: {name: edge-vgl9x, labels: {app.kubernetes.io/name: edge}}`)
+		},
+	},
+	{
+		name: "kube-proxy's rules take the connections before ServiceLB's pods", from: platformsDir + "k3s-healthy",
+		edit: func(f *fixture) { f.patch("Pod/svclb-*", failsReadiness) }, status: report.Passed,
+	},
+})
+
 // platforms has all that a check must find in each archive of testdata/platforms.
 var platforms = listed([]scenario{
 	{
@@ -167,7 +204,11 @@ var platforms = listed([]scenario{
 		want: []string{"warning hostport-stale fen-1", "warning incomplete-input fen-1", "warning incomplete-input"},
 		says: []string{"sends to 10.42.0.15:9411"},
 	},
-	{name: "ingress-controller-shut-out", status: report.Failed, want: []string{"error network-policy-blocks boreas,castor"}},
+	{
+		name: "ingress-controller-shut-out", status: report.Failed,
+		want: []string{"error network-policy-blocks boreas,castor"},
+		says: []string{"keeps the Ingress controller kong/kong-gateway-vgl9x from store/catalog"},
+	},
 	{name: "ingress-headless-no-endpoints", status: report.Failed, want: []string{"error no-endpoints"}},
 	{name: "ingress-internal-policy-local", status: report.Passed, want: []string{"info local-policy atlas"}},
 	{name: "ingress-lookalike-pod", status: report.Passed, want: []string{"info network-policy-blocks boreas,castor"}},

@@ -105,26 +105,48 @@ func firstReason(paths []report.Path) string {
 	return worstFirst(paths)[0].Reason
 }
 
-// causes returns the errors. If there is none, it returns the other findings,
-// with what is known or suspected before what is missing from the input.
+// causes returns the errors or, if there is none, the other findings. The most telling come first.
 func (a *answer) causes() []*section {
-	var errors, known, missing []*section
+	var errors, others []*section
 	for i := range a.Sections {
 		s := &a.Sections[i]
 		switch {
 		case s.Ignored:
 		case s.Severity == report.Error:
 			errors = append(errors, s)
-		case s.Undecided:
-			missing = append(missing, s)
 		default:
-			known = append(known, s)
+			others = append(others, s)
 		}
 	}
-	if len(errors) > 0 {
-		return errors
+	causes := errors
+	if len(errors) == 0 {
+		causes = others
 	}
-	return append(known, missing...)
+	slices.SortStableFunc(causes, func(x, y *section) int { return cmp.Compare(x.standing(), y.standing()) })
+	return causes
+}
+
+// standing says how much a finding tells of why there is no pass. The lowest tells most.
+type standing int
+
+const (
+	knownFault standing = iota
+	suspectedFault
+	limitOfInput
+	setsNoStatus
+)
+
+func (s *section) standing() standing {
+	isNote := s.Severity == report.Info && !s.Undecided
+	switch {
+	case isNote || s.OutOfScope:
+		return setsNoStatus
+	case s.ID == "other-dataplane" || s.ID == "incomplete-input":
+		return limitOfInput
+	case s.Undecided:
+		return suspectedFault
+	}
+	return knownFault
 }
 
 // explain gives the verdict with its causes, and then what to do.

@@ -105,11 +105,21 @@ func TestCheckAnswer(t *testing.T) {
 			c.Findings[1].Summary = "routes are missing"
 		}, `
 ? Not everything could be decided:
-  1. Note: a runs no pod
-  2. rules are missing
-  3. routes are missing
+  1. rules are missing
+  2. routes are missing
+  3. Note: a runs no pod
   To find out, as root on a:
     dump`},
+
+		"a suspected fault comes before what cannot be judged": {func(c *report.Check, _ *Options) {
+			c.Findings = []report.Finding{
+				{ID: "other-dataplane", Severity: report.Warning, Undecided: true, Summary: "eBPF decides"},
+				{ID: "agent-down", Severity: report.Warning, Undecided: true, Summary: "the agent is down"},
+			}
+		}, `
+? Not everything could be decided:
+  1. the agent is down
+  2. eBPF decides`},
 
 		"a failed attempt is no pass, and is not blamed on a bystander": {func(c *report.Check, _ *Options) {
 			c.Attempts = []report.Attempt{failedCurl}

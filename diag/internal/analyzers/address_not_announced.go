@@ -23,28 +23,41 @@ var addressNotAnnounced = analysis.Analyzer{
 
 // The variants of addressNotAnnounced.
 const (
-	noAgentReady   = "no-agent-ready"
-	nodesExcluded  = "nodes-excluded"
-	noLocalBackend = "no-local-backend"
+	noAgent           = "no-agent"
+	noLocalAgentReady = "no-local-agent-ready"
+	noAgentReady      = "no-agent-ready"
+	nodesExcluded     = "nodes-excluded"
+	noLocalBackend    = "no-local-backend"
 )
 
 // checkAddressNotAnnounced reports a load balancer's address that no node may answer for.
 func checkAddressNotAnnounced(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	c := scope.Cluster
 	agentsOf := map[*platform.Component][]*corev1.Pod{}
+	isAbsent := map[*platform.Component]bool{}
 	for _, balancer := range platform.LoadBalancers {
 		agentsOf[balancer] = c.AgentObjects(balancer)
+		isAbsent[balancer] = lacksAnnouncer(c, balancer)
 	}
 	for _, port := range scope.Ports {
 		service := port.Service
 		agents := agentsOf[service.LoadBalancer]
-		if len(agents) == 0 || len(service.LoadBalancerIPs) == 0 || !c.Lists("Pod", agents[0].Namespace) {
+		if len(service.LoadBalancerIPs) == 0 {
 			continue
 		}
 		if c.AddrOwner(service.LoadBalancerIPs[0]).Node != nil {
 			continue // a node that has the address answers for it anyway
 		}
-		if d := whyNotAnnounced(c, port, agents); d != nil {
+		var d *analysis.Diagnostic
+		switch {
+		case isAbsent[service.LoadBalancer]:
+			// Another program may announce what this one only assigns.
+			owner := quoteObject(c, service.Object, fmt.Sprintf("Service %s: its address is from %s", service, service.LoadBalancer))
+			d = analysis.New(report.Warning, nil, owner).As(noAgent).AsSuspicion()
+		case len(agents) > 0 && c.Lists("Pod", agents[0].Namespace):
+			d = whyNotAnnounced(c, port, agents)
+		}
+		if d != nil {
 			d.Port = port
 			found = append(found, d)
 		}
@@ -52,26 +65,29 @@ func checkAddressNotAnnounced(scope *analysis.Scope) (found []*analysis.Diagnost
 	return found
 }
 
+// lacksAnnouncer reports whether a load balancer needs agents, and no pod in any namespace is named like one.
+func lacksAnnouncer(c *cluster.Cluster, balancer *platform.Component) bool {
+	isAgent := func(pod *corev1.Pod) bool { return balancer.IsAgent(pod.Name) }
+	return balancer.LoadBalancer.Announces && c.Objects.Listed["Pod"] && !slices.ContainsFunc(c.Objects.Pods, isAgent)
+}
+
 // whyNotAnnounced narrows the nodes down as the load balancer does. It returns nil if one is left, or may be.
 func whyNotAnnounced(c *cluster.Cluster, port *cluster.Port, agents []*corev1.Pod) *analysis.Diagnostic {
 	service := port.Service
 	balancer := service.LoadBalancer.LoadBalancer
-	quoteAgent := func(state string) report.Evidence {
-		return quoteObject(c, agents[0], "Pod "+agents[0].Namespace+"/"+agents[0].Name+": "+state)
-	}
-	if !slices.ContainsFunc(agents, func(pod *corev1.Pod) bool { return !isUnready(pod) }) {
+	ready := slices.DeleteFunc(slices.Clone(agents), isUnready)
+	if len(ready) == 0 {
 		// An agent that fails its probe may still announce.
-		return analysis.New(report.Warning, nil, quoteAgent("not ready")).As(noAgentReady).AsSuspicion()
+		return analysis.New(report.Warning, nil, quotePod(c, agents[0], "not ready")).As(noAgentReady).AsSuspicion()
 	}
-	nodes := nodesOfAgents(c, agents)
+	nodes := nodesOfAgents(c, ready)
 	if len(nodes) == 0 {
 		return nil
 	}
 	if balancer.BesideBackend && service.ExternalPolicyLocal && backendsArePlaced(port) {
 		nodes = slices.DeleteFunc(nodes, func(n *cluster.Node) bool { return !port.RunsOn(n) })
 		if len(nodes) == 0 {
-			policy := quoteObject(c, service.Object, "Service "+service.String()+": externalTrafficPolicy Local")
-			return analysis.New(report.Error, nil, policy, quoteAgent("on "+agents[0].Spec.NodeName)).As(noLocalBackend)
+			return blameLocalPolicy(c, port, agents)
 		}
 	}
 	if balancer.IgnoreExclusion == nil || slices.ContainsFunc(nodes, func(n *cluster.Node) bool { return !isExcluded(n) }) {
@@ -85,6 +101,21 @@ func whyNotAnnounced(c *cluster.Cluster, port *cluster.Port, agents []*corev1.Po
 	d := analysis.New(report.Warning, nodes[0], label).As(nodesExcluded).AsSuspicion()
 	d.Commands = []analysis.Command{removeExclusion(nodes[0])}
 	return d
+}
+
+// blameLocalPolicy is for a port none of whose backends runs beside a ready agent.
+func blameLocalPolicy(c *cluster.Cluster, port *cluster.Port, agents []*corev1.Pod) *analysis.Diagnostic {
+	policy := quoteObject(c, port.Service.Object, "Service "+port.Service.String()+": externalTrafficPolicy Local")
+	for _, agent := range agents {
+		if slices.ContainsFunc(nodesOfAgents(c, []*corev1.Pod{agent}), port.RunsOn) {
+			return analysis.New(report.Warning, nil, policy, quotePod(c, agent, "not ready")).As(noLocalAgentReady).AsSuspicion()
+		}
+	}
+	return analysis.New(report.Error, nil, policy, quotePod(c, agents[0], "on "+agents[0].Spec.NodeName)).As(noLocalBackend)
+}
+
+func quotePod(c *cluster.Cluster, pod *corev1.Pod, state string) report.Evidence {
+	return quoteObject(c, pod, "Pod "+pod.Namespace+"/"+pod.Name+": "+state)
 }
 
 // nodesOfAgents returns the nodes that run the agents. Where the pods do not say,
@@ -116,7 +147,12 @@ func backendsArePlaced(port *cluster.Port) bool {
 }
 
 // isUnready reports whether a pod's status says that it is not ready. One without a status is not known to be.
-func isUnready(pod *corev1.Pod) bool { return len(pod.Status.Conditions) > 0 && !cluster.IsReady(pod) }
+func isUnready(pod *corev1.Pod) bool {
+	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+		return true
+	}
+	return len(pod.Status.Conditions) > 0 && !cluster.IsReady(pod)
+}
 
 func isExcluded(n *cluster.Node) bool {
 	if n.Object == nil {
@@ -141,6 +177,12 @@ func describeAddressNotAnnounced(group *analysis.Group) (string, []string) {
 	balancer := group.First().Port.Service.LoadBalancer
 	var why string
 	switch group.Variant {
+	case noAgent:
+		why = fmt.Sprintf("The address is from %s, which has no pod on any node to announce it. "+
+			"That is sound only if something else does, such as the network plugin with BGP.", balancer)
+	case noLocalAgentReady:
+		why = fmt.Sprintf("With externalTrafficPolicy: Local, %s announces only from a node with a backend, "+
+			"and none of its pods on those nodes is ready.", balancer)
 	case noAgentReady:
 		why = fmt.Sprintf("None of %s's pods on the nodes is ready.", balancer)
 	case noLocalBackend:
@@ -156,6 +198,9 @@ func describeAddressNotAnnounced(group *analysis.Group) (string, []string) {
 
 // showAnnouncers proposes a look at the load balancer's pods.
 func showAnnouncers(group *analysis.Group) []report.Command {
+	if group.Variant == noAgent {
+		return onKubectl("kubectl get daemonsets -A")
+	}
 	agent := group.Cluster.AgentObjects(group.First().Port.Service.LoadBalancer)[0]
 	if group.Variant == nodesExcluded || !validNames(agent.Namespace, agent.Name) {
 		return nil

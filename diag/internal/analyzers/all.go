@@ -29,7 +29,7 @@ var Suite = &analysis.Suite{
 	},
 	OtherChecks: slices.Concat([]*analysis.Analyzer{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode,
-		&addressNotAnnounced, &agentDown, &policyShutsOff,
+		&addressNotAnnounced, &agentDown, &controllerDown, &policyShutsOff,
 		&targetPortUndeclared, &targetPortRefused, &policyBySelector, &forwardDropAlone, &manifestNotApplied,
 		&registeredServiceMissing, &dnsMissing, &breaksLater, &danglingRoutes, &trustedProbeFails, &unexplained, &modelWrong,
 	}, fallbacks),

@@ -23,7 +23,7 @@ var ciliumStaleBackends = analysis.Analyzer{
 }
 
 // checkCiliumStaleBackends reports a backend that is no endpoint, or a frontend that has none and should.
-// To have only some of the endpoints may be right, as with topology hints.
+// To have only some of the endpoints may be right, as with topology hints, so otherDataplane tells of that.
 func checkCiliumStaleBackends(pass *analysis.Pass) *analysis.Diagnostic {
 	v := viewInCilium(pass)
 	if v == nil || !v.port.Service.EndpointsKnown || v.isRedirected() {
@@ -45,7 +45,7 @@ func checkCiliumStaleBackends(pass *analysis.Pass) *analysis.Diagnostic {
 		if isEmpty(listing, f) && v.usesOuterFrontend() && v.shouldHaveBackend(f) {
 			d := analysis.New(report.Error, v.node, quoteLine(f.Line)).AsCertain()
 			d.Note = fmt.Sprintf("It has no backend for %s, though the API lists %s.", v.port.Service, listEndpoints(v.port))
-			return d
+			return unlessCut(listing, d)
 		}
 	}
 	return nil

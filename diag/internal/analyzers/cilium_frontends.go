@@ -38,7 +38,7 @@ func checkCiliumFrontendMissing(pass *analysis.Pass) *analysis.Diagnostic {
 		return nil // Cilium may serve node ports with external IPs switched off
 	}
 	listing := paraphrase(v.listings[i].Source, fmt.Sprintf("Cilium's listing on %s: no frontend for %s", v.node.Name, pass.Conn.To))
-	return v.unlessProxyServes(analysis.New(report.Error, v.node, listing))
+	return unlessCut(v.listings[i], v.unlessProxyServes(analysis.New(report.Error, v.node, listing)))
 }
 
 // unlessProxyServes returns nil if kube-proxy has rules on the node, as they take what Cilium lets pass.
@@ -56,7 +56,7 @@ func (v *ciliumView) unlessProxyServes(d *analysis.Diagnostic) *analysis.Diagnos
 
 func describeCiliumFrontendMissing(group *analysis.Group) (string, []string) {
 	return fmt.Sprintf("Cilium on %s has no frontend for %s", group.NodeList(), group.ServiceList()),
-		[]string{"Its agent serves Services there, and has not programmed this one. Its log should say why."}
+		append(group.Notes(), "Its agent serves Services there, and does not list this one. Its log should say why.")
 }
 
 var ciliumAddressNotServed = analysis.Analyzer{
@@ -81,7 +81,7 @@ func checkCiliumAddressNotServed(pass *analysis.Pass) *analysis.Diagnostic {
 			d.Evidence = append(d.Evidence, quoteLine(status.DevicesLine))
 		}
 		d.Note = fmt.Sprintf("On %s it serves %s, and not %s.", v.node.Name, rows[0].Addr.Addr(), pass.Conn.To.Addr())
-		return v.unlessProxyServes(d)
+		return unlessCut(listing, v.unlessProxyServes(d))
 	}
 	return nil
 }

@@ -1,8 +1,10 @@
 package analyzers
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cilium"
@@ -147,18 +149,59 @@ func (v *ciliumView) servedElsewhere(listing *cilium.Listing) []*cilium.Frontend
 
 // isProgrammed reports whether the listings agree with the API on the address dialled, and on the port's node port too.
 func (v *ciliumView) isProgrammed() bool {
-	if !v.port.Service.EndpointsKnown || !v.agrees() {
-		return false
-	}
+	disagrees := func(view *ciliumView) bool { return !view.agrees() }
+	return v.port.Service.EndpointsKnown && !slices.ContainsFunc(v.withNodePort(), disagrees)
+}
+
+// withNodePort returns the view, and that of an outside client of the port's node port, if it has one.
+func (v *ciliumView) withNodePort() []*ciliumView {
 	if v.port.NodePort == 0 {
-		return true
+		return []*ciliumView{v}
 	}
 	fromOutside := *v
 	fromOutside.conn = &sim.Connection{
 		To: netip.AddrPortFrom(v.node.Addr(v.conn.To.Addr()), v.port.NodePort), Protocol: v.port.Protocol,
 		Frontend: cluster.Frontend{Kind: cluster.NodePort, Port: v.port, Node: v.node},
 	}
-	return fromOutside.agrees()
+	return []*ciliumView{v, &fromOutside}
+}
+
+// unusedEndpoint finds a ready endpoint that the traffic policy allows, and that is no active backend.
+// It returns the line that shows it, and a sentence, which is empty if there is none.
+func (v *ciliumView) unusedEndpoint() (cilium.Line, string) {
+	for _, listing := range v.listings {
+		f := v.frontendIn(listing)
+		if f == nil || v.isRedirected() {
+			continue
+		}
+		var on *cluster.Node
+		if v.isLocal(f) {
+			if !backendsArePlaced(v.port) {
+				continue
+			}
+			on = v.node
+		}
+		for _, e := range v.port.Usable(v.conn.To.Addr(), on) {
+			i := slices.IndexFunc(f.Backends, func(b cilium.Backend) bool { return b.Addr == e.Addr })
+			switch {
+			case !e.Ready:
+			case i < 0:
+				return f.Line, fmt.Sprintf("The API lists %s as ready, and it is not among Cilium's backends.", e.Addr)
+			case !isActive(f.Backends[i]):
+				return f.Backends[i].Line, fmt.Sprintf("The API lists %s as ready, and Cilium has it in the state %s.", e.Addr, f.Backends[i].State)
+			}
+		}
+	}
+	return cilium.Line{}, ""
+}
+
+// unlessCut takes the certainty from a diagnostic that rests on what a listing lacks, if its end may be lost.
+func unlessCut(listing *cilium.Listing, d *analysis.Diagnostic) *analysis.Diagnostic {
+	if d != nil && listing.EndsMidLine {
+		d.Certain = false
+		d.Note = strings.TrimSpace(d.Note + " The listing stops without a newline, so its end may have been cut off.")
+	}
+	return d
 }
 
 // agrees reports whether every listing has the frontend, with backends that are all serving endpoints.

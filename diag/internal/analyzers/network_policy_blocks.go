@@ -50,9 +50,19 @@ func describeNetworkPolicyBlocks(group *analysis.Group) (string, []string) {
 	if len(policies) == 1 {
 		what = policyName(policies[0])
 	}
-	who := "outside clients"
-	if group.Severity == report.Info {
+	var who string
+	client := pass.Conn.From
+	switch {
+	case group.Severity == report.Info:
 		who = "some clients inside the cluster"
+	case !pass.Conn.ForOutside:
+		who = "outside clients"
+	case client.Pod != nil:
+		who = "the Ingress controller " + client.Pod.String()
+	case pass.Conn.Frontend.Kind == cluster.PodPort:
+		who = "the Ingress controller on " + client.Node.Name // it uses the host's network
+	default:
+		who = "the API server"
 	}
 	stopped := pass.Path.Stop.Packet
 	details := []string{fmt.Sprintf("The policy sees the connection after NAT: from %s, to %s port %d.",

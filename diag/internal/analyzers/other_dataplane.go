@@ -17,8 +17,11 @@ var otherDataplane = analysis.Analyzer{
 	Next:      showDataplaneState,
 }
 
-// programmedCorrectly is the variant of otherDataplane for connections on which Cilium's listings agree with the API.
-const programmedCorrectly = "programmed-correctly"
+// The variants of otherDataplane for connections on which Cilium's listings agree with the API, or only leave endpoints out.
+const (
+	programmedCorrectly = "programmed-correctly"
+	endpointsUnused     = "endpoints-unused"
+)
 
 // checkOtherDataplane reports a path that is undecided at a node whose packets bypass
 // netfilter. Any other variant is the data plane's name.
@@ -33,12 +36,30 @@ func checkOtherDataplane(pass *analysis.Pass) *analysis.Diagnostic {
 		return nil
 	}
 	if view := viewInCilium(pass); view != nil && view.isProgrammed() {
-		return analysis.New(report.Warning, n, quoteLine(view.frontendIn(view.listings[0]).Line)).As(programmedCorrectly)
+		return compareBackends(view)
 	}
 	return analysis.New(report.Warning, n, paraphrase(dataplane.Source, n.Name+": "+dataplane.Sign)).As(dataplane.Name)
 }
 
+// compareBackends is for listings that have nothing wrong in them, and says whether they use every endpoint.
+func compareBackends(v *ciliumView) *analysis.Diagnostic {
+	for _, view := range v.withNodePort() {
+		if line, note := view.unusedEndpoint(); note != "" {
+			d := analysis.New(report.Warning, v.node, quoteLine(line)).As(endpointsUnused)
+			d.Note = note
+			return d
+		}
+	}
+	return analysis.New(report.Warning, v.node, quoteLine(v.frontendIn(v.listings[0]).Line)).As(programmedCorrectly)
+}
+
 func describeOtherDataplane(group *analysis.Group) (string, []string) {
+	if group.Variant == endpointsUnused {
+		const reasons = "That is right if topology hints, weights or a traffic policy ask for it. " +
+			"Otherwise the agent is out of date, or the listing is cut short. Whether connections work is not shown."
+		return fmt.Sprintf("Cilium on %s uses only some of the ready endpoints of %s", group.NodeList(), group.ServiceList()),
+			append(group.Notes(), reasons)
+	}
 	if group.Variant == programmedCorrectly {
 		const limits = "Its listings agree with the API. They do not show whether its programs are attached, " +
 			"or whether packets pass between the nodes."

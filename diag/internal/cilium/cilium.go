@@ -30,8 +30,10 @@ type Line struct {
 type Listing struct {
 	Frontends []Frontend
 	// Whole says that no frontend or backend is left out, so that an absence proves something.
-	Whole  bool
-	Source packet.Source
+	Whole bool
+	// EndsMidLine says that its text has no last newline, as when a paste is cut short.
+	EndsMidLine bool
+	Source      packet.Source
 }
 
 // Frontend is an address and port that Cilium balances.

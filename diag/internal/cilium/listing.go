@@ -76,6 +76,8 @@ func (t *table) finish(out Output) (*Listing, []packet.Problem) {
 		return nil, t.problems
 	}
 	listing := &Listing{Source: out.Source, Whole: t.hasHeader && !out.Fragment && len(t.problems) == 0}
+	isText := t.command != "" // JSON shows its own end
+	listing.EndsMidLine = isText && !strings.HasSuffix(out.Text, "\n")
 	for _, f := range t.Frontends {
 		// Port 0 is an entry for the address as such, not for a Service's port.
 		if f.Addr.Port() != 0 {

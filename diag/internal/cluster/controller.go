@@ -63,7 +63,7 @@ func (m *Model) podsOfController(kind *platform.Component, g *Gateway, among []*
 	for _, pod := range among {
 		if pod.Object != nil && kind.Ingress.IsLabelled(pod.Object, g.Namespace, g.Name) {
 			labelled = append(labelled, pod)
-		} else if kind.Ingress.IsNamed(pod.Name) && m.mayHavePorts(pod) {
+		} else if kind.Ingress.IsNamed(pod.Name) && m.mayHavePorts(pod.Object) {
 			named = append(named, pod)
 		}
 	}
@@ -73,11 +73,46 @@ func (m *Model) podsOfController(kind *platform.Component, g *Gateway, among []*
 	return named
 }
 
-func (m *Model) mayHavePorts(pod *Pod) bool {
-	if pod.Object == nil || m.Objects.Partial[pod.Object] {
+// ControllerOfClass returns the controller that a gateway's class names, if that is known to run as pods in the cluster.
+func (g *Gateway) ControllerOfClass() *platform.Component {
+	if len(g.products) != 1 || len(g.products[0].Ingress.Apps) == 0 {
+		return nil
+	}
+	return g.products[0]
+}
+
+// ControllerObjects returns the pods that may be a gateway's controller of that kind. Unlike Controllers, it
+// also finds those that do not run, and passes over another controller's pods at the gateway's address.
+func (c *Cluster) ControllerObjects(g *Gateway, kind *platform.Component) (pods []*corev1.Pod) {
+	isOf := func(product *platform.Component, o *corev1.Pod) bool {
+		isNamed := product.Ingress.IsNamed(o.Name) && c.mayHavePorts(o)
+		return isNamed || product.Ingress.IsLabelled(o, g.Namespace, g.Name)
+	}
+	for _, pod := range c.podsBehindStatus(g) {
+		if pod.Object == nil {
+			continue
+		}
+		isKnown := slices.ContainsFunc(platform.IngressControllers, func(other *platform.Component) bool { return isOf(other, pod.Object) })
+		if !isKnown || isOf(kind, pod.Object) {
+			pods = append(pods, pod.Object)
+		}
+	}
+	if len(pods) > 0 {
+		return pods
+	}
+	for _, o := range c.Objects.Pods {
+		if isOf(kind, o) {
+			pods = append(pods, o)
+		}
+	}
+	return pods
+}
+
+func (m *Model) mayHavePorts(pod *corev1.Pod) bool {
+	if pod == nil || m.Objects.Partial[pod] {
 		return true
 	}
-	return slices.ContainsFunc(pod.Object.Spec.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 })
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 })
 }
 
 func (c *Cluster) podsBehindStatus(g *Gateway) (pods []*Pod) {

@@ -33,6 +33,7 @@ var LoadBalancers = []*Component{
 		Name:     "kube-vip",
 		Measured: true,
 		Agents:   []string{"kube-vip"},
+		Chart:    "kube-vip",
 		LoadBalancer: &LoadBalancer{
 			Class: "kube-vip.io/kube-vip-class", Annotations: []string{"kube-vip.io/vipHost"}, Announces: true,
 		},
@@ -56,6 +57,7 @@ var MetalLB = &Component{
 	Name:      "MetalLB",
 	Measured:  true,
 	Agents:    []string{"speaker", "metallb-speaker"},
+	Chart:     "metallb",
 	Namespace: "metallb-system",
 	LoadBalancer: &LoadBalancer{
 		Annotations:     []string{"metallb.io/ip-allocated-from-pool", "metallb.universe.tf/ip-allocated-from-pool"},

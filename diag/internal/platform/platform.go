@@ -25,6 +25,8 @@ type Component struct {
 	Agents []string
 	// NotAgents are its other pods whose names start like an agent's.
 	NotAgents []string
+	// Chart is set if its Helm chart puts the release's name before an agent's. The pods' names then contain it.
+	Chart string
 	// Namespace is where its agents usually are, if not in kube-system.
 	Namespace string
 	// HasTools says that a node's rules can be read by exec in its agent.

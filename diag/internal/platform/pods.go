@@ -11,7 +11,14 @@ import (
 
 // IsAgent reports whether a pod of that name is the component's agent on its node.
 func (c *Component) IsAgent(podName string) bool {
-	return isPodOf(podName, c.Agents) && !isPodOf(podName, c.NotAgents)
+	isNamed := isPodOf(podName, c.Agents) || c.isAgentOfRelease(podName)
+	return isNamed && !isPodOf(podName, c.NotAgents)
+}
+
+// isAgentOfRelease recognises the names that Helm gives, such as lb-metallb-speaker-x7k2p and metallb-lan-speaker-x7k2p.
+func (c *Component) isAgentOfRelease(podName string) bool {
+	hasAgent := func(agent string) bool { return strings.Contains(podName, "-"+agent+"-") }
+	return c.Chart != "" && strings.Contains(podName, c.Chart) && slices.ContainsFunc(c.Agents, hasAgent)
 }
 
 // isPodOf reports whether a pod is named after one of the workloads.

@@ -94,7 +94,7 @@ func Words() []string {
 func (c *Component) words() []string {
 	words := slices.Concat(c.Agents, c.NotAgents, c.Tables, c.Chains, c.PolicyTables, c.PolicyChains,
 		c.Nodes.Names, c.Nodes.ProviderIDs, c.Nodes.Labels, c.Nodes.Versions, c.Nodes.OSImages, c.RoutesByMark, c.Sidecars)
-	words = append(words, c.Namespace)
+	words = append(words, c.Namespace, c.Chart)
 	for _, l := range c.Links {
 		words = append(words, l.Prefix)
 	}
