@@ -37,7 +37,9 @@ func outline(result *report.Check) (lines []string) {
 func TestBundlesOfEveryVersionOpenWhole(t *testing.T) {
 	for _, name := range []string{"v1-exec.tar.gz", "v1-pod.tar.gz"} {
 		result := check(t, diag.Input{Path: "../../testdata/bundles/" + name})
-		if got := outline(result); !slices.Equal(got, []string{"error forward-drop 1 1"}) || len(result.Notes) > 0 {
+		// That cluster did not masquerade its pods, and its API server was on no node.
+		want := []string{"error forward-drop 1 1", "warning masquerade-missing 2 1"}
+		if got := outline(result); !slices.Equal(got, want) || len(result.Notes) > 0 {
 			t.Errorf("%s: findings %q, notes %q", name, got, result.Notes)
 		}
 	}
