@@ -94,6 +94,17 @@ func TestKubectlFixesDoWhatTheKernelShowed(t *testing.T) {
 	}
 }
 
+func TestANewPolicyDoesWhatItsEngineDid(t *testing.T) {
+	const policy = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: only-checkout},
+  spec: {podSelector: {matchLabels: {app: APP}}, ingress: [{from: [{podSelector: {matchLabels: {app: checkout}}}]}]}}`
+	for name, app := range map[string]string{"calico-real-network-policy": "grafana", "kube-router-real-network-policy": "billing"} {
+		t.Run(name, func(t *testing.T) {
+			whatIf := withFiles(t, map[string]string{"m.yaml": strings.Replace(policy, "APP", app, 1)}, "kubectl apply -f DIR")
+			requireAsMeasured(t, load(t, recorded(name+".fixed")), whatIf, name)
+		})
+	}
+}
+
 const (
 	billing       = "selector: {app: billing}, ports: [{port: 80, targetPort: main}]"
 	patchBilling  = "kubectl patch service billing "

@@ -16,9 +16,11 @@ var PodNetworks = []*Component{
 		HasTools:       true,
 		PolicyChains:   []string{"KUBE-POD-FW-", "KUBE-NWPLCY-", "KUBE-ROUTER-"},
 		Links:          []Link{{Prefix: "kube-bridge", Kind: "bridge"}, {Prefix: "tun-", Kind: "ipip"}},
-		PolicyRejects:  true,
 		OwnRoutes:      true,
 		EnforcesPolicy: true,
+
+		PolicyRejects:       true,
+		PolicyAdmitsHairpin: true,
 	},
 	Calico,
 	{

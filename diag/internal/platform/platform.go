@@ -56,6 +56,8 @@ type Component struct {
 	EnforcesPolicy bool
 	// PolicyRejects says that it refuses what a policy denies. Others drop it.
 	PolicyRejects bool
+	// PolicyAdmitsHairpin says that it lets a pod reach itself through a Service, whatever its ingress policies say.
+	PolicyAdmitsHairpin bool
 	// PolicyFlag is set if only a flag turns that on. It then writes no netfilter rules for them.
 	PolicyFlag *Flag
 	// Dataplane is set if it handles packets outside netfilter.

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"net/netip"
+
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
@@ -88,8 +90,10 @@ func (w *Walker) enter(n *cluster.Node, p *packet.Packet, link string) (*session
 	}
 	var fate *rules.Fate
 	if link == "" {
+		w.entered = netip.AddrPort{}
 		fate = s.Send(*p)
 	} else {
+		w.entered = p.Src
 		fate = s.Receive(*p, link)
 	}
 	if dataplane != nil && w.passesToDataplane(n, fate) {

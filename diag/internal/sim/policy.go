@@ -28,6 +28,16 @@ func (w *Walker) isOutdatedPolicyRule(step *packet.Step) bool {
 	return changed(step.Packet.Src) || changed(step.Packet.Dst)
 }
 
+// asFiltered returns a request as the policy engine sees it, which is before the pod's own node masquerades it.
+func (w *Walker) asFiltered(server party, arrived packet.Flow) packet.Flow {
+	engine := w.Cluster.PolicyEngine()
+	admittedAsOwn := engine != nil && engine.PolicyAdmitsHairpin && sameParty(server, w.conn.From)
+	if w.entered.IsValid() && !admittedAsOwn {
+		arrived.Src = w.entered
+	}
+	return arrived
+}
+
 // rejectByPolicy answers a request that a policy has stopped, if the engine does that.
 func (w *Walker) rejectByPolicy(from party, request *packet.Packet) {
 	if engine := w.Cluster.PolicyEngine(); engine == nil || !engine.PolicyRejects {

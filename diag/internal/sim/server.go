@@ -29,7 +29,7 @@ const podsListen = "Where a pod's sockets are not in the input, it listens on it
 
 func (w *Walker) podListens(server party, request *packet.Packet) bool {
 	pod := server.Pod
-	if w.judgesByObjects(pod) && !w.policyAllows(request, request.Flow, cluster.Ingress) {
+	if w.judgesByObjects(pod) && !w.policyAllows(request, w.asFiltered(server, request.Flow), cluster.Ingress) {
 		w.rejectByPolicy(server, request)
 		return false
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
@@ -42,6 +43,8 @@ type Walker struct {
 	arrival string
 	// sent is the client's own view of the connection.
 	sent packet.Flow
+	// entered is the source with which the request came to the last node. It is zero if the node sent it.
+	entered netip.AddrPort
 	// refuser is the node that answers the packet that was stopped, if any.
 	refuser *session
 }
