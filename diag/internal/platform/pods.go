@@ -106,7 +106,9 @@ func (s *Setting) fieldOf(file string) string {
 
 // IsDataplaneAgent reports whether a pod's plugin always handles packets outside netfilter.
 func IsDataplaneAgent(podName string) bool {
-	return slices.ContainsFunc(PodNetworks, func(c *Component) bool { return c.Dataplane != nil && !c.Dataplane.Optional && c.IsAgent(podName) })
+	return slices.ContainsFunc(PodNetworks, func(c *Component) bool {
+		return c.Dataplane != nil && !c.Dataplane.Optional && c.IsAgent(podName)
+	})
 }
 
 // IsMirror reports whether a pod only stands for a static one, so that deleting it restarts nothing.

@@ -72,10 +72,15 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 	if !slices.ContainsFunc(s.Inputs, describesCluster) {
 		return nil, nothingUsable(inputs, s)
 	}
-	anyRuleset := slices.ContainsFunc(s.Nodes, (*Node).HasNFTRuleset)
+	rulesets := 0
 	for _, node := range s.Nodes {
-		// What was collected from one node was collected from the others too, so it has been lost.
-		rulesetLost := anyRuleset && !node.HasNFTRuleset()
+		if node.HasNFTRuleset() {
+			rulesets++
+		}
+	}
+	for _, node := range s.Nodes {
+		// What was collected from most nodes was collected from this one too, so it has been lost.
+		rulesetLost := rulesets > len(s.Nodes)/2 && !node.HasNFTRuleset()
 		// The node's other files may be in the lost part of a damaged archive.
 		node.Whole = node.Whole && !l.damaged && !rulesetLost
 	}

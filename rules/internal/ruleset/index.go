@@ -14,11 +14,11 @@ var indexed = [...]Field{DstAddr, DstPort, InLink, OutLink}
 type index struct {
 	// byValue, for each indexed field, and others are the heads of lists that
 	// following links up. All hold positions counted from 1, and 0 ends a list.
-	byValue   [len(indexed)]map[uint64]int32
-	others    int32
+	byValue [len(indexed)]map[uint64]int32
+	others  int32
 	// bySource heads the list of other rules that name a source, as a blocklist's do. sources has all that they name.
-	bySource int32
-	sources union
+	bySource  int32
+	sources   union
 	following []int32
 }
 

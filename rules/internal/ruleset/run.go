@@ -31,7 +31,7 @@ type Run struct {
 	// In and Out are the links that the hook shows; InPort and OutPort are
 	// their bridge ports.
 	In, Out, InPort, OutPort string
-	Origin Origin
+	Origin                   Origin
 
 	Host  Host
 	Guide packet.Guide
