@@ -110,7 +110,7 @@ func exposureMarkdown(w io.Writer, e *report.Exposure, o Options) error {
 		m.add("### ", surpriseSummary(port, m.Options))
 		for _, b := range port.Bypasses {
 			m.add("", whyBypassed(b))
-			m.fence("text", []string{m.quote(b.Evidence)})
+			m.fence([]string{m.quote(b.Evidence)})
 		}
 		if len(shown) > 1 {
 			m.points(closingPoints(port, m.Options))

@@ -62,7 +62,7 @@ func traceMarkdown(w io.Writer, t *report.Trace, o Options) error {
 	m := newMarkdown(t.Inputs, o)
 	a := traceAnswer(t, m.Options)
 	m.answer(a, t.Status())
-	m.fence("text", []string{m.withoutFile(plainText(m.Options, func(p *page) { p.paths(t) }))})
+	m.fence([]string{m.withoutFile(plainText(m.Options, func(p *page) { p.paths(t) }))})
 	m.sections(a.Sections)
 	m.basis(t.Inputs, t.Assumptions, t.Notes, nil)
 	return m.flush(w, traceVerdict(t, "", o).sentence())
@@ -169,7 +169,7 @@ func (m *markdown) section(f section) {
 	m.add("**Affects:** ", list(f.Services, m.limit(10)))
 	quotes := filtered(mapped(f.Evidence, m.quote), func(line string) bool { return line != "" })
 	quotes, more := Cut(slices.Compact(quotes), m.limit(10))
-	m.fence("text", quotes)
+	m.fence(quotes)
 	m.more(more, "line")
 	m.points(detailPoints(f.Details))
 	m.points(f.steps(m.Options))
@@ -201,9 +201,9 @@ func (m *markdown) add(markup, text string) {
 	}
 }
 
-func (m *markdown) fence(language string, lines []string) {
+func (m *markdown) fence(lines []string) {
 	if len(lines) > 0 {
-		m.blocks = append(m.blocks, strings.Join(fenced(language, lines), "\n"))
+		m.blocks = append(m.blocks, strings.Join(fenced("text", lines), "\n"))
 	}
 }
 

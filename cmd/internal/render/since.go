@@ -95,7 +95,7 @@ func (m *markdown) comparison(c *report.Check) {
 	for _, change := range changes {
 		m.add("", change.Summary+".")
 		quotes, more := Cut(mapped(change.Evidence, m.quoteChange), m.limit(4))
-		m.fence("text", quotes)
+		m.fence(quotes)
 		m.more(more, "line")
 	}
 	m.more(more, "change")

@@ -166,7 +166,7 @@ func usesIPVS(host *rules.Host) bool {
 
 func (s *proxySetup) readIPTables(host *rules.Host, at packet.Place, services []packet.Step) {
 	for _, rule := range services {
-		if !strings.HasSuffix(rule.Text, "-j "+platform.NodePortsChain) {
+		if !endsInJump(rule.Text, platform.NodePortsChain) {
 			continue
 		}
 		network, negated := destinationOf(rule)
@@ -181,7 +181,7 @@ func (s *proxySetup) readIPTables(host *rules.Host, at packet.Place, services []
 	ports := rulesBeside(host, at, picksEndpoints)
 	s.showsPods = len(ports) > 0
 	s.readMasquerading(slices.Concat(services, ports), func(text string) bool {
-		return strings.HasSuffix(text, "-j "+platform.MasqueradeChain) && !strings.Contains(text, platform.ExternalIPComment)
+		return endsInJump(text, platform.MasqueradeChain) && !strings.Contains(text, platform.ExternalIPComment)
 	})
 	s.readPodsOfLocalPolicy(host, at, platform.ExternalChain, platform.OldLocalChain)
 
@@ -330,4 +330,9 @@ func familyOfAddr(addr netip.Addr) packet.Family {
 		return packet.IPv6
 	}
 	return packet.IPv4
+}
+
+// endsInJump reports whether a line of iptables-save jumps to a chain, however its words are spaced.
+func endsInJump(text, chain string) bool {
+	return strings.HasSuffix(strings.Join(strings.Fields(text), " "), "-j "+chain)
 }

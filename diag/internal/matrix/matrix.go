@@ -138,9 +138,9 @@ func (w *nodeWalker) addRow(t *plan.Target) {
 	w.plan.Connections(t, w.entry, &w.conn, w.try)
 	rows := w.results.rows
 	if last := len(rows) - 1; last >= 0 && slices.Equal(*rows[last], w.row) {
-		w.results.rows = append(rows, rows[last])
+		w.results.rows = append(w.results.rows, rows[last])
 	} else {
-		w.results.rows = append(rows, new(slices.Clone(w.row)))
+		w.results.rows = append(w.results.rows, new(slices.Clone(w.row)))
 	}
 	w.results.assumptions = w.walker.Assumptions
 }

@@ -80,7 +80,9 @@ func Load(ctx context.Context, inputs ...Input) (*Snapshot, error) {
 	}
 	for _, node := range s.Nodes {
 		// What was collected from most nodes was collected from this one too, so it has been lost.
-		rulesetLost := rulesets > len(s.Nodes)/2 && !node.HasNFTRuleset()
+		// A node that shows no rule at all is doubted for that, in package cluster.
+		hasRules := slices.ContainsFunc(node.Dumps, func(d *rules.Dump) bool { return d.Rules > 0 })
+		rulesetLost := rulesets > len(s.Nodes)/2 && hasRules && !node.HasNFTRuleset()
 		// The node's other files may be in the lost part of a damaged archive.
 		node.Whole = node.Whole && !l.damaged && !rulesetLost
 	}

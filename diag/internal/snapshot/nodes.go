@@ -63,14 +63,14 @@ func (s *Snapshot) assignParts(parts []*part, names *namer, pods podIndex) {
 	}
 }
 
-// showsEveryNode reports whether each of the cluster's Nodes has all of its iptables rules among the parts.
+// showsEveryNode reports whether each of the cluster's Nodes has run a report's next step, and shown all of its iptables rules.
 func (s *Snapshot) showsEveryNode(parts []*part) bool {
 	partsOf := map[string][]*part{}
 	for _, p := range parts {
 		partsOf[p.node.name] = append(partsOf[p.node.name], p)
 	}
 	for _, node := range s.Objects.Nodes {
-		if !showsBothBackends(partsOf[node.Name]) {
+		if own := partsOf[node.Name]; lastWholeBlock(own) < 0 || !showsBothBackends(own) {
 			return false
 		}
 	}

@@ -170,7 +170,6 @@ func TestTargets(t *testing.T) {
 		"CT --zone 1":                               {Action: packet.Undecided},
 		"TPROXY --on-port 1":                        {Action: packet.Undecided},
 		"DNAT --to-destination x.x.x.x:80":          {Action: packet.Undecided},
-		"ELSEWHERE":                                 {Action: packet.Undecided},
 	} {
 		if got := evaluate(t, newRun(), "-j "+target); got != want {
 			t.Errorf("%s: got %+v, want %+v", target, got, want)

@@ -107,7 +107,7 @@ func newTrial(t *testing.T, seed uint64) *trial {
 	for _, p := range c.pods {
 		for _, to := range []string{"10.42.1.2:80", "10.42.2.2:80", "10.156.0.40:7001", "10.156.0.41:7002"} {
 			if !p.Spec.HostNetwork && !strings.HasPrefix(to, p.Status.PodIP+":") {
-				add(dial{from: p.namespace}, "pod:"+p.Pod.Namespace+"/"+p.Name, to)
+				add(dial{from: p.namespace}, "pod:"+p.Namespace+"/"+p.Name, to)
 			}
 		}
 	}
