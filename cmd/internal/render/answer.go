@@ -194,12 +194,13 @@ func (a *answer) addCauses(causes []*section, o Options) {
 	a.addFirstStep(shown, o)
 }
 
-// addNotes names what works as configured but may surprise, unless there were causes to name.
+// addNotes names what works as configured but may surprise, and faults outside
+// the scope, unless there were causes to name.
 func (a *answer) addNotes(o Options) {
 	if slices.ContainsFunc(a.Sections, func(s section) bool { return s.Named }) {
 		return
 	}
-	notes := filtered(a.causes(), func(s *section) bool { return s.Severity == report.Info })
+	notes := filtered(a.causes(), func(s *section) bool { return s.Severity == report.Info || s.OutOfScope })
 	shown, more := Cut(notes, o.limit(2))
 	for _, s := range shown {
 		a.Points = append(a.Points, point{Label: "Note:", Text: s.Summary + "."})

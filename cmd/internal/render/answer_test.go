@@ -312,3 +312,11 @@ func TestManyFaultsStayReadable(t *testing.T) {
 		t.Errorf("%d lines", lines)
 	}
 }
+
+func TestAPassNamesAFaultOutsideItsScope(t *testing.T) {
+	c := soundCheck()
+	c.Findings = []report.Finding{{Severity: report.Warning, OutOfScope: true, Summary: "kube-dns has no endpoints"}}
+	if got := opening(t, checkText, c, Options{}); !strings.Contains(got, "Note: kube-dns has no endpoints.") {
+		t.Errorf("got%s", got)
+	}
+}
