@@ -51,6 +51,7 @@ func diagnoseOlder(
 	m := matrix.Walk(ctx, p, nil)
 	scope := scopeOf(p, opts)
 	scope.Empty = m.Connections == 0
+	scope.Plan = p
 	diagnosis, err := analysis.Diagnose(ctx, analyzers.Suite, scope, m.ToExplain, ignore)
 	if err == nil && opts.isOfWholeCluster() {
 		addEssentials(ctx, p, diagnosis, ignore)

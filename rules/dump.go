@@ -27,9 +27,19 @@ type Listing struct {
 	Command string
 	// Fragment says that lines may be missing anywhere, as after grep.
 	Fragment bool
-	// HostAddrs has the addresses of hosts by their names, for the output of ipvsadm
-	// and route without -n. It may be nil: what names such a host is then unknown.
-	HostAddrs map[string]netip.Addr
+	// HostNames is for the output of ipvsadm and route without -n. It may be nil:
+	// what names a host is then unknown. It is a pointer, so that listings can be compared.
+	HostNames *HostNames
+}
+
+// HostNames has the addresses of hosts by their names.
+type HostNames struct{ Addrs map[string]netip.Addr }
+
+func (l Listing) hostAddrs() map[string]netip.Addr {
+	if l.HostNames == nil {
+		return nil
+	}
+	return l.HostNames.Addrs
 }
 
 // Dump is a listing that has been read.

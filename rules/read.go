@@ -120,7 +120,7 @@ func readIPSets(r *Reader, l Listing, d *Dump) {
 }
 
 func readIPVS(_ *Reader, l Listing, d *Dump) {
-	result := ipvs.Parse(l.Text, l.Source, l.HostAddrs)
+	result := ipvs.Parse(l.Text, l.Source, l.hostAddrs())
 	d.balancer = result.Services
 	d.Problems = result.Problems
 	d.cut = d.cut || result.OnlyStatistics || asksForOne.MatchString(l.Command)
@@ -128,7 +128,7 @@ func readIPVS(_ *Reader, l Listing, d *Dump) {
 
 func readNetwork(parse func(iproute.Input) (iproute.Network, []packet.Problem)) readFunc {
 	return func(_ *Reader, l Listing, d *Dump) {
-		in := iproute.Input{Text: l.Text, Start: l.Source, IPv6: asksForV6.MatchString(l.Command), HostAddrs: l.HostAddrs}
+		in := iproute.Input{Text: l.Text, Start: l.Source, IPv6: asksForV6.MatchString(l.Command), HostAddrs: l.hostAddrs()}
 		if m := tableAsked.FindStringSubmatch(l.Command); m != nil && m[1] != "all" && m[1] != "0" {
 			in.Table = m[1]
 		}

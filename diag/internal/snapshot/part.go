@@ -203,7 +203,7 @@ func readListingsWithNames(parts []*part, o *Objects) {
 		if addrs == nil {
 			addrs = addressesByName(o.Nodes)
 		}
-		p.withNames.HostAddrs = addrs
+		p.withNames.HostNames = &rules.HostNames{Addrs: addrs}
 		p.readDump(*p.withNames)
 		p.withNames = nil
 	}
