@@ -225,3 +225,11 @@ func TestSinceTakesTwoBareDumpsForOneNode(t *testing.T) {
 		t.Errorf("the changes are %q", summaries(got.Changes))
 	}
 }
+
+func TestAWarningAheadIsNotNewInTheSameSnapshot(t *testing.T) {
+	s := load(t, Input{Path: "../testdata/events/firewalld-reload-runtime-vxlan.tar.gz"})
+	got := check(t, s, CheckOptions{Since: s}).Findings
+	if len(got) != 1 || got[0].ID != "breaks-later" || got[0].Change != report.Old {
+		t.Errorf("got %+v, want only an old breaks-later", got)
+	}
+}

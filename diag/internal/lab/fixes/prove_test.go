@@ -77,7 +77,9 @@ func (s scenario) prove(t *testing.T) {
 	c.run(fix, func(command report.Command) string { return command.Run })
 	expectFixed("after the fix")
 	dump(mended)
-	if left := s.findings(c); len(left) > 0 {
+	// What still breaks DNS or the API Service has a finding and a fix of its own.
+	left := slices.DeleteFunc(s.findings(c), func(f report.Finding) bool { return f.OutOfScope })
+	if len(left) > 0 {
 		t.Errorf("after the fix, check still says: %s: %s", left[0].ID, left[0].Summary)
 	}
 
