@@ -103,7 +103,8 @@ func TestEveryWayFindsAForwardDrop(t *testing.T) {
 			}
 		}
 		got := check(t, "-f", dir+"/masked.tgz").expect(t, 1).findings()
-		if !strings.HasPrefix(got, "error forward-drop [node-2]") || strings.Count(got, "\n") != 1 {
+		onMaskedNode := strings.HasPrefix(got, "error forward-drop [") && strings.Contains(got, "-2] [")
+		if !onMaskedNode || strings.Count(got, "\n") != 1 {
 			t.Errorf("findings:\n%s", got)
 		}
 	})

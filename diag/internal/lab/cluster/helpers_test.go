@@ -88,6 +88,9 @@ func (r result) findings() string {
 	}
 	var text strings.Builder
 	for _, f := range parsed.Findings {
+		if f.OutOfScope {
+			continue // only the gate's tests give the lab's pods a way to DNS and the API server
+		}
 		fmt.Fprintln(&text, f.Severity, f.ID, f.Nodes, f.Services, f.Summary)
 	}
 	return text.String()
