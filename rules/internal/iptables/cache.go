@@ -2,7 +2,6 @@ package iptables
 
 import (
 	"hash/maphash"
-	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,39 +29,37 @@ var seed = maphash.MakeSeed()
 
 func hash(text string) uint64 { return maphash.String(seed, text) }
 
-// reserve makes room for so many entries.
-func (c *cache[V]) reserve(entries int) {
-	for i := range c.shards {
-		shard := &c.shards[i]
-		shard.Lock()
-		if len(shard.entries) < entries/len(c.shards)/8 {
-			grown := make(map[uint64]*cached[V], entries/len(c.shards))
-			maps.Copy(grown, shard.entries)
-			shard.entries = grown
-		}
-		shard.Unlock()
-	}
-}
-
 // after is get for a text that follows the previous one, which may be nil.
-func (c *cache[V]) after(previous *cached[V], text string, pinned bool, create func(string) V) *cached[V] {
+func (c *cache[V]) after(previous *cached[V], text string, create func(string) V) *cached[V] {
 	if previous == nil {
-		return c.get(text, pinned, create)
+		return c.get(text, create)
 	}
 	expected := previous.next.Load()
 	if expected != nil && expected.text == text {
 		return expected
 	}
-	found := c.get(text, pinned, create)
+	found := c.get(text, create)
 	if expected == nil {
 		previous.next.Store(found)
 	}
 	return found
 }
 
-// get returns the entry for a text, making it if need be. Unless the text is
-// pinned, it is copied first, so that no value keeps a whole dump in memory.
-func (c *cache[V]) get(text string, pinned bool, create func(string) V) *cached[V] {
+// get returns the entry for a text, making it if need be. The text is then copied,
+// so that no value keeps a whole dump in memory.
+func (c *cache[V]) get(text string, create func(string) V) *cached[V] {
+	return c.getOrPut(text, func() *cached[V] {
+		kept := strings.Clone(text)
+		return &cached[V]{text: kept, value: create(kept)}
+	})
+}
+
+// put is get for a text that is kept anyway, and whose value is at hand.
+func (c *cache[V]) put(text string, value V) *cached[V] {
+	return c.getOrPut(text, func() *cached[V] { return &cached[V]{text: text, value: value} })
+}
+
+func (c *cache[V]) getOrPut(text string, create func() *cached[V]) *cached[V] {
 	key := hash(text)
 	shard := &c.shards[key%uint64(len(c.shards))]
 	shard.Lock()
@@ -72,10 +69,7 @@ func (c *cache[V]) get(text string, pinned bool, create func(string) V) *cached[
 		if shard.entries == nil {
 			shard.entries = map[uint64]*cached[V]{}
 		}
-		if !pinned {
-			text = strings.Clone(text)
-		}
-		entry = &cached[V]{text: text, value: create(text)}
+		entry = create()
 		shard.entries[key] = entry
 	}
 	return entry

@@ -23,29 +23,41 @@ type loopFinder struct {
 	loopless sync.Map
 }
 
-func (f *loopFinder) find(s *section) (line int32, cause string) {
+// hashOfJump takes the hashes of two chains' names. It is 0 for a rule that jumps nowhere.
+func hashOfJump(from, to uint64) uint64 {
+	if to == 0 {
+		return 0
+	}
+	return maphash.Comparable(seed, [2]uint64{from, to})
+}
+
+// find returns the index of the rule that closes a loop. The cause is empty if there is none.
+func (f *loopFinder) find(s *section) (rule int32, cause string) {
 	var jumps uint64
 	for _, run := range s.runs {
 		from := hash(run.chain)
 		for _, to := range s.targets[run.from:run.to] {
-			if to != 0 {
-				jumps += maphash.Comparable(seed, [2]uint64{from, to})
-			}
+			jumps += hashOfJump(from, to)
 		}
 	}
+	return f.findOnce(jumps, s.findLoop)
+}
+
+// findOnce searches unless a table with the same sum of jumps had no loop.
+func (f *loopFinder) findOnce(jumps uint64, search func() (rule int32, cause string)) (rule int32, cause string) {
 	if _, known := f.loopless.Load(jumps); known {
 		return 0, ""
 	}
-	line, cause = s.findLoop()
+	rule, cause = search()
 	if cause == "" {
 		f.loopless.Store(jumps, nil)
 	}
-	return line, cause
+	return rule, cause
 }
 
 // findLoop returns the first loop of chains, which the kernel would have refused.
 // It knows chains by their hashes, since following pointers costs as much as parsing.
-func (s *section) findLoop() (line int32, cause string) {
+func (s *section) findLoop() (rule int32, cause string) {
 	// A chain goes by the index of its first run, which leads to its other runs.
 	first, following := make(map[uint64]int32, len(s.runs)), make([]int32, len(s.runs))
 	for i := len(s.runs) - 1; i >= 0; i-- {
@@ -82,7 +94,7 @@ func (s *section) findLoop() (line int32, cause string) {
 			case !hasRules || state[chain] == left:
 			case state[chain] == entered:
 				cause = fmt.Sprintf("the chains loop: %.40s jumps back to %.40s", s.runs[top.chain].chain, s.runs[chain].chain)
-				return s.rules[top.rule-1].Line, cause
+				return top.rule - 1, cause
 			default:
 				enter(chain)
 			}

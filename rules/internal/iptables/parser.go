@@ -4,7 +4,8 @@
 // Every form of a rule becomes arguments, then a spec, then statements; the
 // tables "matches" and "targets" hold all that is known of each extension.
 // Every form of a listing becomes sections, and then tables with a gap
-// wherever rules may have been left out.
+// wherever rules may have been left out. regular.go is a shortcut for the large,
+// undamaged dumps of a cluster's nodes.
 package iptables
 
 import (
@@ -13,7 +14,7 @@ import (
 	"iter"
 	"regexp"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
@@ -54,12 +55,13 @@ type Result struct {
 // common. Its zero value is ready, and it is safe for concurrent use.
 type Parser struct {
 	rules  cache[*rule]
-	names  cache[struct{}]
+	names  cache[*versions]
 	chains ruleset.Sharer
 	loops  loopFinder
-	// hasPinned says that one large text is kept whole. Nearly all of it would be
-	// copied otherwise, and later ones mostly repeat it.
-	hasPinned atomic.Bool
+	// first guards the reading of the first large dump, and remember puts what
+	// that holds into the caches. Both are for regular.go.
+	first    sync.Once
+	remember func()
 }
 
 // reading is the state of one listing that is being read.
@@ -109,6 +111,9 @@ func (r *reading) commandTable() string {
 	return ""
 }
 
+// endOfWarning is how iptables-nft's warning of legacy tables ends.
+const endOfWarning = " to see them"
+
 // lines yields the lines that hold something, and counts them in r.line.
 func (r *reading) lines() iter.Seq[string] {
 	return func(yield func(string) bool) {
@@ -118,7 +123,7 @@ func (r *reading) lines() iter.Seq[string] {
 			count++
 			r.line = count
 			// The warning goes to stderr, so it may land in the middle of a line.
-			if strings.HasSuffix(line, " to see them\n") {
+			if strings.HasSuffix(line, endOfWarning+"\n") {
 				i := max(strings.LastIndex(line, "# Warning: ip"), 0)
 				begun, line = line[:i], line[i:]
 			} else if begun != "" {
@@ -207,7 +212,7 @@ func (r *reading) stray(line string) {
 }
 
 func (r *reading) begin(table string) *section {
-	r.open = newSection(table, r.announced, r.line)
+	r.open = &section{table: table, family: r.announced, line: r.line, declared: map[string]bool{}}
 	r.open.date, r.date = r.date, time.Time{}
 	r.sections = append(r.sections, r.open)
 	return r.open
@@ -221,26 +226,34 @@ func (r *reading) add(chain string, parsed *rule) {
 		r.Opaque++
 	}
 	if parsed.usesIPSet {
-		for _, s := range parsed.Statements {
-			if match, ok := s.(*ruleset.InIPSet); ok {
-				r.IPSetsUsed[match.Name] = true
-			}
-		}
+		r.noteIPSets(&parsed.Rule)
 	}
 	r.open.add(chain, parsed, r.line)
 }
 
-// finish turns the sections into tables.
-func (r *reading) finish(p *Parser) Result {
+func (r *reading) noteIPSets(rule *ruleset.Rule) {
+	for _, s := range rule.Statements {
+		if match, ok := s.(*ruleset.InIPSet); ok {
+			r.IPSetsUsed[match.Name] = true
+		}
+	}
+}
+
+// settle decides on the backend and the family, once all has been read.
+func (r *reading) settle() {
 	r.Backend = cmp.Or(r.Backend, packet.IPTables)
 	for _, s := range r.sections {
 		r.Family = cmp.Or(r.Family, s.family)
 	}
 	r.Family = cmp.Or(r.Family, r.announced, packet.IPv4)
+}
+
+// finish turns the sections into tables.
+func (r *reading) finish(p *Parser) Result {
+	r.settle()
 	for _, s := range r.sections {
 		r.build(s, p)
 		r.Rules += len(s.rules)
-		spareSections.Put(s)
 	}
 	for _, t := range r.Tables {
 		r.Whole = r.Whole && !t.Partial

@@ -3,8 +3,6 @@ package iptables
 import (
 	"regexp"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -23,12 +21,22 @@ func IsRuleLine(line string) bool { return rulesLine.MatchString(line) }
 
 // ParseSave reads the output of iptables-save or "iptables -S", or some of their lines.
 func (p *Parser) ParseSave(in Input) Result {
-	r := saveReading{reading: newReading(in), parser: p}
-	r.Whole = !in.Fragment && r.commandTable() == ""
-	r.pinned = len(in.Text) > largeText && p.hasPinned.CompareAndSwap(false, true)
-	if r.pinned {
-		defer p.compileAhead(in.Text)()
+	if len(in.Text) >= largeDumpSize {
+		if result, ok := p.parseRegular(in); ok {
+			return result
+		}
 	}
+	return p.parseLineByLine(in)
+}
+
+func (p *Parser) newSaveReading(in Input) *saveReading {
+	r := &saveReading{reading: newReading(in), parser: p}
+	r.Whole = !in.Fragment && r.commandTable() == ""
+	return r
+}
+
+func (p *Parser) parseLineByLine(in Input) Result {
+	r := p.newSaveReading(in)
 	for line := range r.lines() {
 		r.width = len(line)
 		r.read(withoutCounters(line))
@@ -58,36 +66,6 @@ func (r *saveReading) doubtUnfinishedRule() {
 	last.Rule = &unreadable(last.Text, "the input ends within it").Rule
 }
 
-const largeText = 1 << 20
-
-// compileAhead has another core fill the cache from the end of a pinned text, a
-// piece at a time, while the caller reads from the start. It returns the function
-// that stops it.
-func (p *Parser) compileAhead(text string) (stop func()) {
-	const piece, usualLine = 32 << 10, 128
-	p.rules.reserve(len(text) / usualLine)
-	p.names.reserve(len(text) / usualLine / 3)
-	var stopped atomic.Bool
-	var running sync.WaitGroup
-	running.Go(func() {
-		var b builder
-		for met := 0; met < 1000 && text != "" && !stopped.Load(); { // the caller has been here
-			start := strings.LastIndexByte(text[:max(len(text)-piece, 0)], '\n') + 1
-			var last *cached[*rule]
-			for line := range strings.Lines(text[start:]) {
-				line = withoutCounters(strings.TrimSpace(line))
-				if verb, rest := cutWord(line); verb == "-A" && rest != "" {
-					_, args := cutWord(rest)
-					met++
-					last = p.rules.after(last, line, true, func(string) *rule { met = 0; return b.fromLine(line, args) })
-				}
-			}
-			text = text[:start]
-		}
-	})
-	return func() { stopped.Store(true); running.Wait() }
-}
-
 // withoutCounters drops what iptables-save -c puts before a rule.
 func withoutCounters(line string) string {
 	if strings.HasPrefix(line, "[") {
@@ -102,8 +80,7 @@ type saveReading struct {
 	*reading
 	parser      *Parser
 	awaitsTable bool
-	pinned      bool
-	lastName    *cached[struct{}]
+	lastName    *cached[*versions]
 	lastRule    *cached[*rule]
 	// chain is the last rule's, safe to keep.
 	chain string
@@ -217,13 +194,13 @@ func (r *saveReading) declare(chain, policy, line string, saved bool) {
 }
 
 func (r *saveReading) intern(name string) string {
-	r.lastName = r.parser.names.after(r.lastName, name, r.pinned, func(string) struct{} { return struct{}{} })
+	r.lastName = r.parser.names.after(r.lastName, name, newVersions)
 	return r.lastName.text
 }
 
 func (r *saveReading) rule(line, afterVerb string) {
 	chain, args := cutWord(afterVerb)
-	r.lastRule = r.parser.rules.after(r.lastRule, line, r.pinned, func(kept string) *rule {
+	r.lastRule = r.parser.rules.after(r.lastRule, line, func(kept string) *rule {
 		return r.builder.fromLine(kept, kept[len(kept)-len(args):])
 	})
 	parsed := r.lastRule.value

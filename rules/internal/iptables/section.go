@@ -3,7 +3,6 @@ package iptables
 import (
 	"cmp"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
@@ -33,17 +32,6 @@ type section struct {
 	// hints has the table that each rule belongs in, if the section has no name.
 	hints  []string
 	elided bool
-	// unused are chains made ahead, many at a time.
-	unused []ruleset.Chain
-}
-
-// spareSections lend their lists to the next dump, which is about as long.
-var spareSections = sync.Pool{New: func() any { return &section{} }}
-
-func newSection(table string, family packet.Family, line int32) *section {
-	spare := spareSections.Get().(*section) //nolint:errcheck // it holds nothing else
-	return &section{table: table, family: family, line: line, declared: map[string]bool{},
-		rules: spare.rules[:0], targets: spare.targets[:0], runs: spare.runs[:0]}
 }
 
 // run is some rules in a row of one chain or, with no chain, lines left out.
@@ -56,11 +44,7 @@ type run struct {
 }
 
 func (s *section) declare(chain string, policy packet.Action, text string, line int32) {
-	if len(s.unused) == 0 {
-		s.unused = make([]ruleset.Chain, min(len(s.chains)+1, 256))
-	}
-	c := &s.unused[0]
-	c.Name, c.Line, s.unused = chain, line, s.unused[1:]
+	c := &ruleset.Chain{Name: chain, Line: line}
 	if policy != packet.Undecided {
 		c.Base = &ruleset.Base{Policy: policy, Text: text}
 	}
@@ -94,7 +78,8 @@ func (s *section) add(chain string, parsed *rule, line int32) {
 	}
 	s.runs[len(s.runs)-1].to++
 	s.rules = append(grown(s.rules), ruleset.Listed{Rule: &parsed.Rule, Line: line})
-	s.targets, s.family = append(grown(s.targets), parsed.target), cmp.Or(s.family, parsed.family)
+	s.targets = append(grown(s.targets), parsed.target)
+	s.family = cmp.Or(s.family, parsed.family)
 	if s.table == "" {
 		s.hints = append(s.hints, parsed.table)
 	}
@@ -122,7 +107,7 @@ func (r *reading) build(s *section, p *Parser) {
 	}
 	if s.table == "" {
 		for _, part := range s.splitByTable() {
-			r.addTable(part, true, &p.chains)
+			r.addTable(part, true)
 		}
 		return
 	}
@@ -131,21 +116,15 @@ func (r *reading) build(s *section, p *Parser) {
 		r.Whole = false
 		return
 	}
-	var searching sync.WaitGroup
-	var line int32
-	var loop string
-	// The search reads the runs, rules and targets, which addTable leaves as they are.
-	searching.Go(func() { line, loop = p.loops.find(s) })
-	r.addTable(s, r.Fragment, &p.chains)
-	if searching.Wait(); loop != "" {
-		r.problem(line, "%s", loop)
+	r.addTable(s, r.Fragment)
+	if rule, loop := p.loops.find(s); loop != "" {
+		r.problem(s.rules[rule].Line, "%s", loop)
 	}
 }
 
 // addTable makes a section's table. If scattered, rules may be missing anywhere.
-func (r *reading) addTable(s *section, scattered bool, sharer *ruleset.Sharer) {
+func (r *reading) addTable(s *section, scattered bool) {
 	t := ruleset.NewTable(r.Backend, s.family, s.table, r.at(s.line))
-	sharer.Expect(t, len(s.chains))
 	builtins := 0
 	for _, c := range s.chains {
 		if c.Base != nil {
@@ -223,24 +202,20 @@ func (r *reading) keep(t *ruleset.Table) {
 // fill puts the rules into their chains. It reports the first chain that is not
 // declared, and whether the rules follow the order of the declarations.
 func (s *section) fill(t *ruleset.Table) (undeclared *ruleset.Chain, ordered bool) {
-	rules, previous := slices.Clone(s.rules), int32(0)
+	previous := int32(0)
 	ordered = true
 	for _, run := range s.runs {
 		if run.chain == "" {
 			continue
 		}
-		c := t.Chains.Seek(run.chain)
+		c := t.Chains.Get(run.chain)
 		if c == nil {
 			c = &ruleset.Chain{Name: run.chain, Line: run.line, Base: baseOf(t, run.chain, packet.Undecided, "")}
 			t.Chains.Put(c)
 			s.chains, undeclared = append(s.chains, c), cmp.Or(undeclared, c)
 		}
 		ordered, previous = ordered && c.Line >= previous, c.Line
-		if listed := rules[run.from:run.to:run.to]; c.Rules == nil {
-			c.Rules = listed
-		} else {
-			c.Rules = append(c.Rules, listed...)
-		}
+		c.Rules = append(c.Rules, s.rules[run.from:run.to]...)
 	}
 	return undeclared, ordered
 }

@@ -12,15 +12,17 @@ import (
 // processor's cache at every step. The zero value is empty and ready.
 type Chains struct {
 	// list has nil where the model has a chain and this table has none.
-	list []*Chain
+	list paged[*Chain]
 	// places gives the index in list of each chain that the model has no place for.
 	places map[string]int32
+	// names has the names of those chains, in the order of their places.
+	names []string
 	// model, if set, is another host's table, whose places this one uses.
 	model *Chains
-	// shifts is for the chains that are the model's own. It may be shorter than list.
-	shifts []shift
+	// shifts is for the chains whose rules have the lines of another host's dump.
+	shifts paged[shift]
 	count  int
-	// next is the place after the last that Put or Seek came to.
+	// next is the place after the last that seek came to.
 	next int32
 }
 
@@ -30,9 +32,11 @@ func (cs *Chains) Len() int { return cs.count }
 // All yields the chains.
 func (cs *Chains) All() iter.Seq[*Chain] {
 	return func(yield func(*Chain) bool) {
-		for _, c := range cs.list {
-			if c != nil && !yield(c) {
-				return
+		for _, page := range cs.list.pages {
+			for _, c := range page {
+				if c != nil && !yield(c) {
+					return
+				}
 			}
 		}
 	}
@@ -44,7 +48,7 @@ func ByName(a, b *Chain) int { return strings.Compare(a.Name, b.Name) }
 // Get returns the chain of that name, or nil.
 func (cs *Chains) Get(name string) *Chain {
 	if place, found := cs.place(name); found {
-		return cs.list[place]
+		return cs.list.at(place)
 	}
 	return nil
 }
@@ -70,17 +74,15 @@ type bookmark struct {
 // bookmark finds a chain. The bookmark's chain is nil if there is none.
 func (cs *Chains) bookmark(name string) bookmark {
 	if place, found := cs.place(name); found {
-		return bookmark{name, cs.list[place], place}
+		return bookmark{name, cs.list.at(place), place}
 	}
 	return bookmark{name: name}
 }
 
 // follow is Get for a bookmark's name.
 func (cs *Chains) follow(b *bookmark) *Chain {
-	if int(b.place) < len(cs.list) {
-		if c := cs.list[b.place]; c != nil && (c == b.chain || c.Name == b.name) {
-			return c
-		}
+	if c := cs.list.at(b.place); c != nil && (c == b.chain || c.Name == b.name) {
+		return c
 	}
 	return cs.Get(b.name)
 }
@@ -98,19 +100,12 @@ func (cs *Chains) callee(rule *Rule, name string) *Chain {
 	return cs.follow(b)
 }
 
-// Seek is Get for one who builds the table. It keeps its place, so it is quick
-// if the chains are asked for in order, and not safe for concurrent use.
-func (cs *Chains) Seek(name string) *Chain {
-	if place, found := cs.seek(name, cs.list); found {
-		return cs.list[place]
+// seek is place for one who builds the table. It is quick if the chains come in the model's order.
+func (cs *Chains) seek(name string) (place int32, found bool) {
+	if cs.model != nil && int(cs.next) < len(cs.model.names) {
+		place, found = cs.next, cs.model.names[cs.next] == name
 	}
-	return nil
-}
-
-func (cs *Chains) seek(name string, expected []*Chain) (place int32, found bool) {
-	if place = cs.next; int(place) < len(expected) && expected[place] != nil && expected[place].Name == name {
-		found = true
-	} else {
+	if !found {
 		place, found = cs.place(name)
 	}
 	if found {
@@ -119,47 +114,73 @@ func (cs *Chains) seek(name string, expected []*Chain) (place int32, found bool)
 	return place, found
 }
 
+func (cs *Chains) addPlace(name string) int32 {
+	if cs.places == nil {
+		cs.places = map[string]int32{}
+	}
+	place := cs.size()
+	cs.places[name] = place
+	cs.names = append(cs.names, name)
+	return place
+}
+
+// size is the number of places, with those of the model.
+func (cs *Chains) size() int32 {
+	if cs.model == nil {
+		return int32(len(cs.names))
+	}
+	return int32(len(cs.model.names) + len(cs.names))
+}
+
+func (cs *Chains) nameAt(place int32) string {
+	if cs.model == nil {
+		return cs.names[place]
+	}
+	if own := int(place) - len(cs.model.names); own >= 0 {
+		return cs.names[own]
+	}
+	return cs.model.names[place]
+}
+
 // Put adds a chain, in place of any of the same name.
-func (cs *Chains) Put(c *Chain) {
-	var expected []*Chain
-	if cs.model != nil {
-		expected = cs.model.list
-	}
-	place, found := cs.seek(c.Name, expected)
+func (cs *Chains) Put(c *Chain) { cs.put(c, shift{}) }
+
+func (cs *Chains) put(c *Chain, by shift) {
+	place, found := cs.seek(c.Name)
 	if !found {
-		if cs.places == nil {
-			cs.places = map[string]int32{}
-		}
-		place = int32(len(cs.list))
-		cs.list, cs.places[c.Name] = append(cs.list, nil), place
+		place = cs.addPlace(c.Name)
 	}
-	if cs.list[place] == nil {
+	if cs.list.at(place) == nil {
 		cs.count++
 	}
-	if cs.list[place] = c; int(place) < len(cs.shifts) {
-		cs.shifts[place] = shift{}
-	}
+	cs.list.set(place, c)
+	cs.shifts.set(place, by)
 }
 
 // Delete removes the chain of that name.
 func (cs *Chains) Delete(name string) {
-	if place, found := cs.place(name); found && cs.list[place] != nil {
-		cs.list[place] = nil
+	if place, found := cs.place(name); found && cs.list.at(place) != nil {
+		cs.list.set(place, nil)
 		cs.count--
 	}
 }
 
 // Clone returns a copy that holds the same chains.
 func (cs *Chains) Clone() Chains {
-	return Chains{list: slices.Clone(cs.list), places: maps.Clone(cs.places), model: cs.model, shifts: slices.Clone(cs.shifts), count: cs.count}
+	clone := *cs
+	clone.list = cs.list.clone()
+	clone.shifts = cs.shifts.clone()
+	clone.places = maps.Clone(cs.places)
+	clone.names = slices.Clone(cs.names)
+	return clone
 }
 
 func (cs *Chains) shiftOf(c *Chain) shift {
-	if cs.shifts == nil {
+	if cs.shifts.pages == nil {
 		return shift{}
 	}
-	if place, found := cs.place(c.Name); found && int(place) < len(cs.shifts) {
-		return cs.shifts[place]
+	if place, found := cs.place(c.Name); found {
+		return cs.shifts.at(place)
 	}
 	return shift{}
 }

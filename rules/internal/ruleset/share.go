@@ -2,6 +2,7 @@ package ruleset
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -14,8 +15,8 @@ const shareFrom = 100
 // cluster, all but a handful. Its zero value is ready, and it is safe for
 // concurrent use.
 type Sharer struct {
-	// models has, by tableKind, the *Chains of an early table that no later one
-	// is twice as large as. A model has no model itself, and never changes.
+	// models has, by tableKind, the *Chains of a table that the later ones are
+	// much like. A model has no model itself, and never changes.
 	models sync.Map
 }
 
@@ -24,66 +25,83 @@ type tableKind struct {
 	name   string
 }
 
-// modelFor returns the model for a table of so many chains, or nil.
-func (s *Sharer) modelFor(t *Table, chains int) (model *Chains, outgrown bool) {
+// modelFor returns the model for a table of so many chains, or nil. A table
+// that is far smaller than the model has none, and must not take its place.
+func (s *Sharer) modelFor(t *Table, chains int) (model *Chains, tooSmall bool) {
 	found, _ := s.models.Load(tableKind{t.Family, t.Name})
-	switch model, _ = found.(*Chains); {
-	case model == nil || chains > 2*model.count:
+	model, _ = found.(*Chains)
+	switch {
+	case chains < shareFrom, model != nil && 2*chains < model.count:
 		return nil, true
-	case 2*chains < model.count:
+	case model == nil || chains > 2*model.count:
 		return nil, false
 	}
 	return model, false
 }
 
-// Expect makes room in an empty table for so many chains. It saves Share work.
-func (s *Sharer) Expect(t *Table, chains int) {
-	model, _ := s.modelFor(t, chains)
-	t.Chains = roomFor(chains, model)
-}
-
 func roomFor(chains int, model *Chains) Chains {
 	if model == nil {
-		return Chains{list: make([]*Chain, 0, chains), places: make(map[string]int32, chains)}
+		return Chains{places: make(map[string]int32, chains), names: make([]string, 0, chains)}
 	}
-	return Chains{list: make([]*Chain, len(model.list)), model: model}
+	return Chains{model: model}
 }
 
 // Share replaces those chains of a new table that an earlier one has too, in
 // whichever place of its file. The rules must be shared already.
 func (s *Sharer) Share(t *Table) {
-	if t.Chains.count < shareFrom || t.Partial {
+	cs := &t.Chains
+	model, tooSmall := s.modelFor(t, cs.count)
+	if tooSmall || t.Partial {
 		return
 	}
-	model, outgrown := s.modelFor(t, t.Chains.count)
-	if unplaced := t.Chains; unplaced.model != model {
-		t.Chains = roomFor(unplaced.count, model)
-		for c := range unplaced.All() {
-			t.Chains.Put(c)
-		}
+	cs.moveTo(model)
+	// The first host may be the odd one, so a table that is unlike the model takes over.
+	if model != nil && cs.takeChainsOfModel() < cs.count*7/8 {
+		cs.moveTo(nil)
 	}
-	if model != nil {
-		t.Chains.share()
-	} else if outgrown {
-		s.models.Store(tableKind{t.Family, t.Name}, &t.Chains)
+	if cs.model != nil {
+		cs.list.share(&model.list)
+		cs.shifts.share(&model.shifts)
+		return
 	}
+	cs.list.shared = true
+	cs.shifts.share(&paged[shift]{})
+	s.models.Store(tableKind{t.Family, t.Name}, cs)
 }
 
-func (cs *Chains) share() {
-	cs.shifts = make([]shift, len(cs.model.list))
-	for place, c := range cs.list {
+// moveTo gives the chains the places that they have in a model, which may be nil.
+func (cs *Chains) moveTo(model *Chains) {
+	if cs.model == model {
+		return
+	}
+	moved := roomFor(cs.count, model)
+	for place := range cs.size() {
+		if c := cs.list.at(place); c != nil {
+			moved.put(c, cs.shifts.at(place))
+		}
+	}
+	*cs = moved
+}
+
+// takeChainsOfModel returns how many of the chains are then the model's.
+func (cs *Chains) takeChainsOfModel() (taken int) {
+	for place := range cs.model.size() {
+		c, twin := cs.list.at(place), cs.model.list.at(place)
 		if c == nil {
 			continue
 		}
-		if place < len(cs.model.list) {
-			if by, same := c.repeats(cs.model.list[place]); same {
-				cs.list[place], cs.shifts[place] = cs.model.list[place], by
-				continue
-			}
+		if c == twin {
+			taken++
+			continue
 		}
-		// A parser may have made all its chains and rules in one piece of memory.
-		cs.list[place] = &Chain{Name: c.Name, Base: c.Base, Rules: slices.Clone(c.Rules), Line: c.Line, Anonymous: c.Anonymous}
+		if by, same := c.repeats(twin); same {
+			own := cs.shifts.at(place)
+			cs.list.set(place, twin)
+			cs.shifts.set(place, shift{own.lines + by.lines, own.handles + by.handles})
+			taken++
+		}
 	}
+	return taken
 }
 
 // shift is how much later one host's dump has a chain's rules than another's.
@@ -95,9 +113,63 @@ func (s shift) apply(rule Listed) Listed {
 
 // repeats reports whether a chain is the same as another, but for a shift.
 func (c *Chain) repeats(twin *Chain) (by shift, same bool) {
-	if twin == nil || twin.Base != nil || c.Base != nil || len(c.Rules) == 0 || len(twin.Rules) == 0 {
+	if twin == nil || twin.Base != nil || c.Base != nil || c.Anonymous != twin.Anonymous || len(c.Rules) != len(twin.Rules) {
 		return shift{}, false
+	}
+	if len(c.Rules) == 0 {
+		return shift{}, true
 	}
 	by = shift{c.Rules[0].Line - twin.Rules[0].Line, c.Rules[0].Handle - twin.Rules[0].Handle}
 	return by, slices.EqualFunc(c.Rules, twin.Rules, func(a, b Listed) bool { return a == by.apply(b) })
+}
+
+// Assembly makes a table's chains of those that other hosts' dumps have too, without
+// copying them. All names are declared first, and then the chains with rules are added.
+type Assembly struct{ chains *Chains }
+
+// onlyDeclared stands for a chain that is yet to be added.
+var onlyDeclared = &Chain{}
+
+// Assemble starts on an empty table, which is to have so many chains.
+func (s *Sharer) Assemble(t *Table, chains int) *Assembly {
+	model, _ := s.modelFor(t, chains)
+	t.Chains = roomFor(chains, model)
+	return &Assembly{chains: &t.Chains}
+}
+
+// Declare reports false if the name is taken.
+func (a *Assembly) Declare(name string) bool {
+	cs := a.chains
+	place, found := cs.seek(name)
+	if !found {
+		place = cs.addPlace(strings.Clone(name))
+	} else if cs.list.at(place) != nil {
+		return false
+	}
+	cs.list.set(place, onlyDeclared)
+	cs.count++
+	return true
+}
+
+// Add takes a chain whose rules this dump has so many lines later than they say.
+// It reports false unless the chain is declared, and not yet added.
+func (a *Assembly) Add(c *Chain, lines int32) bool {
+	cs := a.chains
+	place, found := cs.seek(c.Name)
+	if !found || cs.list.at(place) != onlyDeclared {
+		return false
+	}
+	cs.list.set(place, c)
+	cs.shifts.set(place, shift{lines: lines})
+	return true
+}
+
+// Finish adds the chains that have no rules.
+func (a *Assembly) Finish() {
+	cs := a.chains
+	for place := range cs.size() {
+		if cs.list.at(place) == onlyDeclared {
+			cs.list.set(place, &Chain{Name: cs.nameAt(place)})
+		}
+	}
 }
