@@ -81,14 +81,13 @@ type Script struct {
 	Undo  []string `json:"undo"`
 }
 
-// Status fails only an assertion: with Allow set, if another port is open. A port that
-// is allowed cannot break the assertion, so it need not be decided.
+// Status fails only an assertion: with Allow set, if another port is open.
 func (e *Exposure) Status() Status {
 	notAllowed := func(p ExposedPort) bool { return !p.Allowed }
 	switch {
 	case len(e.Allow) > 0 && slices.ContainsFunc(e.Open, notAllowed):
 		return Failed
-	case len(e.Unseen) > 0 || slices.ContainsFunc(e.Unknown, notAllowed):
+	case len(e.Unseen) > 0 || len(e.Unknown) > 0:
 		return Undecided
 	}
 	return Passed

@@ -140,11 +140,7 @@ func exposureJUnit(w io.Writer, e *report.Exposure, o Options) error {
 		suite.addOpenPort(e, port, o)
 	}
 	for _, port := range e.Unknown {
-		status := report.Undecided
-		if port.Allowed {
-			status = report.Passed
-		}
-		suite.add(portCase("unknown", port), &junitRemark{Message: port.Reason}, status)
+		suite.add(portCase("unknown", port), &junitRemark{Message: port.Reason}, report.Undecided)
 	}
 	return suite.write(w)
 }

@@ -51,7 +51,7 @@ func exposureVerdict(e *report.Exposure, o Options) phrase {
 		return phrase{unsure, notDecided + ": no port is known to be open" + to + ", but some may be."}
 	case status == report.Undecided:
 		verdict = phrase{unsure, notDecided + ": at least " + portsAre(len(open)) + " open" + to}
-	case len(open) == 0 && len(e.Unknown) == 0:
+	case len(open) == 0:
 		verdict = phrase{good, "No port is open" + to}
 	case len(e.Allow) > 0:
 		verdict = phrase{good, "Only allowed ports are open" + to}
@@ -79,9 +79,9 @@ func exposureAnswer(e *report.Exposure, o Options) answer {
 		a.Causes = mapped(shown, func(p report.ExposedPort) string { return surpriseSummary(p, o) })
 		a.addMore(more)
 	}
-	if undecided := filtered(e.Unknown, isNotAllowed); len(undecided) > 0 {
-		text := exposedName(undecided[0]) + " (" + undecided[0].Reason + ")"
-		text = list(append([]string{text}, exposedNames(undecided)[1:]...), o.limit(6)) + "."
+	if len(e.Unknown) > 0 {
+		text := exposedName(e.Unknown[0]) + " (" + e.Unknown[0].Reason + ")"
+		text = list(append([]string{text}, exposedNames(e.Unknown)[1:]...), o.limit(6)) + "."
 		a.Points = append(a.Points, point{Label: "May be open:", Text: text, Tone: unsure})
 	}
 	a.addUnseen(e.Unseen, o)
