@@ -21,9 +21,9 @@ const (
 	onAllServers = "warning other-dataplane srv10.lab.example,srv11.lab.example,srv12.lab.example"
 )
 
-// larch2Lists replaces that row.
+// larch2Lists replaces that row, and ends the listing with a prompt.
 func larch2Lists(rows string) func(*fixture) {
-	return func(f *fixture) { f.replace("paste.txt", lastNodePortRow, rows) }
+	return func(f *fixture) { f.replace("paste.txt", lastNodePortRow, rows+"$$ \n") }
 }
 
 // addBPFList adds larch-2's map, in which the node port is on one address and has the backend on larch-1 and another.
@@ -36,7 +36,7 @@ func addBPFList(addr, backend string) func(*fixture) {
 			"10.72.0.40:80/TCP (2)   10.71.1.82:8080/TCP (2) (2)\n"+
 			addr+":31744/TCP (0)   0.0.0.0:0 (6) (0) [NodePort]\n"+
 			addr+":31744/TCP (1)   10.71.0.37:8080/TCP (6) (1)\n"+
-			addr+":31744/TCP (2)   "+backend+":8080/TCP (6) (2)")
+			addr+":31744/TCP (2)   "+backend+":8080/TCP (6) (2)\n$ ")
 	}
 }
 
@@ -62,6 +62,35 @@ var dataplaneFaults = listed([]scenario{
 		edit:   func(f *fixture) { f.replace("paste.txt", `\n`+lastNodePortRow, "") },
 		want:   []string{"warning other-dataplane larch-1", "warning proxy-rules-missing larch-2", "warning other-dataplane larch-2"},
 		status: report.Undecided, says: []string{"may have been cut off"},
+	},
+	{
+		name: "it may be cut off at a line's end", from: ciliumPaste,
+		edit:   func(f *fixture) { f.replace("paste.txt", lastNodePortRow, "") },
+		want:   []string{"warning other-dataplane larch-1", "warning proxy-rules-missing larch-2", "warning other-dataplane larch-2"},
+		status: report.Undecided, says: []string{"may have been cut off"},
+	},
+	{
+		name: "the kernel's map may be cut off before a frontend's backends", from: ciliumPaste,
+		edit: func(f *fixture) {
+			addBPFList("172.19.40.12", "10.71.1.82")(f)
+			f.replace("paste.txt", `(\[NodePort]\n)(?s:.*)`, "$1")
+		},
+		want:   []string{"warning other-dataplane larch-1", "warning stale-endpoints larch-2", "warning other-dataplane larch-2"},
+		status: report.Undecided, says: []string{"may have been cut off"},
+	},
+	{
+		name: "a last line shows that its frontend is empty", from: ciliumPaste,
+		edit:   func(f *fixture) { f.replace("paste.txt", lastNodePortRow, "3    0.0.0.0:31744/TCP   NodePort\n") },
+		want:   []string{"error stale-endpoints larch-2", "warning other-dataplane larch-1", "warning other-dataplane larch-2"},
+		status: report.Failed,
+	},
+	{
+		name: "a trace fails where the frontend is missing", from: ciliumPaste, edit: larch2Lists(""), trace: TraceOptions{To: "larch-2:31744"},
+		want: only("error proxy-rules-missing larch-2"), status: report.Failed,
+	},
+	{
+		name: "that trace is undecided at the other node", from: ciliumPaste, edit: larch2Lists(""), trace: TraceOptions{To: "larch-1:31744"},
+		want: only("warning other-dataplane larch-1"), status: report.Undecided,
 	},
 	{
 		name: "Cilium lacks a ready endpoint", from: ciliumPaste,

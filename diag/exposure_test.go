@@ -136,12 +136,19 @@ var exposureCases = []exposureCase{
 		edit: func(f *fixture) {
 			f.rules("kube1", "filter", "-A INPUT -p tcp -m tcp --dport 10256 -m geoip --source-country XX -j DROP")
 		}},
+	{name: "an unknown port that is allowed", open: []string{"10256/tcp program kube-proxy kube2,kube3"}, status: report.Undecided,
+		unknown: []string{"10256/tcp program kube-proxy kube1"}, opts: ExposureOptions{Allow: []string{"1-65535"}},
+		edit: func(f *fixture) {
+			f.rules("kube1", "filter", "-A INPUT -p tcp -m tcp --dport 10256 -m geoip --source-country XX -j DROP")
+		}},
 	{name: "dropped or rejected", closed: []uint16{6443}, edit: func(f *fixture) {
 		f.rules("kube1", "filter", "-A INPUT -p tcp -m tcp --dport 6443 -m geoip --source-country XX -j DROP",
 			"-A INPUT -p tcp -m tcp --dport 6443 -j REJECT")
 	}},
 	{name: "sockets not read", edit: func(f *fixture) { f.remove("nodes/kube1/ss.txt") }, unseen: []string{"listening sockets"},
 		status: report.Undecided, opts: ExposureOptions{Allow: []string{"1-65535"}}},
+	{name: "an empty list of sockets", edit: func(f *fixture) { f.write("nodes/kube1/ss.txt", "") }, unseen: []string{"listening sockets"},
+		status: report.Undecided},
 	{name: "no node read", edit: (*fixture).apiOnly, unknown: []string{billingPort},
 		unseen: []string{"rules", "listening sockets", "addresses"}, status: report.Undecided},
 

@@ -27,6 +27,13 @@ metadata: {name: deny-all, namespace: default}
 spec: {podSelector: {}, policyTypes: [Ingress]}
 `
 
+// noSockets is what ss prints if nothing listens.
+const noSockets = "Netid State Recv-Q Send-Q Local Address:Port Peer Address:Port\n"
+
+var kindPolicyInDoubt = []string{
+	"warning network-policy-blocks kind-worker,kind-worker2", "info nested-node kind-control-plane,kind-worker,kind-worker2",
+}
+
 var leftOut = listed([]scenario{
 	{
 		name: "EKS's agent, whose flag turns policies on", from: platformsDir + "eks-policy-agent-denies",
@@ -49,6 +56,31 @@ var leftOut = listed([]scenario{
 		name: "one node's ruleset, in nftables mode", from: platformsDir + "talos-healthy",
 		edit: func(f *fixture) { f.remove("nodes/talos-w-2/nft-ruleset.*") },
 		want: []string{"warning proxy-rules-missing talos-w-2", "warning incomplete-input talos-w-2"}, status: report.Undecided,
+	},
+	{
+		name: "every ruleset, in nftables mode", from: platformsDir + "talos-healthy",
+		edit:   func(f *fixture) { f.remove("nodes/*/nft-ruleset.*") },
+		want:   []string{"warning proxy-rules-missing talos-cp-1,talos-w-1,talos-w-2", "warning incomplete-input talos-cp-1,talos-w-1,talos-w-2"},
+		status: report.Undecided,
+	},
+	{
+		name: "every ruleset, under kindnet", from: platformsDir + "kind-policy-denies",
+		edit: func(f *fixture) { f.remove("nodes/*/nft-ruleset.*") },
+		want: kindPolicyInDoubt, status: report.Undecided,
+	},
+	{
+		name: "all that the rulesets held, under kindnet", from: platformsDir + "kind-policy-denies",
+		edit: func(f *fixture) { f.replace("nodes/*/nft-ruleset.txt", `(?s).+`, "") },
+		want: kindPolicyInDoubt, status: report.Undecided,
+	},
+	{
+		name: "all that a pod's list of sockets held", edit: func(f *fixture) { f.write("pods/default/billing-pbss4/ss.txt", "") },
+		want: only("warning target-port-closed kube3"), status: report.Undecided, says: []string{"is an empty file"},
+	},
+	{
+		name: "nothing of a pod's list of sockets, which has none",
+		edit: func(f *fixture) { f.write("pods/default/billing-pbss4/ss.txt", noSockets) },
+		want: only("error target-port-closed kube3"), status: report.Failed,
 	},
 	{
 		name: "the Service of DNS", check: CheckOptions{Scope: "cluster"},

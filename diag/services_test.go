@@ -66,12 +66,12 @@ var serviceFaults = listed([]scenario{
 		want: only("error stale-endpoints kube1 fixed"), status: report.Failed},
 	{name: "rules still send to a pod that is not ready", edit: func(f *fixture) {
 		f.replace("cluster.json", `("addresses":\["10.42.2.2"\],"conditions":\{"ready":)true,"serving":true`, `${1}false,"serving":false`)
-		f.write("pods/default/billing-pbss4/ss.txt", "")
+		f.write("pods/default/billing-pbss4/ss.txt", noSockets)
 	}, want: only("error stale-endpoints kube1,kube2,kube3 fixed"), status: report.Failed},
 	{name: "leftover rules in the other backend", from: "leftover-legacy-rules-loaded-later", want: only("warning split-backends k8s-cp fixed"), status: report.Undecided},
 	{name: "kube-proxy's node name", from: "proxy-wrong-node-name", want: []string{"error proxy-node-name worker1", "info local-policy master,worker1,worker2"}, status: report.Failed},
 	{name: "the wrong target port", from: "wrong-target-port", want: only("error target-port-closed pool-m9q4,pool-x7f2 fixed"), status: report.Failed},
-	{name: "a hostNetwork backend does not listen", from: "healthy-hostnetwork-forward-drop-1.34", edit: func(f *fixture) { f.write("nodes/elm/ss.txt", "") },
+	{name: "a hostNetwork backend does not listen", from: "healthy-hostnetwork-forward-drop-1.34", edit: func(f *fixture) { f.write("nodes/elm/ss.txt", noSockets) },
 		want: only("error target-port-closed elm"), status: report.Failed},
 	{name: "a leftover hostPort", from: "hostport-stale", want: only("error hostport-stale elm fixed"), status: report.Failed},
 	{name: "loopback under IPVS", from: "ipvs-healthy", trace: TraceOptions{To: "localhost:31832", From: "node:k8s-cp"},

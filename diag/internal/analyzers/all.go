@@ -30,7 +30,7 @@ var Suite = &analysis.Suite{
 	OtherChecks: slices.Concat([]*analysis.Analyzer{
 		&mtuMismatch, &conntrackFull, &conntrackStale, &vxlanChecksum, &loadBalancerPending, &nestedNode,
 		&addressNotAnnounced, &agentDown, &controllerDown, &policyShutsOff,
-		&targetPortUndeclared, &targetPortRefused, &policyBySelector, &forwardDropAlone, &manifestNotApplied,
+		&targetPortUndeclared, &targetPortUnlisted, &targetPortRefused, &policyBySelector, &forwardDropAlone, &manifestNotApplied,
 		&registeredServiceMissing, &dnsMissing, &breaksLater, &danglingRoutes, &trustedProbeFails, &unexplained, &modelWrong,
 	}, fallbacks),
 	Unexplained:     &unexplained,

@@ -45,7 +45,12 @@ func checkCiliumStaleBackends(pass *analysis.Pass) *analysis.Diagnostic {
 		if isEmpty(listing, f) && v.usesOuterFrontend() && v.shouldHaveBackend(f) {
 			d := analysis.New(report.Error, v.node, quoteLine(f.Line)).AsCertain()
 			d.Note = fmt.Sprintf("It has no backend for %s, though the API lists %s.", v.port.Service, listEndpoints(v.port))
-			return unlessCut(listing, d)
+			// The service list has a frontend's first backend on the same line, so no later line can add one.
+			lineProvesIt := listing == v.node.Cilium().Services && len(f.Backends) == 0 && !listing.EndsMidLine
+			if lineProvesIt {
+				return d
+			}
+			return v.unlessCut(listing, d)
 		}
 	}
 	return nil

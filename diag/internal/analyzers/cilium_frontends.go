@@ -28,7 +28,11 @@ func checkCiliumFrontendMissing(pass *analysis.Pass) *analysis.Diagnostic {
 	if v == nil || !v.usesOuterFrontend() || slices.Contains(v.port.Service.ProxiedIPs, pass.Conn.To.Addr()) {
 		return nil
 	}
-	i := slices.IndexFunc(v.listings, func(l *cilium.Listing) bool { return l.Whole && len(v.rowsIn(l)) == 0 })
+	lacksIt := func(l *cilium.Listing) bool { return l.Whole && len(v.rowsIn(l)) == 0 }
+	i := slices.IndexFunc(v.listings, func(l *cilium.Listing) bool { return lacksIt(l) && !v.mayBeCut(l) })
+	if i < 0 {
+		i = slices.IndexFunc(v.listings, lacksIt)
+	}
 	if i < 0 || !ciliumServesNodePorts(v.node.Cilium()) {
 		return nil
 	}
@@ -38,7 +42,7 @@ func checkCiliumFrontendMissing(pass *analysis.Pass) *analysis.Diagnostic {
 		return nil // Cilium may serve node ports with external IPs switched off
 	}
 	listing := paraphrase(v.listings[i].Source, fmt.Sprintf("Cilium's listing on %s: no frontend for %s", v.node.Name, pass.Conn.To))
-	return unlessCut(v.listings[i], v.unlessProxyServes(analysis.New(report.Error, v.node, listing)))
+	return v.unlessCut(v.listings[i], v.unlessProxyServes(analysis.New(report.Error, v.node, listing)))
 }
 
 // unlessProxyServes returns nil if kube-proxy has rules on the node, as they take what Cilium lets pass.
@@ -81,7 +85,7 @@ func checkCiliumAddressNotServed(pass *analysis.Pass) *analysis.Diagnostic {
 			d.Evidence = append(d.Evidence, quoteLine(status.DevicesLine))
 		}
 		d.Note = fmt.Sprintf("On %s it serves %s, and not %s.", v.node.Name, rows[0].Addr.Addr(), pass.Conn.To.Addr())
-		return unlessCut(listing, v.unlessProxyServes(d))
+		return v.unlessCut(listing, v.unlessProxyServes(d))
 	}
 	return nil
 }

@@ -196,12 +196,18 @@ func (v *ciliumView) unusedEndpoint() (cilium.Line, string) {
 }
 
 // unlessCut takes the certainty from a diagnostic that rests on what a listing lacks, if its end may be lost.
-func unlessCut(listing *cilium.Listing, d *analysis.Diagnostic) *analysis.Diagnostic {
-	if d != nil && listing.EndsMidLine {
+func (v *ciliumView) unlessCut(listing *cilium.Listing, d *analysis.Diagnostic) *analysis.Diagnostic {
+	if d != nil && v.mayBeCut(listing) {
 		d.Certain = false
-		d.Note = strings.TrimSpace(d.Note + " The listing stops without a newline, so its end may have been cut off.")
+		d.Note = strings.TrimSpace(d.Note + " Nothing shows where the listing ends, so it may have been cut off. " +
+			"To settle that, include the prompt that follows it.")
 	}
 	return d
+}
+
+// mayBeCut reports whether a listing's end may be lost. Our own collector saves whole outputs.
+func (v *ciliumView) mayBeCut(listing *cilium.Listing) bool {
+	return listing.EndsMidLine || (listing.EndUnmarked && !v.cluster.FromBundle)
 }
 
 // agrees reports whether every listing has the frontend, with backends that are all serving endpoints.

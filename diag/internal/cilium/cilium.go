@@ -33,6 +33,8 @@ type Listing struct {
 	Whole bool
 	// EndsMidLine says that its text has no last newline, as when a paste is cut short.
 	EndsMidLine bool
+	// EndUnmarked says that nothing shows where its text ends, so that its last lines may be lost.
+	EndUnmarked bool
 	Source      packet.Source
 }
 
@@ -115,6 +117,8 @@ type Output struct {
 	Text   string
 	// Fragment says that lines may be missing, as after grep.
 	Fragment bool
+	// EndUnmarked says that nothing follows the text, not even a prompt.
+	EndUnmarked bool
 }
 
 var (

@@ -78,6 +78,7 @@ func (t *table) finish(out Output) (*Listing, []packet.Problem) {
 	listing := &Listing{Source: out.Source, Whole: t.hasHeader && !out.Fragment && len(t.problems) == 0}
 	isText := t.command != "" // JSON shows its own end
 	listing.EndsMidLine = isText && !strings.HasSuffix(out.Text, "\n")
+	listing.EndUnmarked = isText && out.EndUnmarked
 	for _, f := range t.Frontends {
 		// Port 0 is an entry for the address as such, not for a Service's port.
 		if f.Addr.Port() != 0 {

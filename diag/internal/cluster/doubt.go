@@ -41,7 +41,54 @@ func (c *Cluster) setAsideDoubtfulDumps() {
 			c.states[n.index] = emptyState()
 		}
 	}
+	c.doubtEmptyRulesets()
 }
+
+// doubtEmptyRulesets is for an input that has kube-proxy's rules on no node, as they may be in nftables. An absent
+// or empty ruleset then counts as not read if iptables-nft has chains, since nft would have listed those too.
+func (c *Cluster) doubtEmptyRulesets() {
+	if slices.ContainsFunc(c.Nodes, showsRuleset) || slices.ContainsFunc(c.states, (*NodeState).hasAnyProxyRules) {
+		return
+	}
+	inIPTablesNFT := func(p packet.Place) bool { return p.Backend == packet.IPTablesNFT }
+	for _, n := range c.Nodes {
+		if n.Saved != nil && c.mayRunProxy(n) && len(c.Host(n).Chains(inIPTablesNFT)) > 0 {
+			host, _ := rules.NewHost(slices.DeleteFunc(slices.Clone(n.Saved.Dumps), isNFT), false)
+			c.states[n.index] = bareState(withLinkKinds(host))
+		}
+	}
+}
+
+func isNFT(d *rules.Dump) bool { return strings.HasPrefix(string(d.Format), "nft") }
+
+// showsRuleset reports whether nft has listed anything of a node.
+func showsRuleset(n *Node) bool {
+	listsSomething := func(d *rules.Dump) bool {
+		if d.Rules > 0 || len(d.Problems) > 0 {
+			return true
+		}
+		alone, _ := rules.NewHost([]*rules.Dump{d}, false)
+		return len(alone.Chains(func(packet.Place) bool { return true })) > 0
+	}
+	return n.Saved != nil && slices.ContainsFunc(n.Saved.Dumps, func(d *rules.Dump) bool { return isNFT(d) && listsSomething(d) })
+}
+
+// lacksPolicyTable reports whether a policy engine that writes an nftables table runs on a node whose ruleset is not shown.
+func (m *Model) lacksPolicyTable(n *Node, own *rules.Host) bool {
+	if len(m.Objects.NetworkPolicies) == 0 || showsRuleset(n) {
+		return false
+	}
+	return slices.ContainsFunc(platform.All, func(engine *platform.Component) bool {
+		if len(engine.PolicyTables) == 0 {
+			return false
+		}
+		runs := m.Agent(n, engine) != nil || slices.Contains(m.PodNetworks, engine)
+		return runs && !engine.HasPolicyRules(own)
+	})
+}
+
+// EmptySocketFile returns the file that should list a pod's sockets and is empty, or "".
+func (m *Model) EmptySocketFile(pod *Pod) string { return m.saved.EmptySocketFiles[pod.String()] }
 
 // findMixUp reports a node whose files show none of its own addresses, but another node's.
 func (c *Cluster) findMixUp(n *Node, internalIPOf map[netip.Addr]*Node) (packet.Problem, bool) {

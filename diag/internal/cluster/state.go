@@ -34,7 +34,7 @@ type NodeState struct {
 	Boot map[string]string
 	// Unpredictable says why the rules are unknown after a command, if they are.
 	Unpredictable string
-	// HiddenPolicy says that an agent may enforce NetworkPolicies there, in eBPF.
+	// HiddenPolicy says that an agent may enforce NetworkPolicies there, in eBPF or in a table that is not shown.
 	HiddenPolicy bool
 	// ForeignMarks has, for IPv4 and IPv6, the rules behind the gap RoutingRulesUnknown.
 	ForeignMarks [2][]rules.RestoredMark
@@ -90,7 +90,7 @@ func (c *Cluster) buildState(n *Node, own *rules.Host) (s *NodeState, err error)
 	s = bareState(own)
 	s.classes = make([]atomic.Uint64, n.endpoints)
 	s.Dataplane = c.detectDataplane(n, s)
-	s.HiddenPolicy = c.mayHidePolicy(n)
+	s.HiddenPolicy = c.mayHidePolicy(n) || c.lacksPolicyTable(n, own)
 	for family, like := range ExternalAddrs {
 		s.RuleGaps[family] = s.findRuleGaps(n, like.Is6())
 		s.ForeignMarks[family] = findForeignMarks(own, like.Is6())

@@ -18,7 +18,7 @@ func assemble(contents []*content) *Snapshot {
 		slices.SortStableFunc(c.parts, func(a, b *part) int { return cmp.Compare(a.line, b.line) })
 		parts = append(parts, c.parts...)
 	}
-	s := &Snapshot{Objects: mergeObjects(contents), PodSockets: map[string][]rules.Socket{}}
+	s := &Snapshot{Objects: mergeObjects(contents), PodSockets: map[string][]rules.Socket{}, EmptySocketFiles: map[string]string{}}
 	readListingsWithNames(parts, &s.Objects)
 	names := newNamer(&s.Objects, contents)
 	pods := podsByName(s.Objects.Pods)

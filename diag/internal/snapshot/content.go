@@ -31,6 +31,8 @@ type content struct {
 	// hostname is set by the file in which a collector names its host.
 	hostname string
 	skipped  bool
+	// lines counts those of a file that is read as a paste.
+	lines int
 
 	// boot is the text of a file that is loaded at boot. It is nil for any other.
 	boot     *string
@@ -101,8 +103,8 @@ func (c *content) readEmpty() {
 		c.fail("is empty")
 	case !known, c.place.collected && !c.place.emptyMeansNone:
 		c.skipped = true
-	case format == "sysctl":
-		c.failed = map[string]string{c.place.base: printedNothing} // every host has settings
+	case format == "sysctl", format == "ss" && c.place.pod == "":
+		c.failed = map[string]string{c.place.base: printedNothing} // every node has settings, and a kubelet that listens
 	default:
 		c.readPiece(paste.Piece{Kind: paste.HostState, Line: 1}, c.place.owner())
 	}
@@ -122,6 +124,7 @@ func (c *content) readErrors(text string) {
 
 func (c *content) readPaste(text string) {
 	pieces, skips := paste.Split(text)
+	c.lines = countLines(text)
 	severalHosts := countHosts(pieces) > 1
 	for _, piece := range pieces {
 		o := c.ownerAt(piece.Host)
@@ -149,6 +152,9 @@ func (c *content) readPaste(text string) {
 		c.reject("holds nothing that is recognised")
 	}
 }
+
+// countLines leaves out the blank lines at a text's end.
+func countLines(text string) int { return strings.Count(strings.TrimRight(text, " \t\n"), "\n") + 1 }
 
 // commandFailed matches the errors that collectors save in place of a command's output.
 var commandFailed = regexp.MustCompile(`Error while running '|Permission denied|Operation not permitted|: (?:command )?not found|` +

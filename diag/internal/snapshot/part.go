@@ -224,7 +224,10 @@ func (c *content) readCilium(piece paste.Piece, p *part, command string) bool {
 	if !ok {
 		return false
 	}
-	p.cilium, p.problems = cilium.Read(format, cilium.Output{Source: c.at(piece.Line), Text: piece.Text, Fragment: piece.Fragment})
+	output := cilium.Output{Source: c.at(piece.Line), Text: piece.Text, Fragment: piece.Fragment}
+	// A collector saves whole outputs. Elsewhere, only what follows an output shows that it has ended.
+	output.EndUnmarked = !c.place.collected && piece.Line-1+countLines(piece.Text) >= c.lines
+	p.cilium, p.problems = cilium.Read(format, output)
 	if p.cilium != nil {
 		for _, addr := range p.cilium.OwnAddresses() {
 			p.addresses = append(p.addresses, addr.String())

@@ -89,6 +89,10 @@ func (s *Snapshot) addSockets(pod string, p *part) bool {
 		return false
 	}
 	sockets, whole := p.dump.Sockets()
+	if whole && p.isEmptyFile {
+		s.EmptySocketFiles[pod] = p.in.name
+		return true
+	}
 	tcpIsEnough := !whole && p.dump.ListsAllTCP() && !slices.ContainsFunc(s.Objects.Services, servesUDP)
 	if !whole && !tcpIsEnough {
 		return false

@@ -33,6 +33,8 @@ type Snapshot struct {
 	Objects Objects
 	// PodSockets has the pods, as NAMESPACE/NAME, whose sockets are listed whole.
 	PodSockets map[string][]rules.Socket
+	// EmptySocketFiles has, by pod, the files that should list its sockets and are empty. A failed command leaves such a file too.
+	EmptySocketFiles map[string]string
 	// Attempts are in input order.
 	Attempts []Attempt
 	Inputs   []report.Input

@@ -22,7 +22,7 @@ ip -j rule > ip-rule.json
 ip -j neigh > ip-neigh.json
 bridge -j fdb > bridge-fdb.json
 bridge -d -j link > bridge-link.json
-ss -H -lntu > ss.txt
+ss -lntu > ss.txt
 conntrack -L -p udp > conntrack.txt
 [ ! -e /proc/sys/net/ipv4/conf/flannel.1 ] || ethtool -k flannel.1 > ethtool-k.txt
 sysctl -r '\.(ip_forward|forwarding|rp_filter|route_localnet|accept_local|bridge-nf-call-.*|nf_conntrack_(max|count))$' net.ipv4.ip_forward net.ipv4.conf net.ipv6.conf.all net.bridge net.netfilter > sysctl.txt`

@@ -45,6 +45,9 @@ type listing struct {
 	dumps []*rules.Dump
 }
 
+// ssHeader stands for an empty list of sockets. The lab lists them with -H, and an empty file would count as not read.
+const ssHeader = "Netid State Recv-Q Send-Q Local Address:Port Peer Address:Port\n"
+
 // Read returns an error if any part of the dumps cannot be read.
 func (r *Reader) Read(dumps Dumps) (*Simulator, error) {
 	if r.listings == nil {
@@ -54,18 +57,21 @@ func (r *Reader) Read(dumps Dumps) (*Simulator, error) {
 	folder := fstest.MapFS{}
 	for _, name := range slices.Sorted(maps.Keys(dumps)) {
 		file := &fstest.MapFile{Data: []byte(dumps[name])}
+		if strings.HasSuffix(name, "/ss.txt") && dumps[name] == "" {
+			file.Data = []byte(ssHeader)
+		}
 		if !strings.HasPrefix(name, "nodes/") || strings.Contains(name, "tables") || strings.Contains(name, "nft") {
 			folder[name] = file
 			continue
 		}
-		if listings = append(listings, name); r.listings[name].text != dumps[name] {
+		if listings = append(listings, name); r.listings[name].text != string(file.Data) {
 			alone, err := load(fstest.MapFS{name: file, "cluster.json": {Data: []byte(dumps["cluster.json"])}})
 			if err != nil {
 				return nil, err
 			}
-			r.listings[name] = listing{text: dumps[name]}
+			r.listings[name] = listing{text: string(file.Data)}
 			for _, node := range alone.Nodes {
-				r.listings[name] = listing{dumps[name], node.Dumps}
+				r.listings[name] = listing{string(file.Data), node.Dumps}
 			}
 		}
 	}
