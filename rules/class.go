@@ -67,8 +67,8 @@ func (h *Host) distinguishNetwork(d *ruleset.Distinctions, portsMatter bool) {
 			d.Addr.Add(ruleset.Prefix(p))
 		}
 	}
-	for i := range h.routes {
-		network(h.routes[i].Dst)
+	for r := range h.router.Routes() {
+		network(r.Dst)
 	}
 	for _, r := range h.network.Rules {
 		network(r.Src)

@@ -26,7 +26,6 @@ type Host struct {
 	// Derived from the above.
 	classes    func() *classes
 	hooks      hooks
-	routes     []Route
 	router     *iproute.Router
 	links      []*link
 	byName     map[string]*link
@@ -68,8 +67,8 @@ func NewHost(dumps []*Dump, complete bool) (h *Host, notes []string) {
 }
 
 func (h *Host) deriveNetwork() {
-	network := h.network.Complete()
-	h.routes, h.router = network.Routes, iproute.NewRouter(network.Routes, network.Rules)
+	network := h.network.WithLinksOfRoutes()
+	h.router = iproute.NewRouter(network)
 	h.links, h.byName = nil, make(map[string]*link, len(network.Links))
 	for _, l := range network.Links {
 		derived := h.newLink(l)
@@ -94,7 +93,10 @@ func (h *Host) WithNetwork(links []Link, routes []Route) *Host {
 			edited.network.Links = append(edited.network.Links, l)
 		}
 	}
-	edited.network.Routes = slices.Concat(h.network.Routes, routes)
+	edited.network.Routes = slices.Clip(h.network.Routes)
+	for _, r := range routes {
+		edited.network.Routes = append(edited.network.Routes, iproute.NewListed(r))
+	}
 	edited.deriveNetwork()
 	return &edited
 }
@@ -164,18 +166,34 @@ func (h *Host) Link(name string) *Link {
 
 // Routes returns the routes of all tables that lead out of the host or discard.
 func (h *Host) Routes() []Route {
-	return slices.DeleteFunc(slices.Clone(h.routes), func(r Route) bool { return r.Table == iproute.LocalTable })
+	routes := make([]Route, 0, len(h.network.Routes))
+	for r := range h.router.Routes() {
+		if r.Table != iproute.LocalTable {
+			routes = append(routes, r.Whole())
+		}
+	}
+	return routes
 }
 
 // RouteTo returns the route that the host takes to send a packet, or nil if
 // that is no route out of the host. The source may be zero.
 func (h *Host) RouteTo(dst, src netip.Addr) *Route {
+	// This much is inlined, so a caller that does not keep the route allocates nothing.
+	var route Route
+	if !h.findRouteTo(dst, src, &route) {
+		return nil
+	}
+	return &route
+}
+
+func (h *Host) findRouteTo(dst, src netip.Addr, route *Route) bool {
 	r := h.router.Lookup(&iproute.Query{In: iproute.Loopback,
 		Flow: packet.Flow{Src: netip.AddrPortFrom(src, 0), Dst: netip.AddrPortFrom(dst, 0)}})
 	if r == nil || r.Type != iproute.Unicast || len(r.Hops) == 0 {
-		return nil
+		return false
 	}
-	return r
+	*route = r.Whole()
+	return true
 }
 
 // Holds reports whether the address is one of the host's own.

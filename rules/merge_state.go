@@ -74,7 +74,7 @@ func mergeNetworks(dumps []*Dump) (n iproute.Network) {
 }
 
 // joinRoutes adds a dump's routes. A whole listing replaces the routing tables that it shows.
-func joinRoutes(routes []Route, d *Dump) []Route {
+func joinRoutes(routes []iproute.Listed, d *Dump) []iproute.Listed {
 	added := d.network.Routes
 	if d.cut {
 		added = partialRoutes(added)
@@ -89,22 +89,23 @@ func joinRoutes(routes []Route, d *Dump) []Route {
 		name string
 		ipv6 bool
 	}
-	tableOf := func(r Route) routingTable { return routingTable{r.Table, r.Dst.Addr().Is6()} }
+	tableOf := func(r iproute.Listed) routingTable { return routingTable{r.Table, r.Dst.Addr().Is6()} }
 	replaced := map[routingTable]bool{}
 	for _, r := range added {
 		replaced[tableOf(r)] = d.whole
 	}
-	kept := slices.DeleteFunc(slices.Clone(routes), func(r Route) bool { return replaced[tableOf(r)] })
+	kept := slices.DeleteFunc(slices.Clone(routes), func(r iproute.Listed) bool { return replaced[tableOf(r)] })
 	return slices.Concat(kept, added)
 }
 
 // partialRoutes returns what can be used of a listing that is cut off. Only in
 // the main table can the usual routes stand in for those that are missing.
-func partialRoutes(listed []Route) (usable []Route) {
+func partialRoutes(listed []iproute.Listed) (usable []iproute.Listed) {
 	for _, r := range listed {
 		if r.Table == iproute.MainTable {
-			r.Partial = true
-			usable = append(usable, r)
+			partial := r.Whole()
+			partial.Partial = true
+			usable = append(usable, iproute.NewListed(partial))
 		}
 	}
 	return usable

@@ -15,11 +15,12 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
-// Reader reads listings. The dumps that it reads share the rules they have in
+// Reader reads listings. The dumps that it reads share the rules and routes they have in
 // common. Its zero value is ready, and it is safe for concurrent use.
 type Reader struct {
 	iptables iptables.Parser
 	nft      nft.Parser
+	routes   iproute.RouteCache
 	// ipsets has a func() parsedIPSets for each ipsetListing that was read.
 	ipsets sync.Map
 }
@@ -127,8 +128,8 @@ func readIPVS(_ *Reader, l Listing, d *Dump) {
 }
 
 func readNetwork(parse func(iproute.Input) (iproute.Network, []packet.Problem)) readFunc {
-	return func(_ *Reader, l Listing, d *Dump) {
-		in := iproute.Input{Text: l.Text, Start: l.Source, IPv6: asksForV6.MatchString(l.Command), HostAddrs: l.hostAddrs()}
+	return func(r *Reader, l Listing, d *Dump) {
+		in := iproute.Input{Text: l.Text, Start: l.Source, IPv6: asksForV6.MatchString(l.Command), HostAddrs: l.hostAddrs(), Cache: &r.routes}
 		if m := tableAsked.FindStringSubmatch(l.Command); m != nil && m[1] != "all" && m[1] != "0" {
 			in.Table = m[1]
 		}
@@ -140,7 +141,7 @@ func readNetwork(parse func(iproute.Input) (iproute.Network, []packet.Problem)) 
 		d.whole = in.Table == ""
 		switch n := d.network; {
 		case len(n.Routes) > 0:
-			d.ipv6 = !slices.ContainsFunc(n.Routes, func(r iproute.Route) bool { return r.Dst.Addr().Is4() })
+			d.ipv6 = !slices.ContainsFunc(n.Routes, func(r iproute.Listed) bool { return r.Dst.Addr().Is4() })
 		case len(n.Rules) > 0:
 			d.ipv6 = n.Rules[0].IPv6
 		default:

@@ -37,7 +37,8 @@ func (s *Session) findInputRoute() bool {
 	p := &s.run.Packet
 	ipv4 := p.Dst.Addr().Is4()
 	if p.Dst.Addr() == netip.IPv6Loopback() && p.Kind == packet.Request {
-		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: s.step(packet.Undecided), Why: "where the kernel sends a packet after DNAT to ::1 is not modelled"})
+		why := "where the kernel sends a packet after DNAT to ::1 is not modelled"
+		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: s.step(packet.Undecided), Why: why})
 	}
 	if (p.Dst.Addr().IsLoopback() || p.Src.Addr().IsLoopback()) && (!ipv4 || !s.in.routesLocalnet) {
 		return s.obstacle(packet.Martian, LinkSetting("all", "route_localnet"))
@@ -62,7 +63,7 @@ func (s *Session) forwardingSwitch() []string {
 }
 
 // take sets the packet's way out from a route, which may be nil.
-func (s *Session) take(route *Route) bool {
+func (s *Session) take(route *iproute.Listed) bool {
 	step := func(action packet.Action) packet.Step {
 		step := s.step(action)
 		if route != nil {
@@ -74,7 +75,8 @@ func (s *Session) take(route *Route) bool {
 	case route == nil:
 		return s.stop(step(packet.NoRoute), refusal{kind: packet.Unreachable})
 	case route.Unsupported != "":
-		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step(packet.Undecided), Why: "routing by " + route.Unsupported + " is not modelled"})
+		why := "routing by " + route.Unsupported + " is not modelled"
+		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step(packet.Undecided), Why: why})
 	case route.Type == iproute.Prohibit:
 		return s.stop(step(packet.NoRoute), refusal{packet.Unreachable, [2]uint8{13, 1}[s.family()]})
 	case route.Type == iproute.Unreachable && !route.Dst.Addr().Is4(): // IPv6's, or a policy rule's
@@ -94,6 +96,19 @@ func (s *Session) take(route *Route) bool {
 		s.nextHop = s.run.Packet.Dst.Addr()
 	}
 	return true
+}
+
+// routeForFate returns the packet's route with this host's Source. Only for a guide
+// that records does the result outlive the fate.
+func (s *Session) routeForFate() *Route {
+	switch {
+	case s.route == nil:
+		return nil
+	case s.run.Guide.Recording():
+		return new(s.route.Whole())
+	}
+	s.fatesRoute = s.route.Whole()
+	return &s.fatesRoute
 }
 
 // validateSource is the kernel's fib_validate_source: the source must not be

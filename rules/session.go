@@ -27,11 +27,13 @@ type Session struct {
 	in, out  *link
 	arrival  *link // the link that IPv6 takes it to have come by
 	nextHop  netip.Addr
-	route    *Route
+	route    *iproute.Listed
 	tunnel   *link // the one that made the packet
 	balanced bool  // IPVS has dealt with it
 	origin   netip.AddrPort
 	fate     Fate
+	// fatesRoute is what fate.Route may point to.
+	fatesRoute Route
 }
 
 type alias struct{ link, name string }
@@ -252,7 +254,7 @@ func (s *Session) transmit() {
 func (s *Session) leave() {
 	if s.passDevice(packet.Egress, s.out.Name) {
 		s.finish(Left)
-		s.fate.Link, s.fate.NextHop, s.fate.Route = &s.out.Link, s.nextHop, s.route
+		s.fate.Link, s.fate.NextHop, s.fate.Route = &s.out.Link, s.nextHop, s.routeForFate()
 	}
 }
 

@@ -88,7 +88,7 @@ func (d *Dump) showsForwarding() bool {
 }
 
 func (d *Dump) showsMainRoutes(ipv6 bool) bool {
-	return !d.cut && slices.ContainsFunc(d.network.Routes, func(r Route) bool {
+	return !d.cut && slices.ContainsFunc(d.network.Routes, func(r iproute.Listed) bool {
 		return r.Table == iproute.MainTable && r.Dst.Addr().Is6() == ipv6
 	})
 }

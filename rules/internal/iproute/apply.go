@@ -74,7 +74,7 @@ func (n *Network) changeRoute(w *words, deletes, replaces bool) {
 	if r.Dst.Addr().Is6() && r.Metric == 0 && !deletes {
 		r.Metric = 1024
 	}
-	samePlace := func(old Route) bool { return old.Dst == r.Dst && old.Table == r.Table }
+	samePlace := func(old Listed) bool { return old.Dst == r.Dst && old.Table == r.Table }
 	if n.Routes = slices.Clone(n.Routes); deletes {
 		n.deleteRoute(w, r, samePlace)
 		return
@@ -82,17 +82,17 @@ func (n *Network) changeRoute(w *words, deletes, replaces bool) {
 	for i := range r.Hops {
 		n.resolveHop(w, &r.Hops[i])
 	}
-	switch i := slices.IndexFunc(n.Routes, func(old Route) bool { return samePlace(old) && old.Metric == r.Metric }); {
+	switch i := slices.IndexFunc(n.Routes, func(old Listed) bool { return samePlace(old) && old.Metric == r.Metric }); {
 	case i < 0:
-		n.Routes = append(n.Routes, r)
+		n.Routes = append(n.Routes, NewListed(r))
 	case replaces:
-		n.Routes[i] = r
+		n.Routes[i] = NewListed(r)
 	default:
 		w.failf("there is a route to %s already; use replace", r.Dst)
 	}
 }
 
-func (n *Network) deleteRoute(w *words, r Route, samePlace func(Route) bool) {
+func (n *Network) deleteRoute(w *words, r Route, samePlace func(Listed) bool) {
 	best := -1
 	for i, old := range n.Routes {
 		fits := samePlace(old) && (r.Metric == 0 || r.Metric == old.Metric) && (r.Type == Unicast || r.Type == old.Type)
@@ -242,5 +242,6 @@ func (n *Network) replaceNeighbour(w *words) {
 	if e.MAC == "" || e.Link == "" {
 		w.failf("a neighbour needs lladdr and dev")
 	}
-	n.Neighbours = append(slices.DeleteFunc(slices.Clone(n.Neighbours), func(old Neighbour) bool { return old.Addr == e.Addr && old.Link == e.Link }), e)
+	isReplaced := func(old Neighbour) bool { return old.Addr == e.Addr && old.Link == e.Link }
+	n.Neighbours = append(slices.DeleteFunc(slices.Clone(n.Neighbours), isReplaced), e)
 }

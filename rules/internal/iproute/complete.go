@@ -12,17 +12,30 @@ const Loopback = "lo"
 // a listing of only addresses or only routes is enough: the links and addresses
 // that routes name, and the local and connected routes of each address.
 func (n Network) Complete() Network {
-	n.Links, n.Routes = slices.Clone(n.Links), slices.Clone(n.Routes)
-	n.addLinksOfRoutes()
+	n = n.WithLinksOfRoutes()
+	n.Routes = slices.Concat(n.Routes, n.impliedRoutes())
+	return n
+}
 
+// WithLinksOfRoutes is Complete for the links and their addresses alone.
+func (n Network) WithLinksOfRoutes() Network {
+	n.Links = slices.Clone(n.Links)
+	n.addLinksOfRoutes()
+	return n
+}
+
+// impliedRoutes returns the local and connected routes of the addresses, where no listing shows their table.
+func (n Network) impliedRoutes() (implied []Listed) {
 	type view struct {
 		table string
 		ipv6  bool
 	}
 	listed := map[view]bool{}
+	var last view
 	for _, r := range n.Routes {
-		if r.Source.File != "" && !r.Partial {
-			listed[view{r.Table, r.Dst.Addr().Is6()}] = true
+		if v := (view{r.Table, r.Dst.Addr().Is6()}); v != last && r.Source.File != "" && !r.Partial {
+			listed[v] = true
+			last = v
 		}
 	}
 	have := map[netip.Prefix]bool{} // from an earlier call
@@ -39,14 +52,14 @@ func (n Network) Complete() Network {
 				own = a.Masked()
 			}
 			if !listed[view{LocalTable, addr.Is6()}] && !have[own] {
-				n.Routes = append(n.Routes, Route{Dst: own, Type: Local, Table: LocalTable, Hops: hops, Src: addr})
+				implied = append(implied, NewListed(Route{Dst: own, Type: Local, Table: LocalTable, Hops: hops, Src: addr}))
 			}
 			if !listed[view{MainTable, addr.Is6()}] && a.Global && !a.IsSingleIP() && !a.Secondary && !have[a.Masked()] {
-				n.Routes = append(n.Routes, Route{Dst: a.Masked(), Type: Unicast, Table: MainTable, Hops: hops, Src: addr})
+				implied = append(implied, NewListed(Route{Dst: a.Masked(), Type: Unicast, Table: MainTable, Hops: hops, Src: addr}))
 			}
 		}
 	}
-	return n
+	return implied
 }
 
 func (n *Network) addLinksOfRoutes() {
@@ -74,7 +87,8 @@ func (n *Network) addLinksOfRoutes() {
 	hold(link(Loopback), netip.MustParsePrefix("::1/128"), false)
 	for _, r := range n.Routes {
 		for _, hop := range r.Hops {
-			if l := link(hop.Link); r.Type == Unicast && !hop.Gateway.IsValid() && r.Dst.Bits() > 0 && r.Dst.Contains(r.Src) {
+			l := link(hop.Link)
+			if r.Type == Unicast && !hop.Gateway.IsValid() && r.Dst.Bits() > 0 && r.Dst.Contains(r.Src) {
 				hold(l, netip.PrefixFrom(r.Src, r.Dst.Bits()), true)
 			}
 		}

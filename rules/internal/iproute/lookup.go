@@ -3,6 +3,7 @@ package iproute
 import (
 	"cmp"
 	"encoding/binary"
+	"iter"
 	"net/netip"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 type Router struct {
 	rules4, rules6 []boundRule
 	local          *table
+	all            *routeList
 }
 
 type boundRule struct {
@@ -21,41 +23,65 @@ type boundRule struct {
 	table *table
 }
 
+// table finds routes by their positions, which count from 1. It is small, as each node has a route to every other.
 type table struct {
-	lengths4, lengths6 []int // longest first
+	all        *routeList
+	ipv4, ipv6 []networks // longest first
+}
+
+// networks gives the position of the best route to each network of one length.
+type networks struct {
+	bits int
 	// IPv4 has a map of its own for the sake of its short keys.
-	routes4 map[uint64][]*Route
-	routes6 map[netip.Prefix][]*Route
+	best4 map[uint32]int32
+	best6 map[netip.Prefix]int32
 }
 
-func key4(addr netip.Addr, bits int) uint64 {
+func key4(addr netip.Addr, bits int) uint32 {
 	b := addr.As4()
-	return uint64(binary.BigEndian.Uint32(b[:]))>>(32-bits)<<8 | uint64(bits)
+	return binary.BigEndian.Uint32(b[:]) >> (32 - bits)
 }
 
-// exactly returns the routes to the network of that length around an address.
-func (t *table) exactly(addr netip.Addr, bits int) []*Route {
+// best returns 0 if there is no route to the network around an address.
+func (n *networks) best(addr netip.Addr) int32 {
 	if addr.Is4() {
-		return t.routes4[key4(addr, bits)]
+		return n.best4[key4(addr, n.bits)]
 	}
-	network, _ := addr.Prefix(bits)
-	return t.routes6[network]
+	network, _ := addr.Prefix(n.bits)
+	return n.best6[network]
 }
 
-// NewRouter indexes the routes. A family without rules gets the default ones.
-func NewRouter(routes []Route, rules []Rule) *Router {
+// routeList is the routes of all tables.
+type routeList struct {
+	listed, implied []Listed
+	// following has, for each, the position of the next best route to the same network, or 0.
+	following []int32
+}
+
+func (l *routeList) at(position int32) *Listed {
+	if i := int(position) - 1 - len(l.listed); i >= 0 {
+		return &l.implied[i]
+	}
+	return &l.listed[position-1]
+}
+
+// NewRouter indexes the routes, and those that the kernel derives from the addresses of
+// the links. A family without rules gets the default ones.
+func NewRouter(n Network) *Router {
+	all := &routeList{listed: n.Routes, implied: n.impliedRoutes()}
+	all.following = make([]int32, len(all.listed)+len(all.implied))
 	tables := map[string]*table{}
 	named := func(name string) *table {
 		if tables[name] == nil {
-			tables[name] = &table{routes4: map[uint64][]*Route{}, routes6: map[netip.Prefix][]*Route{}}
+			tables[name] = &table{all: all}
 		}
 		return tables[name]
 	}
-	for i := range routes {
-		named(routes[i].Table).add(&routes[i])
+	for position := int32(1); int(position) <= len(all.following); position++ {
+		named(all.at(position).Table).add(position)
 	}
 	family := func(ipv6 bool) (bound []boundRule) {
-		own := slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return r.IPv6 != ipv6 })
+		own := slices.DeleteFunc(slices.Clone(n.Rules), func(r Rule) bool { return r.IPv6 != ipv6 })
 		if len(own) == 0 {
 			own = DefaultRules(ipv6)
 		}
@@ -65,7 +91,18 @@ func NewRouter(routes []Route, rules []Rule) *Router {
 		}
 		return bound
 	}
-	return &Router{family(false), family(true), named(LocalTable)}
+	return &Router{family(false), family(true), named(LocalTable), all}
+}
+
+// Routes yields the routes of all tables.
+func (r *Router) Routes() iter.Seq[*Listed] {
+	return func(yield func(*Listed) bool) {
+		for i := range r.all.following {
+			if !yield(r.all.at(int32(i + 1))) {
+				return
+			}
+		}
+	}
 }
 
 // DefaultRules are the policy rules of a host on which nobody has added any.
@@ -74,30 +111,40 @@ func DefaultRules(ipv6 bool) []Rule {
 		{IPv6: ipv6, Priority: 32767, Table: DefaultTable}}
 }
 
-func (t *table) add(r *Route) {
-	lengths := &t.lengths4
-	if r.Dst.Addr().Is6() {
-		lengths = &t.lengths6
+func (t *table) add(position int32) {
+	r := t.all.at(position)
+	addr, bits := r.Dst.Addr(), r.Dst.Bits()
+	lengths := &t.ipv4
+	if addr.Is6() {
+		lengths = &t.ipv6
 	}
-	if i, found := slices.BinarySearchFunc(*lengths, r.Dst.Bits(), func(a, b int) int { return b - a }); !found {
-		*lengths = slices.Insert(*lengths, i, r.Dst.Bits())
+	i, found := slices.BinarySearchFunc(*lengths, bits, func(n networks, bits int) int { return bits - n.bits })
+	if !found {
+		*lengths = slices.Insert(*lengths, i, networks{bits, map[uint32]int32{}, map[netip.Prefix]int32{}})
 	}
-	same := append(t.exactly(r.Dst.Addr(), r.Dst.Bits()), r)
-	slices.SortStableFunc(same, func(a, b *Route) int { return cmp.Compare(a.Metric, b.Metric) })
-	if r.Dst.Addr().Is4() {
-		t.routes4[key4(r.Dst.Addr(), r.Dst.Bits())] = same
+	same := &(*lengths)[i]
+	best := same.best(addr)
+	next := &best
+	for *next != 0 && t.all.at(*next).Metric <= r.Metric {
+		next = &t.all.following[*next-1]
+	}
+	t.all.following[position-1] = *next
+	*next = position
+	if addr.Is4() {
+		same.best4[key4(addr, bits)] = best
 	} else {
-		t.routes6[r.Dst.Masked()] = same
+		same.best6[r.Dst.Masked()] = best
 	}
 }
 
-func (t *table) lookup(dst netip.Addr, link string) *Route {
-	lengths := t.lengths4
+func (t *table) lookup(dst netip.Addr, link string) *Listed {
+	lengths := t.ipv4
 	if dst.Is6() {
-		lengths = t.lengths6
+		lengths = t.ipv6
 	}
-	for _, bits := range lengths {
-		for _, r := range t.exactly(dst, bits) {
+	for i := range lengths {
+		for position := lengths[i].best(dst); position != 0; position = t.all.following[position-1] {
+			r := t.all.at(position)
 			if link == "" || r.Type != Unicast || r.Uses(link) {
 				return r
 			}
@@ -143,7 +190,7 @@ type Query struct {
 // Lookup finds the route for a packet, or nil if there is none. A policy rule
 // that refuses the packet, or that is not modelled, comes back as a route of
 // that type, or with Unsupported set.
-func (r *Router) Lookup(q *Query) *Route {
+func (r *Router) Lookup(q *Query) *Listed {
 	rules := r.rules4
 	if q.Dst.Addr().Is6() {
 		rules = r.rules6
@@ -159,10 +206,10 @@ func (r *Router) Lookup(q *Query) *Route {
 		if matches == rule.Not && (rule.Unsupported == "" || !matches) {
 			continue
 		}
-		var route *Route
+		var route *Listed
 		switch {
 		case rule.Fail != Unspecified:
-			route = &Route{Type: rule.Fail, Source: rule.Source, Text: rule.Text}
+			route = &Listed{&Route{Type: rule.Fail, Text: rule.Text}, rule.Source}
 		case rule.Goto != 0 && rule.Unsupported == "":
 			skipTo = rule.Goto
 			continue
@@ -174,7 +221,7 @@ func (r *Router) Lookup(q *Query) *Route {
 			}
 		}
 		if rule.Unsupported != "" && matches {
-			return &Route{Unsupported: rule.Unsupported, Source: rule.Source, Text: rule.Text}
+			return &Listed{&Route{Unsupported: rule.Unsupported, Text: rule.Text}, rule.Source}
 		}
 		return route
 	}

@@ -12,7 +12,7 @@ import (
 // Network is what one or more listings show. A list is nil if none showed it.
 type Network struct {
 	Links      []Link
-	Routes     []Route
+	Routes     []Listed
 	Rules      []Rule
 	Neighbours []Neighbour
 	FDB        []FDBEntry

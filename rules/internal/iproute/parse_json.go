@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
@@ -112,14 +114,65 @@ func (o object) rule() string {
 
 // ParseRoutesJSON reads the output of "ip -j route".
 func ParseRoutesJSON(in Input) (Network, []packet.Problem) {
-	var listed []Route
+	if routes, ok := in.soundRoutesJSON(); ok {
+		return Network{Routes: routes}, nil
+	}
+	return in.decodeRoutesJSON()
+}
+
+func (in Input) decodeRoutesJSON() (Network, []packet.Problem) {
+	var texts []routeText
 	problems := eachObject(in, func(o object, at packet.Source) error {
-		listed = append(listed, Route{Source: at, Text: strings.TrimSpace(o.route())})
+		texts = append(texts, routeText{strings.TrimSpace(o.route()), at})
 		return nil
 	})
-	n, more := in.routes(listed)
+	n, more := in.routes(texts)
 	return n, append(problems, more...)
 }
+
+// soundRoutesJSON is a shortcut, which decodes only the objects that no other
+// host has. It reports false unless the text is one array of sound routes.
+func (in Input) soundRoutesJSON() (routes []Listed, ok bool) {
+	texts, ok := in.splitArray()
+	if !ok {
+		return nil, false
+	}
+	routes = make([]Listed, len(texts))
+	known, unlock := in.lockRoutes(true)
+	defer unlock()
+	for i, t := range texts {
+		r := known[t.text]
+		if r == nil {
+			alone := Input{Text: "[" + t.text + "]", IPv6: in.IPv6, Table: in.Table, Link: in.Link}
+			n, problems := alone.decodeRoutesJSON()
+			if len(problems) > 0 || len(n.Routes) != 1 {
+				return nil, false
+			}
+			r = n.Routes[0].Route
+			known[strings.Clone(t.text)] = r
+		}
+		routes[i] = Listed{r, t.source}
+	}
+	return routes, true
+}
+
+// splitArray reports false unless the text is one array, with something in it. It does not check the elements.
+func (in Input) splitArray() (elements []routeText, ok bool) {
+	elements = make([]routeText, 0, min(strings.Count(in.Text, "{"), 1<<14))
+	at := packet.Source{File: in.Start.File, Line: max(in.Start.Line, 1)}
+	start, end, separator := 0, 0, "["
+	for _, element := range gjson.Parse(in.Text).ForEach {
+		if element.Index < end || trimJSONSpace(in.Text[end:element.Index]) != separator {
+			return nil, false
+		}
+		at.Line += strings.Count(in.Text[start:element.Index], "\n")
+		elements = append(elements, routeText{element.Raw, at})
+		start, end, separator = element.Index, element.Index+len(element.Raw), ","
+	}
+	return elements, end > 0 && trimJSONSpace(in.Text[end:]) == "]"
+}
+
+func trimJSONSpace(text string) string { return strings.Trim(text, " \t\r\n") }
 
 // ParseRulesJSON reads the output of "ip -j rule".
 func ParseRulesJSON(in Input) (Network, []packet.Problem) {

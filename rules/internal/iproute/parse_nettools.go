@@ -123,7 +123,7 @@ const (
 
 // ParseRouteTable reads the main IPv4 table as route and "netstat -r" print it.
 func ParseRouteTable(in Input) (Network, []packet.Problem) {
-	n := Network{Routes: []Route{}}
+	n := Network{Routes: []Listed{}}
 	hasMetric, inIPv6Table := true, false
 	problems := kernel.ReadLines(in.Text, in.Start, func(line string, at packet.Source) error {
 		switch {
@@ -145,7 +145,7 @@ func ParseRouteTable(in Input) (Network, []packet.Problem) {
 		}
 		r.Source = at
 		r.Text = line
-		n.Routes = append(n.Routes, r)
+		n.Routes = append(n.Routes, NewListed(r))
 		return nil
 	})
 	return n, problems

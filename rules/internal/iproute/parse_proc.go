@@ -67,7 +67,7 @@ func ParseProcRoutes(in Input) (Network, []packet.Problem) {
 }
 
 type procReader struct {
-	routes []Route
+	routes []routeText
 	// own are the local routes, and linkOf the links of their addresses.
 	own    []Route
 	linkOf map[netip.Addr]string
@@ -77,7 +77,7 @@ type procReader struct {
 }
 
 func (p *procReader) add(at packet.Source, format string, args ...any) {
-	p.routes = append(p.routes, Route{Source: at, Text: fmt.Sprintf(format, args...)})
+	p.routes = append(p.routes, routeText{fmt.Sprintf(format, args...), at})
 }
 
 func (p *procReader) readTrie(fields []string, at packet.Source) {

@@ -38,44 +38,60 @@ type Input struct {
 	Table, Link string
 	// HostAddrs resolves the names that route prints without -n.
 	HostAddrs map[string]netip.Addr
+	// Cache, if set, has the routes of other hosts.
+	Cache *RouteCache
+}
+
+// routeText is a route that is yet to be read.
+type routeText struct {
+	text   string
+	source packet.Source
 }
 
 // ParseRoutes reads the text of "ip route".
 func ParseRoutes(in Input) (Network, []packet.Problem) {
-	var listed []Route
+	var texts []routeText
 	kernel.ReadLines(in.Text, in.Start, func(line string, at packet.Source) error {
-		if n := len(listed) - 1; n >= 0 && strings.HasPrefix(line, "nexthop ") {
-			listed[n].Text += " " + line
+		if n := len(texts) - 1; n >= 0 && strings.HasPrefix(line, "nexthop ") {
+			texts[n].text += " " + line
 		} else {
-			listed = append(listed, Route{Source: at, Text: line})
+			texts = append(texts, routeText{line, at})
 		}
 		return nil
 	})
-	return in.routes(listed)
+	return in.routes(texts)
 }
 
-// routes completes routes that have only their source and their text.
-func (in Input) routes(listed []Route) (Network, []packet.Problem) {
-	n := Network{Routes: []Route{}}
+func (in Input) routes(texts []routeText) (Network, []packet.Problem) {
+	n := Network{Routes: make([]Listed, 0, len(texts))}
 	var problems []packet.Problem
-	for _, l := range listed {
-		w := words{rest: strings.Fields(l.Text), ipv6: in.IPv6}
-		r, _ := w.route(cmp.Or(in.Table, MainTable))
-		for i := range r.Hops {
-			r.Hops[i].Link = cmp.Or(r.Hops[i].Link, in.Link)
-			if r.Hops[i].Link == "" {
-				w.failf("the route names no link, so it is cut off")
+	known, unlock := in.lockRoutes(false)
+	defer unlock()
+	for _, t := range texts {
+		if known[t.text] == nil {
+			r, err := in.route(t.text)
+			if err != nil {
+				problems = append(problems, packet.Problem{Source: t.source, Cause: err.Error()})
+				continue
 			}
+			known[t.text] = r
 		}
-		r.Source = l.Source
-		r.Text = l.Text
-		if w.err != nil {
-			problems = append(problems, packet.Problem{Source: l.Source, Cause: w.err.Error()})
-		} else {
-			n.Routes = append(n.Routes, r)
-		}
+		n.Routes = append(n.Routes, Listed{known[t.text], t.source})
 	}
 	return n, problems
+}
+
+func (in Input) route(text string) (*Route, error) {
+	w := words{rest: strings.Fields(text), ipv6: in.IPv6}
+	r, _ := w.route(cmp.Or(in.Table, MainTable))
+	for i := range r.Hops {
+		r.Hops[i].Link = cmp.Or(r.Hops[i].Link, in.Link)
+		if r.Hops[i].Link == "" {
+			w.failf("the route names no link, so it is cut off")
+		}
+	}
+	r.Text = text
+	return &r, w.err
 }
 
 const hopNotShown = "no next hop"

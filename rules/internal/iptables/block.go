@@ -15,7 +15,7 @@ import (
 
 // block is the lines of one chain. The chain has no Base, and the line numbers of the dump that had it first.
 type block struct {
-	chain ruleset.Chain
+	chain *ruleset.Chain
 	// rules are the chain's, with their facts.
 	rules []*rule
 	summary
@@ -42,7 +42,7 @@ func (s *summary) add(later *summary) {
 }
 
 func newBlock(name string, rules []*rule, line int32) *block {
-	b := &block{chain: ruleset.Chain{Name: name, Rules: make([]ruleset.Listed, len(rules))}, rules: slices.Clone(rules)}
+	b := &block{chain: &ruleset.Chain{Name: name, Rules: make([]ruleset.Listed, len(rules))}, rules: slices.Clone(rules)}
 	from := hash(name)
 	for i, r := range rules {
 		b.chain.Rules[i] = ruleset.Listed{Rule: &r.Rule, Line: line + int32(i)}

@@ -247,7 +247,7 @@ func (r *regularReading) assemble(t *regularTable) bool {
 		c.Base = baseOf(t.Table, c.Name, c.Base.Policy, c.Base.Text)
 	}
 	for _, b := range t.blocks {
-		c := &b.chain
+		c := b.chain
 		if i := slices.IndexFunc(builtins, func(builtin *ruleset.Chain) bool { return builtin.Name == c.Name }); i >= 0 {
 			builtins[i].Rules = c.Rules
 			c = builtins[i]
