@@ -33,6 +33,7 @@ var shapes = []struct {
 	{"vxlan", synth.Cluster{VXLAN: true}},
 	{"local-policy", synth.Cluster{LocalEvery: 10}},
 	{"pod-chains", synth.Cluster{PodChains: true}},
+	{"ipvs", synth.Cluster{Mode: synth.IPVS}},
 	{"counters", synth.Cluster{Counters: true}},
 	{"full-pods", synth.Cluster{FullPods: true}},
 }
@@ -216,12 +217,23 @@ func TestATraceOfOneServiceIsThatOfTheWholeCluster(t *testing.T) {
 }
 
 func BenchmarkCheck(b *testing.B) {
+	benchmarkShapes(b, func(b *testing.B, in Input, broken string) {
+		requireOnlyTheBrokenNode(b, check(b, load(b, in), CheckOptions{}), broken)
+	})
+}
+
+// BenchmarkLoad is the part of BenchmarkCheck that reads the files.
+func BenchmarkLoad(b *testing.B) {
+	benchmarkShapes(b, func(b *testing.B, in Input, _ string) { load(b, in) })
+}
+
+func benchmarkShapes(b *testing.B, work func(b *testing.B, in Input, broken string)) {
 	run := func(name string, c synth.Cluster, input func(synth.Cluster) func() Input) {
 		b.Run(name, func(b *testing.B) {
 			c := sized(c, 100, 1000, 5)
 			open := input(c)
 			for b.Loop() {
-				requireOnlyTheBrokenNode(b, check(b, load(b, open()), CheckOptions{}), c.Broken)
+				work(b, open(), c.Broken)
 			}
 		})
 	}

@@ -41,8 +41,11 @@ func (c Cluster) iptables(node int, services []service, own []pod) string {
 	filter.rule("FORWARD -m mark --mark 0x4000/0x4000 -j ACCEPT")
 	filter.rule("FORWARD -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT")
 	nat.rule("POSTROUTING -s %s ! -d %[1]s -j MASQUERADE", podNetwork)
-	if c.Mode == IPTables {
+	switch c.Mode {
+	case IPTables:
 		kubeProxy(&nat, &filter, node, services, random.Perm(len(services)))
+	case IPVS:
+		ipvsRules(&nat)
 	}
 	policy := "ACCEPT"
 	if c.Broken == NodeName(node) {

@@ -18,6 +18,7 @@ const (
 	IPTables Mode = iota
 	NFTText
 	NFTJSON
+	IPVS
 )
 
 // Cluster describes what to make. Every Service has a node port, up to the 2,768
@@ -111,6 +112,12 @@ func (c Cluster) Snapshot() fstest.MapFS {
 			texts["nft-ruleset.txt"] = nftTable(node, services).text()
 		case NFTJSON:
 			texts["nft-ruleset.json"] = nftTable(node, services).json()
+		case IPVS:
+			table, sets, link := ipvsState(node, services)
+			texts["ipvsadm-save.txt"] = table
+			texts["ipset-save.txt"] = sets
+			texts["ip-addr.txt"] += link
+			texts["sysctl.txt"] += "net.ipv4.vs.conntrack = 1\n"
 		}
 		for name, text := range texts {
 			files["nodes/"+NodeName(node)+"/"+name] = &fstest.MapFile{Data: []byte(text)}
