@@ -181,7 +181,7 @@ func joinFragments(first, second *ruleset.Table) *ruleset.Table {
 			continue
 		}
 		if have == nil || !hasGap(c) || len(c.Rules) >= len(have.Rules) {
-			joined.Chains.Put(c)
+			joined.Chains.PutFrom(&second.Chains, c)
 		}
 	}
 	return &joined

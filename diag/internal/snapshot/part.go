@@ -131,10 +131,12 @@ func (c *content) readToolJSON(piece paste.Piece, p *part, command string) bool 
 	if jsonObjects.MatchString(headOf(piece.Text)) {
 		return false
 	}
-	if c.readCilium(piece, p, command) {
+	format, known := rules.Recognize(piece.Text, command)
+	// nft's JSON is long, and to tell Cilium's takes a search of it all.
+	isNFT := format == "nft-json" && strings.HasPrefix(piece.Text, "{")
+	if !isNFT && c.readCilium(piece, p, command) {
 		return true
 	}
-	_, known := rules.Recognize(piece.Text, command)
 	if known {
 		c.readHostState(piece, p, command)
 	}

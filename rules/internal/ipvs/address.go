@@ -46,6 +46,9 @@ func parseVirtualAddress(text string, hosts map[string]netip.Addr) (netip.AddrPo
 var inProc = regexp.MustCompile(`^(?:([0-9A-F]{8})|\[([0-9a-f:]{39})\]):([0-9A-F]{4})$`)
 
 func parseEndpoint(text string, hosts map[string]netip.Addr) (endpoint netip.AddrPort, byName bool, err error) {
+	if numeric, err := netip.ParseAddrPort(text); err == nil && numeric.Addr().Is4() { // as nearly all are
+		return numeric, false, nil
+	}
 	if m := inProc.FindStringSubmatch(text); m != nil {
 		data, _ := hex.DecodeString(m[1] + strings.ReplaceAll(m[2], ":", "")) // what is left of a bad one is no address
 		port, _ := strconv.ParseUint(m[3], 16, 16)

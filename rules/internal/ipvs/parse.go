@@ -43,7 +43,7 @@ type Result struct {
 // Parse reads the output of "ipvsadm -S" or "ipvsadm -L", or /proc/net/ip_vs.
 // hosts resolves the names that ipvsadm prints without -n.
 func Parse(text string, start packet.Source, hosts map[string]netip.Addr) Result {
-	r := reader{hosts: hosts, saved: map[string]*entry{}}
+	r := reader{hosts: hosts, saved: map[[2]string]*entry{}}
 	result := Result{Problems: kernel.ReadLines(text, start, r.read)}
 	hasSetup := slices.ContainsFunc(r.entries, func(e *entry) bool { return !e.statistics && len(e.Servers) > 0 })
 	for _, e := range r.entries {
@@ -72,7 +72,9 @@ type reader struct {
 	hosts   map[string]netip.Addr
 	entries []*entry
 	// saved has the entries by their kind and name, as "ipvsadm -S" refers to them.
-	saved map[string]*entry
+	saved map[[2]string]*entry
+	// fields is reused from line to line.
+	fields []string
 }
 
 // line is one line of the listing.
@@ -95,7 +97,8 @@ func (l line) after(word, otherwise string) string {
 func (l line) hasCounters() bool { return '0' <= l.fields[2][0] && l.fields[2][0] <= '9' }
 
 func (r *reader) read(text string, at packet.Source) error {
-	l := line{text: text, source: at, fields: strings.Fields(text)}
+	r.fields = slices.AppendSeq(r.fields[:0], strings.FieldsSeq(text))
+	l := line{text: text, source: at, fields: r.fields}
 	f := l.fields
 	switch {
 	case f[0] == "IP" || f[0] == "Prot" || strings.HasPrefix(text, "-> RemoteAddress"):
@@ -105,7 +108,7 @@ func (r *reader) read(text string, at packet.Source) error {
 	case f[0] == "-A":
 		return r.addService(l, f[1], f[2], l.after("-s", "wlc"))
 	case f[0] == "-a":
-		e := r.saved[f[1]+f[2]]
+		e := r.saved[[2]string{f[1], f[2]}]
 		if e == nil {
 			return fmt.Errorf("service %.60q is not declared above", f[2])
 		}
@@ -138,7 +141,7 @@ func (r *reader) addService(l line, kind, name, scheduler string) (err error) {
 	}
 	e.unknown = err != nil
 	r.entries = append(r.entries, e)
-	r.saved[kind+name] = e
+	r.saved[[2]string{kind, name}] = e
 	if e.statistics {
 		return nil // the usual table has the same row, and is where the problem counts
 	}

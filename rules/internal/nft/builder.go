@@ -19,7 +19,8 @@ type builder struct {
 	byName   map[[2]string]*ruleset.Table
 	problems []packet.Problem
 	// doubted are tables of which no chain can be taken as it is listed.
-	doubted map[*ruleset.Table]bool
+	doubted        map[*ruleset.Table]bool
+	takesShortcuts bool
 }
 
 func newBuilder(p *Parser, file string) *builder {
@@ -45,6 +46,9 @@ func (b *builder) table(family, name string, line int) *ruleset.Table {
 	if t == nil {
 		at := packet.Source{File: b.file, Line: line}
 		t = ruleset.NewTable(packet.NFTables, packet.Family(b.parser.name(family)), b.parser.name(name), at)
+		if b.takesShortcuts {
+			b.parser.chains.Expect(t)
+		}
 		b.byName[[2]string{family, name}] = t
 		b.tables = append(b.tables, t)
 	}
@@ -82,7 +86,7 @@ func (b *builder) finish(fragment bool) ([]*ruleset.Table, []packet.Problem) {
 		if fragment || b.doubted[t] {
 			doubtEverything(t)
 		}
-		dangling, loop := followJumps(t)
+		dangling, loop := b.followJumpsOnce(t)
 		t.Partial = t.Partial || dangling
 		if loop != nil {
 			b.problem(loop.line, "%v", loop)

@@ -1,7 +1,6 @@
 package nft
 
 import (
-	"crypto/sha256"
 	"errors"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 type jsonReader struct {
 	*builder
 	text         string
-	buffer       []byte
 	offset, line int // how far lines have been counted
 
 	// current is the table being listed. nft lists all its chains and then
@@ -25,6 +23,10 @@ type jsonReader struct {
 	unfinished []*ruleset.Chain
 	// declared are the chains of the document in hand.
 	declared map[*ruleset.Chain]bool
+
+	// repeatable is what readObject has read, if repeats.go may repeat it. handleAt is the offset of its handle.
+	repeatable *knownObject
+	handleAt   int
 }
 
 func readJSON(b *builder, text string, line int) {
@@ -76,7 +78,9 @@ func (r *jsonReader) document(at int) (int, error) {
 			if err != nil {
 				return at, err
 			}
-			r.object(object, r.lineAt(at))
+			if !r.readOrRepeatObject(object, r.lineAt(at)) {
+				return at, errJSONInvalid
+			}
 			at, expected = at+len(object), ",]"
 		}
 	}
@@ -84,8 +88,8 @@ func (r *jsonReader) document(at int) (int, error) {
 
 var inJSONStructure = byteSet(`"\{}[]`)
 
-// firstObject gives the object with which the text starts. It is several times
-// as fast as a json.Decoder, and bounds the depth to which gjson recurses.
+// firstObject gives the object with which the text starts, valid or not. It is several
+// times as fast as a json.Decoder, and bounds the depth to which gjson recurses.
 func firstObject(text string) (string, error) {
 	depth, quoted := 0, false
 	for i := 0; i < len(text); i++ {
@@ -102,10 +106,8 @@ func firstObject(text string) (string, error) {
 			}
 		case depth > 1:
 			depth--
-		case gjson.Valid(text[:i+1]):
-			return text[:i+1], nil
 		default:
-			return "", errJSONInvalid
+			return text[:i+1], nil
 		}
 	}
 	return "", errJSONCut
@@ -139,8 +141,17 @@ func only(object gjson.Result) (key string, value gjson.Result) {
 	return key, value
 }
 
-func (r *jsonReader) object(object string, line int) {
-	kind, v := only(gjson.Parse(object))
+// readObject reports false if the object is not valid JSON.
+func (r *jsonReader) readObject(object string, line int) bool {
+	if !gjson.Valid(object) {
+		return false
+	}
+	r.readValidObject(gjson.Parse(object), line)
+	return true
+}
+
+func (r *jsonReader) readValidObject(object gjson.Result, line int) {
+	kind, v := only(object)
 	if kind == "add" {
 		kind, v = only(v)
 	}
@@ -163,13 +174,7 @@ func (r *jsonReader) object(object string, line int) {
 		}
 		return
 	}
-	known := len(r.tables)
-	if t := r.table(family, name, line); t != r.current {
-		r.current, r.unfinished = t, nil
-	}
-	if len(r.tables) > known && kind != "table" { // as from "nft list chain"
-		r.current.Partial = true
-	}
+	r.enterTable(family, name, kind == "table", line)
 	switch kind {
 	case "table":
 		r.readTableFlags(v, line)
@@ -180,6 +185,24 @@ func (r *jsonReader) object(object string, line int) {
 	default:
 		r.readSet(v)
 	}
+}
+
+// enterTable makes a table the current one. isHeader says that the object at hand declares it.
+func (r *jsonReader) enterTable(family, name string, isHeader bool, line int) {
+	if r.current != nil && r.current.Name == name && string(r.current.Family) == family {
+		return
+	}
+	known := len(r.tables)
+	r.current, r.unfinished = r.table(family, name, line), nil
+	if len(r.tables) > known && !isHeader { // as from "nft list chain"
+		r.current.Partial = true
+	}
+}
+
+// noteRepeatable records the object at hand for repeats.go. The rule is nil for a chain.
+func (r *jsonReader) noteRepeatable(c *ruleset.Chain, rule *ruleset.Rule, handle gjson.Result) {
+	r.repeatable = &knownObject{string(r.current.Family), r.current.Name, c.Name, rule}
+	r.handleAt = handle.Index
 }
 
 // hasFlag looks in "flags", which is a string or a list of them.
@@ -196,15 +219,21 @@ func (r *jsonReader) readTableFlags(v gjson.Result, line int) {
 	}
 }
 
-func (r *jsonReader) readChain(v gjson.Result, line int) {
-	name := v.Get("name").Str
+func (r *jsonReader) declareChain(name string, line int) *ruleset.Chain {
 	c := r.current.Chains.Get(name)
 	if !r.declared[c] { // or else it keeps its rules, as when nft loads the document
 		c = r.chain(r.current, name, line)
 		r.declared[c] = true
 	}
 	r.unfinished = append(r.unfinished, c)
+	return c
+}
+
+func (r *jsonReader) readChain(v gjson.Result, line int) {
+	name := v.Get("name").Str
+	c := r.declareChain(name, line)
 	if !v.Get("hook").Exists() {
+		r.noteRepeatable(c, nil, v.Get("handle"))
 		return
 	}
 	r.hook(r.current, c, printHook(v), line)
@@ -222,20 +251,23 @@ func (r *jsonReader) readChain(v gjson.Result, line int) {
 	}
 }
 
-func (r *jsonReader) readRule(v gjson.Result, line int) {
-	name := v.Get("chain").Str
+// chainOfRule returns the chain that a rule names, and takes those before it for finished.
+func (r *jsonReader) chainOfRule(name string, line int) *ruleset.Chain {
 	c := r.current.Chains.Get(name)
 	if c == nil {
 		c = r.chain(r.current, name, line)
 		r.current.Partial = true
 	}
-	if len(r.unfinished) == 0 || r.unfinished[0] != c {
-		if i := slices.Index(r.unfinished, c); i >= 0 {
-			r.unfinished = r.unfinished[i:]
-		} else {
-			r.unfinished = []*ruleset.Chain{c}
-		}
+	if i := slices.Index(r.unfinished, c); i >= 0 {
+		r.unfinished = r.unfinished[i:]
+	} else {
+		r.unfinished = []*ruleset.Chain{c}
 	}
+	return c
+}
+
+func (r *jsonReader) readRule(v gjson.Result, line int) {
+	c := r.chainOfRule(v.Get("chain").Str, line)
 	var expr, comment, handle gjson.Result
 	v.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
@@ -248,13 +280,8 @@ func (r *jsonReader) readRule(v gjson.Result, line int) {
 		}
 		return true
 	})
-	// Printing costs most, so a rule that another host has is known by its digest.
-	r.buffer = append(append(append(r.buffer[:0], r.current.Family...), expr.Raw...), comment.Raw...)
-	digest := sha256.Sum256(r.buffer)
-	rule, ok := r.parser.jsonRules.get(digest)
-	if !ok {
-		rule = r.parser.jsonRules.put(digest, r.parser.rule(ruleKey{family: r.current.Family, text: printRule(expr, comment)}))
-	}
+	rule := r.parser.rule(ruleKey{family: r.current.Family, text: printRule(expr, comment)})
+	r.noteRepeatable(c, rule, handle)
 	addRule(c, rule, line, int(handle.Int()))
 }
 

@@ -2,6 +2,7 @@ package nft
 
 import (
 	"fmt"
+	"hash/maphash"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 )
@@ -14,6 +15,63 @@ type loopError struct {
 
 func (e *loopError) Error() string {
 	return fmt.Sprintf("chains loop: %.60q leads back to %.60q", e.from, e.to)
+}
+
+// followJumpsOnce is followJumps, unless a table with the same chains and jumps was sound.
+func (b *builder) followJumpsOnce(t *ruleset.Table) (dangling bool, loop *loopError) {
+	if !b.takesShortcuts {
+		return followJumps(t)
+	}
+	jumps := sumOfJumps(t)
+	if _, sound := b.parser.soundJumps.get(jumps); sound {
+		return false, nil
+	}
+	dangling, loop = followJumps(t)
+	if !dangling && loop == nil {
+		b.parser.soundJumps.put(jumps, struct{}{})
+	}
+	return dangling, loop
+}
+
+var seed = maphash.MakeSeed()
+
+// sumOfJumps is a hash of the chains' names and of where they and the maps lead, in whichever order.
+func sumOfJumps(t *ruleset.Table) (sum uint64) {
+	asChain := func(name string) uint64 { return maphash.String(seed, name) }
+	asMap := func(name string) uint64 { return ^asChain(name) }
+	add := func(from, to uint64) { sum += maphash.Comparable(seed, [2]uint64{from, to}) }
+	addVerdict := func(from uint64, v ruleset.Verdict) {
+		if v.Chain != "" {
+			add(from, asChain(v.Chain))
+		}
+	}
+	addElements := func(from uint64, set *ruleset.Set) {
+		for i := range set.Elements {
+			addVerdict(from, set.Elements[i].Verdict)
+		}
+	}
+	for name, set := range t.Sets {
+		addElements(asMap(name), set)
+	}
+	for c := range t.Chains.All() {
+		from := asChain(c.Name)
+		sum += from
+		for _, rule := range c.Rules {
+			for _, s := range rule.Statements {
+				switch s := s.(type) {
+				case ruleset.Verdict:
+					addVerdict(from, s)
+				case *ruleset.VerdictMap:
+					if s.Set != nil {
+						addElements(from, s.Set)
+					} else {
+						add(from, asMap(s.Name))
+					}
+				}
+			}
+		}
+	}
+	return sum
 }
 
 // followJumps reports whether a rule jumps to a chain that the table lacks, as

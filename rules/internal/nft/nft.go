@@ -6,10 +6,10 @@
 // json.go find the tables, chains and sets, which builder.go collects. A rule
 // goes through lex.go and syntax.go, which know how expressions are spelled,
 // and statement.go, match.go, nat.go and selector.go, which know what they mean.
+// repeats.go skips what another host has too.
 package nft
 
 import (
-	"crypto/sha256"
 	"regexp"
 	"strings"
 	"sync"
@@ -44,22 +44,34 @@ type Parser struct {
 	rules  cache[ruleKey, *ruleset.Rule]
 	sets   cache[setSource, *ruleset.Set]
 	chains ruleset.Sharer
-	// jsonRules are the same rules, by the digest of their JSON.
-	jsonRules cache[[sha256.Size]byte, *ruleset.Rule]
+	// These are for repeats.go and jumps.go.
+	chainTexts cache[chainText, *ruleset.Chain]
+	objects    cache[objectText, *knownObject]
+	soundJumps cache[uint64, struct{}]
 }
 
 // Parse reads a listing whose first line is at start. fragment says that lines
 // may be missing anywhere, as after grep. The result holds no part of text.
 func (p *Parser) Parse(text string, start packet.Source, fragment bool) ([]*ruleset.Table, []packet.Problem) {
+	// A fragment's chains are changed afterwards, so they cannot be shared.
+	return p.parse(text, start, fragment, len(text) >= largeListing && !fragment)
+}
+
+func (p *Parser) parse(text string, start packet.Source, fragment, takeShortcuts bool) ([]*ruleset.Table, []packet.Problem) {
 	text = strings.TrimPrefix(text, byteOrderMark)
 	start.Line = max(start.Line, 1)
 	b := newBuilder(p, start.File)
+	b.takesShortcuts = takeShortcuts
 	if at := jsonHeader.FindStringIndex(head(text)); at != nil {
 		readJSON(b, text[at[0]:], start.Line+strings.Count(text[:at[0]], "\n"))
 	} else {
 		readText(b, text, start.Line)
 	}
-	return b.finish(fragment)
+	tables, problems := b.finish(fragment)
+	if takeShortcuts && len(problems) > 0 { // which loop is told of must not depend on other hosts
+		return p.parse(text, start, fragment, false)
+	}
+	return tables, problems
 }
 
 // ruleKey is all that a rule's meaning depends on.

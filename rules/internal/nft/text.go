@@ -104,7 +104,7 @@ func (r *textReader) readTable(header item) {
 			t.Partial = true
 			return
 		case it.kind == opening && first == "chain":
-			r.readChain(t, r.chain(t, declared(it), it.line), 0)
+			r.readOrRepeatChain(t, it)
 		case it.kind == opening && (first == "set" || first == "map"):
 			r.readSet(t, declared(it))
 		case it.kind == opening && objectKinds[first]:

@@ -145,6 +145,12 @@ func (cs *Chains) nameAt(place int32) string {
 // Put adds a chain, in place of any of the same name.
 func (cs *Chains) Put(c *Chain) { cs.put(c, shift{}) }
 
+// PutShifted is Put for another host's chain, whose rules this dump has so many lines later.
+func (cs *Chains) PutShifted(c *Chain, lines int32) { cs.put(c, shift{lines: lines}) }
+
+// PutFrom is Put for a chain of another table of the same file. Its rules keep their lines.
+func (cs *Chains) PutFrom(other *Chains, c *Chain) { cs.put(c, other.shiftOf(c)) }
+
 func (cs *Chains) put(c *Chain, by shift) {
 	place, found := cs.seek(c.Name)
 	if !found {

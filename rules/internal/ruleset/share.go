@@ -39,6 +39,13 @@ func (s *Sharer) modelFor(t *Table, chains int) (model *Chains, tooSmall bool) {
 	return model, false
 }
 
+// Expect gives an empty table the places of the model. It saves Share work.
+func (s *Sharer) Expect(t *Table) {
+	if model, found := s.models.Load(tableKind{t.Family, t.Name}); found {
+		t.Chains.model, _ = model.(*Chains)
+	}
+}
+
 func roomFor(chains int, model *Chains) Chains {
 	if model == nil {
 		return Chains{places: make(map[string]int32, chains), names: make([]string, 0, chains)}

@@ -14,7 +14,7 @@ func randomTable(seed uint64, stock []*Rule, sharer *Sharer) *Table {
 	t := NewTable(packet.NFTables, packet.IPv4, "t", packet.Source{File: "dump"})
 	size := shareFrom * []int{1, 3, 3, 3, 8}[random.IntN(5)]
 	if random.IntN(2) == 0 {
-		sharer.Assemble(t, size)
+		sharer.Expect(t)
 	}
 	line, handle := int32(1), random.Int32N(99)
 	for i := range size + 20 {
