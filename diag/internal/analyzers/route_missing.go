@@ -32,7 +32,7 @@ func checkRouteMissing(pass *analysis.Pass) *analysis.Diagnostic {
 		return d
 	}
 	addr, unrouted := unroutedAddr(pass)
-	if !unrouted {
+	if !unrouted || missesMadeUpAddress(pass, addr) {
 		return nil
 	}
 	d := pass.BlameStop()
@@ -41,6 +41,17 @@ func checkRouteMissing(pass *analysis.Pass) *analysis.Diagnostic {
 		d.Note = "the pods of " + owner.Name
 	}
 	return d
+}
+
+// missesMadeUpAddress reports whether a packet had a route of its own, and was lost
+// only because the next hop is not the address that we made up for the pod's node.
+func missesMadeUpAddress(pass *analysis.Pass, addr netip.Addr) bool {
+	owner := pass.Cluster.BlockOwner(addr)
+	if owner == nil || !owner.AddrsArePlaceholders || !pass.EndedBy(sim.Lost) {
+		return false
+	}
+	route := pass.Cluster.Host(pass.Path.Stop.Node).RouteTo(addr, netip.Addr{})
+	return route != nil && route.Dst.Bits() > 0
 }
 
 func describeRouteMissing(group *analysis.Group) (string, []string) {
@@ -142,6 +153,8 @@ func addRoute(c *cluster.Cluster, n *cluster.Node, addr netip.Addr) analysis.Com
 	switch {
 	case peer == n && pod != nil:
 		nextHop = []string{"dev", pod.Link}
+	case nextHop == nil && peer.AddrsArePlaceholders:
+		return analysis.Command{}
 	case nextHop == nil:
 		nextHop = []string{"via", peer.Addr(addr).String(), "dev", uplink.Name}
 	}

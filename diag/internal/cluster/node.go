@@ -65,7 +65,7 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot, earlier *Cluster) {
 			c.assume("The dumps are from " + name + ", the only node named.")
 		}
 		if n.Unnamed && name == n.Name {
-			c.assume("The node " + name + " is named after its file, as the input does not say which node it is. -f NODE=PATH names it.")
+			c.assume("The input does not name one node, so it is called " + name + ", after its file or folder. -f NODE=PATH names it.")
 		}
 		saved[name] = n
 	}

@@ -54,7 +54,7 @@ const (
 
 // shapes are tried in order.
 var shapes = []*shape{
-	iptablesSave, iptablesList, nftText, jsonText, yamlText, sysctl, ciliumServices, ciliumBPF, ciliumStatus, table,
+	iptablesSave, iptablesList, nftText, flowYAML, flowYAMLLines, jsonText, yamlText, sysctl, ciliumServices, ciliumBPF, ciliumStatus, table,
 	ipsetSave, ipsetList, ipvsadm, ipLinks, ipNeighbours, bridgeFDB, ipRoutes, routeTable, ipRules, ifconfig,
 	sockets, conntrack, ethtool, firewalld, ufw, description,
 }
@@ -193,6 +193,10 @@ var (
 		kind: JSON, tool: tool(`cilium(?:-dbg)?|nft|ip|bridge|kubectl|k|oc|microk8s|k3s`), braces: true,
 		start: re(`\[?\s*\{\s*(?:"|$)`, `\[\s*]?$`),
 	}
+	// flowYAML is YAML in braces, and flowYAMLLines the same with the brace on a line of its own, as from kubectl get -o kyaml.
+	flowYAML      = &shape{kind: YAML, tool: kubectl, braces: true, start: re(`\{\s*` + objectKey)}
+	flowYAMLLines = &shape{kind: YAML, tool: kubectl, braces: true, start: re(`\{$`), second: re(objectKey)}
+
 	yamlText = &shape{
 		kind: YAML, tool: kubectl, indented: true, freeText: true,
 		start: re(`(?:- )?apiVersion:\s+\S+(?:\s+#.*)?$`, `kind:\s+["']?[A-Z]\w+["']?$`, `items:$`, `metadata:$`, `spec:$`),
@@ -215,6 +219,9 @@ var (
 		more: re(`[A-Z][\w-]*(?: [A-Za-z][\w-]*){0,3}:(?:\s|$)`), until: re(`Events:`),
 	}
 )
+
+// objectKey starts an API object in YAML. JSON would have it in quotes.
+const objectKey = `(?:apiVersion|kind|metadata|items):\s`
 
 // rowName is the start of a row of kubectl get: a name, and perhaps a namespace before it.
 const rowName = `(?:[a-z\d][a-z\d-]*\s+)?[a-z\d][\w./-]*\s+`
