@@ -146,6 +146,36 @@ func TestSinceTellsChangesFromNoise(t *testing.T) {
 				f.remove("nodes/*/ip*tables*")
 			},
 		},
+		{
+			name: "a routing rule", before: withSpareTable,
+			now: func(f *fixture) {
+				withSpareTable(f)
+				f.replace("nodes/kube2/ip-rule.json", `\{"priority":32766`, `{"priority":100,"src":"10.156.0.41","table":"200"},$0`)
+			},
+			want: []string{"Routing rules (ip rule) now send some traffic to table 200 instead of table main on kube2"},
+		},
+		{
+			name: "a routing rule for one pod", before: withSpareTable,
+			now: func(f *fixture) {
+				withSpareTable(f)
+				f.replace("nodes/kube2/ip-rule.json", `\{"priority":32766`, `{"priority":512,"src":"all","dst":"10.42.1.2","table":"main"},$0`)
+			},
+		},
+		{
+			name: "the boot configuration", before: withBoot("enabled", "net.ipv4.ip_forward = 1"), now: withBoot("disabled", ""),
+			want: []string{"docker no longer starts at boot on kube2", "/etc/sysctl.d/k8s.conf changed on kube2"},
+		},
+		{
+			name:   "a comment in it",
+			before: withBoot("disabled", "net.ipv4.ip_forward = 1"), now: withBoot("disabled", "# for pods\nnet.ipv4.ip_forward = 1"),
+		},
+		{name: "a boot configuration that was not read before", now: withBoot("enabled", "net.ipv4.ip_forward = 1")},
+		{
+			name:   "a Gateway's route and its grant",
+			before: withGateway(httpRoute("default", toDNS), grantFrom("default")),
+			now:    withGateway(httpRoute("default", "{name: billing, port: 80}"), grantFrom("shop")),
+			want:   []string{"The rules of HTTPRoute default/shop changed", "The from list of ReferenceGrant kube-system/dns changed"},
+		},
 		{name: "what is not shown is not gone", now: (*fixture).apiOnly},
 		{name: "nor is it new", before: (*fixture).apiOnly},
 	} {
@@ -159,6 +189,29 @@ func TestSinceTellsChangesFromNoise(t *testing.T) {
 			}
 			requireChanges(t, check(t, edited(c.now), CheckOptions{Since: edited(c.before)}), c.want...)
 		})
+	}
+}
+
+func withSpareTable(f *fixture) {
+	f.replace("nodes/kube2/ip-route.json", `^\[`, `[{"dst":"default","gateway":"10.156.0.2","dev":"ens3","table":"200"},`)
+}
+
+func withBoot(docker, sysctls string) func(*fixture) {
+	return func(f *fixture) {
+		f.write("nodes/kube2/units.txt", "docker.service "+docker+" inactive\n")
+		f.write("nodes/kube2/etc/sysctl.d/k8s.conf", sysctls+"\n")
+	}
+}
+
+func TestAFindingStaysOldOnTheSameNodesAndServices(t *testing.T) {
+	dropping := func(match string) *Snapshot {
+		f := unpack(t, plain)
+		f.rules("kube2", "filter", "-A FORWARD "+match+" -j DROP")
+		return f.load()
+	}
+	got := check(t, dropping("-d 10.42.1.2/32"), CheckOptions{Since: dropping("-d 10.42.1.2/32 -i flannel.1")})
+	if got.Findings[0].Change != report.Old || got.Status(report.Error) != report.Passed || len(got.Changes) == 0 {
+		t.Errorf("got %q as %s, and the changes %q", headlines(got.Findings), got.Findings[0].Change, summaries(got.Changes))
 	}
 }
 

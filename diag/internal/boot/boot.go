@@ -6,6 +6,7 @@ package boot
 import (
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -13,10 +14,11 @@ import (
 // Files has the text of each file, by its path in the node's folder. Methods that edit return a copy.
 type Files map[string]string
 
-const unitsFile = "units.txt"
+// UnitsFile has a line such as "firewalld.service enabled active" for each service.
+const UnitsFile = "units.txt"
 
 // WereRead reports whether the boot configuration was collected. If so, a file that is absent does not exist, or is empty.
-func (f Files) WereRead() bool { return f[unitsFile] != "" }
+func (f Files) WereRead() bool { return f[UnitsFile] != "" }
 
 // With returns the files with one replaced.
 func (f Files) With(name, text string) Files {
@@ -48,6 +50,28 @@ func lines(text string) (kept []string) {
 	return kept
 }
 
+// counters matches the packets and bytes that iptables-save writes beside a chain or a rule.
+var counters = regexp.MustCompile(`^\[\d+:\d+] | \[\d+:\d+]$`)
+
+// Settings returns the lines of a file that have an effect, so without comments and counters.
+func (f Files) Settings(name string) []string {
+	kept := lines(f[name])
+	for i, line := range kept {
+		if strings.Contains(line, "[") {
+			kept[i] = counters.ReplaceAllString(line, "")
+		}
+	}
+	return kept
+}
+
+// Units names the services whose state was read, without ".service".
+func (f Files) Units() (names []string) {
+	for _, line := range lines(f[UnitsFile]) {
+		names = append(names, strings.TrimSuffix(strings.Fields(line)[0], ".service"))
+	}
+	return names
+}
+
 // Variable returns the last value that a file of NAME=VALUE lines gives a name, or "".
 func (f Files) Variable(file, name string) (value string) {
 	for _, line := range lines(f[file]) {
@@ -75,7 +99,7 @@ type Unit struct {
 
 // Unit returns the state of a service, which is named without ".service".
 func (f Files) Unit(name string) (unit Unit) {
-	for _, line := range lines(f[unitsFile]) {
+	for _, line := range lines(f[UnitsFile]) {
 		words := strings.Fields(line)
 		if len(words) == 3 && words[0] == name+".service" {
 			unit = Unit{
@@ -105,6 +129,6 @@ func (f Files) WithUnit(name string, unit Unit) Files {
 	if unit.Active {
 		now = "active"
 	}
-	others := slices.DeleteFunc(lines(f[unitsFile]), func(line string) bool { return strings.HasPrefix(line, name+".service ") })
-	return f.With(unitsFile, strings.Join(append(others, name+".service "+atBoot+" "+now), "\n")+"\n")
+	others := slices.DeleteFunc(lines(f[UnitsFile]), func(line string) bool { return strings.HasPrefix(line, name+".service ") })
+	return f.With(UnitsFile, strings.Join(append(others, name+".service "+atBoot+" "+now), "\n")+"\n")
 }

@@ -20,7 +20,7 @@ func TestSysctlsAreInTheOrderOfABoot(t *testing.T) {
 }
 
 func TestEditsLeaveTheOriginal(t *testing.T) {
-	files := Files{unitsFile: "ufw.service enabled active\ndocker.service not-found inactive\n", UFWConf: "ENABLED=no\n"}
+	files := Files{UnitsFile: "ufw.service enabled active\ndocker.service not-found inactive\n", UFWConf: "ENABLED=no\n"}
 	edited := files.WithUnit("ufw", Unit{Installed: true, Masked: true}).WithVariable(UFWConf, "ENABLED", "yes")
 	if got := edited.Unit("ufw"); got != (Unit{Installed: true, Masked: true}) || !edited.UFWIsEnabled() {
 		t.Errorf("got %q", edited)

@@ -27,6 +27,7 @@ const (
 	endpoints
 	policies
 	membership
+	bootConfiguration
 )
 
 // In the words of a change, these stand for its nodes and its Services. No input can spell them.

@@ -87,6 +87,8 @@ func (p *nodePair) compare() {
 	p.compareSettings()
 	p.compareLinks()
 	p.compareRoutes()
+	p.compareRoutingRules()
+	p.compareBoot()
 }
 
 // add adds a change on this node. The name of the node will follow the words.

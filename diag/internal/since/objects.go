@@ -10,9 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 )
 
-// This file compares NetworkPolicies and Ingresses, part by part of their specs.
+// This file compares NetworkPolicies, Ingresses and the Gateway API's objects, part by part of their specs.
 
 // part is one field of a spec.
 type part struct {
@@ -35,6 +36,32 @@ func (c *comparer) ingressChanges() []*change {
 	return compareObjects(c, "Ingress", serviceSpec, before, now, func(i *networkingv1.Ingress) []part {
 		return []part{{"ingressClassName", i.Spec.IngressClassName}, {"defaultBackend", i.Spec.DefaultBackend}, {"rules", i.Spec.Rules}}
 	})
+}
+
+func (c *comparer) gatewayChanges() []*change {
+	before, now := c.before.Objects, c.now.Objects
+	changes := compareObjects(c, "Gateway", serviceSpec, before.Gateways, now.Gateways, func(g *objects.Gateway) []part {
+		return []part{{"gatewayClassName", g.Spec.GatewayClassName}, {"listeners", g.Spec.Listeners}}
+	})
+	routeParts := func(r *objects.Route) []part {
+		return []part{{"parentRefs", r.Spec.ParentRefs}, {"hostnames", r.Spec.Hostnames}, {"rules", r.Spec.Rules}}
+	}
+	wasByKind, isByKind := routesByKind(before.Routes), routesByKind(now.Routes)
+	for _, kind := range keysOfBoth(wasByKind, isByKind) {
+		changes = append(changes, compareObjects(c, kind, serviceSpec, wasByKind[kind], isByKind[kind], routeParts)...)
+	}
+	grantParts := func(g *objects.ReferenceGrant) []part {
+		return []part{{"from list", g.Spec.From}, {"to list", g.Spec.To}}
+	}
+	return append(changes, compareObjects(c, "ReferenceGrant", serviceSpec, before.ReferenceGrants, now.ReferenceGrants, grantParts)...)
+}
+
+func routesByKind(routes []*objects.Route) map[string][]*objects.Route {
+	byKind := map[string][]*objects.Route{}
+	for _, route := range routes {
+		byKind[route.Kind] = append(byKind[route.Kind], route)
+	}
+	return byKind
 }
 
 func compareObjects[T metav1.Object](c *comparer, kind string, s subject, before, now []T, partsOf func(T) []part) (changes []*change) {

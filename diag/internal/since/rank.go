@@ -12,6 +12,7 @@ import (
 // usualCauses says which changes bring each finding about, the likeliest first.
 var usualCauses = map[string][]subject{
 	"address-not-served":     {proxyRules, network},
+	"breaks-later":           {bootConfiguration, firewalld, otherRules, settings},
 	"bridge-netfilter-off":   {settings},
 	"conntrack-full":         {settings},
 	"firewalld-blocks":       {firewalld, otherRules},

@@ -76,7 +76,7 @@ func Compare(before, now Checked, focus Focus) Comparison {
 	result.Findings = markFindings(before.Diagnosis, now.Diagnosis, nodes)
 	result.Resolved, unsettled = c.goneFindings(before.Diagnosis, now.Diagnosis, nodes)
 
-	changes := slices.Concat(c.nodeChanges(nodes), c.serviceChanges(), c.policyChanges(), c.ingressChanges())
+	changes := slices.Concat(c.nodeChanges(nodes), c.serviceChanges(), c.policyChanges(), c.ingressChanges(), c.gatewayChanges())
 	for _, pair := range nodes {
 		changes = append(changes, pair.changes...)
 	}
