@@ -127,10 +127,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	result := &report.Check{
 		SchemaVersion: report.SchemaVersion, Inputs: s.inputs, Notes: slices.Concat(c.Notes, p.Notes), WhatIf: opts.WhatIf,
 		Connections: m.Connections, NodesApart: excludedNodes(scope),
-		Platform: c.Platform(), Unseen: scope.Unseen,
-	}
-	if len(opts.WhatIf) > 0 && opts.Since == nil {
-		result.Notes = append(result.Notes, closedNodePorts(earlier, c)...)
+		Platform: c.Platform(), Unseen: withoutMadeUpName(c, scope.Unseen),
 	}
 	toExplain := m.ToExplain
 	if opts.Probe != nil {
@@ -155,6 +152,9 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 		addEssentials(ctx, p, diagnosis, ignore)
 	}
 	result.Findings = diagnosis.Findings
+	if len(opts.WhatIf) > 0 && opts.Since == nil {
+		result.Findings = append(result.Findings, withdrawnAddresses(earlier, c, opts, ignore)...)
+	}
 	if opts.TrustProbes {
 		trustProbes(result, scope.Probes)
 	}
@@ -190,21 +190,6 @@ func scopeOf(p *plan.Plan, opts CheckOptions) *analysis.Scope {
 		}
 	}
 	return scope
-}
-
-// closedNodePorts tells of the node ports that commands have taken from their Services, and that are thus not checked.
-func closedNodePorts(before, after *cluster.Cluster) (notes []string) {
-	for _, old := range before.Services {
-		current := after.Service(old.Namespace, old.Name)
-		for _, port := range old.Ports {
-			isSame := func(p *cluster.Port) bool { return p.NodePort == port.NodePort && p.Protocol == port.Protocol }
-			kept := current != nil && slices.ContainsFunc(current.Ports, isSame)
-			if port.NodePort != 0 && !kept {
-				notes = append(notes, fmt.Sprintf("Node port %d/%s would no longer lead to %s.", port.NodePort, port.Protocol, old))
-			}
-		}
-	}
-	return notes
 }
 
 func excludedNodes(scope *analysis.Scope) (excluded []report.NodeApart) {

@@ -90,3 +90,18 @@ func withAssumptions(first []string, walked ...string) []string {
 	slices.Sort(walked)
 	return append(append([]string{}, first...), slices.Compact(walked)...)
 }
+
+// withoutMadeUpName says "the node" for the only one that has dumps, if it is just named after their file or folder.
+func withoutMadeUpName(c *cluster.Cluster, unseen []report.Unseen) []report.Unseen {
+	n := analyzers.OnlyUnnamedNode(c)
+	if n == nil {
+		return unseen
+	}
+	reworded := slices.Clone(unseen)
+	for i, u := range reworded {
+		if at := slices.Index(u.Nodes, n.Name); at >= 0 {
+			reworded[i].Nodes = slices.Replace(slices.Clone(u.Nodes), at, at+1, "the node")
+		}
+	}
+	return reworded
+}

@@ -144,9 +144,10 @@ func TestKubectlAndProxyChanges(t *testing.T) {
 			to: "10.156.0.40:31906", want: []string{"error wrong-address"}, status: report.Failed},
 		{name: "an Ingress loses its Service", from: "healthy-ingress-hostport",
 			whatIf: []string{"kubectl -n jhub delete svc/proxy-public"},
-			want:   []string{"error no-endpoints"}, status: report.Failed},
+			want:   []string{"error no-endpoints", "warning address-not-served"}, status: report.Failed},
 		{name: "an Ingress goes with its Service", from: "healthy-ingress-hostport",
-			whatIf: []string{"kubectl -n jhub delete svc proxy-public && kubectl -n jhub delete ingress jupyterhub"}},
+			whatIf: []string{"kubectl -n jhub delete svc proxy-public && kubectl -n jhub delete ingress jupyterhub"},
+			want:   []string{"warning address-not-served"}},
 		{name: "pods that are still to come are unknown",
 			files: map[string]string{
 				"a.yml":       serviceNamed("shop", "type: NodePort, selector: {app: shop}, ports: [{port: 80}]"),

@@ -92,10 +92,3 @@ var leftOut = listed([]scenario{
 		want: only("warning manifest-not-applied"), status: report.Undecided,
 	},
 })
-
-func TestWhatIfNamesANodePortThatIsTakenAway(t *testing.T) {
-	got := check(t, unpack(t, plain).load(), CheckOptions{WhatIf: []string{"kubectl -n default delete service billing"}})
-	if want := "Node port 31906/tcp would no longer lead to default/billing."; !slices.Contains(got.Notes, want) {
-		t.Errorf("got the notes %q, want %q", got.Notes, want)
-	}
-}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	discoveryv1 "k8s.io/api/discovery/v1"
+
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
@@ -29,6 +31,7 @@ const (
 	needNetwork    = "need-network"
 	needSockets    = "need-sockets"
 	needObjects    = "need-objects"
+	podsToCome     = "pods-to-come"
 	noAnswer       = "no-answer"
 	unpredictable  = "unpredictable"
 	unknownAddress = "unknown-address"
@@ -50,6 +53,7 @@ var gapHeadlines = map[string]string{
 	needNetwork:    "the links and routes of NODES are not in the input, and they matter",
 	needSockets:    "the sockets of NODES are not in the input",
 	needObjects:    "the input lacks some of the cluster's API objects",
+	podsToCome:     "the pods of SERVICES do not run yet, so connections to them cannot be simulated",
 	unpredictable:  "what the commands do to the rules of NODES cannot be predicted",
 	unknownAddress: "the address dialled is none of the cluster's, so it was traced as if NATed to each node",
 	unknownAttempt: "a connection failed, and the input does not tell what it dialled",
@@ -73,7 +77,10 @@ func gap(variant string, n *cluster.Node, note string, evidence ...report.Eviden
 func checkPathForGaps(pass *analysis.Pass) *analysis.Diagnostic {
 	path := pass.Path
 	doubtsShownRule := path.Outcome == report.Unknown && path.Doubt != nil && !path.Doubt.Step.Place.Assumed
+	port := pass.Conn.Frontend.Port
 	switch {
+	case port != nil && awaitsPods(pass.Cluster, port.Service):
+		return gapOfPodsToCome(port)
 	case doubtsShownRule:
 		return gapOfDoubt(path.Doubt)
 	case len(path.NodesWithGaps) > 0:
@@ -126,6 +133,24 @@ func whyRulesAreMissing(c *cluster.Cluster, n *cluster.Node) string {
 	return ""
 }
 
+// awaitsPods reports whether a Service selects only the pods of a manifest that --what-if could not apply.
+// The editor gives such a Service an empty slice, which no file holds.
+func awaitsPods(c *cluster.Cluster, s *cluster.Service) bool {
+	if s.EndpointsKnown || !c.Objects.Unapplied[s.Object] {
+		return false
+	}
+	return slices.ContainsFunc(c.Objects.EndpointSlices, func(slice *discoveryv1.EndpointSlice) bool {
+		_, isFromFile := c.Objects.Sources[slice]
+		return slice.Namespace == s.Namespace && slice.Name == s.Name && len(slice.Endpoints) == 0 && !isFromFile
+	})
+}
+
+func gapOfPodsToCome(port *cluster.Port) *analysis.Diagnostic {
+	d := gap(podsToCome, nil, "--what-if starts no pods. Apply the workload first, or check again once it runs.")
+	d.Port = port
+	return d
+}
+
 func unplacedPods() *analysis.Diagnostic {
 	return gap(needObjects, nil, "It does not say which nodes there are, or which runs which pod.")
 }
@@ -143,14 +168,22 @@ func describeGap(group *analysis.Group) (string, []string) {
 	if len(askOnce(group)) > 0 && !group.Cluster.FromBundle {
 		details = append(details, appendAndCheckAgain)
 	}
-	return strings.Replace(headline, "NODES", nodesWithGap(group), 1), details
+	return strings.NewReplacer("NODES", nodesWithGap(group), "SERVICES", analysis.List(group.Services)).Replace(headline), details
 }
 
 // nodesWithGap does not call the only node that has dumps by a name that was made from its file's.
 func nodesWithGap(group *analysis.Group) string {
-	withDumps := slices.DeleteFunc(slices.Clone(group.Cluster.Nodes), func(n *cluster.Node) bool { return n.Saved == nil })
-	if len(withDumps) == 1 && hasNoName(withDumps[0]) && slices.Equal(group.Nodes, withDumps) {
+	if len(group.Nodes) == 1 && group.Nodes[0] == OnlyUnnamedNode(group.Cluster) {
 		return "the node"
 	}
 	return group.NodeList()
+}
+
+// OnlyUnnamedNode returns the only node that has dumps if the input does not name it, and otherwise nil.
+func OnlyUnnamedNode(c *cluster.Cluster) *cluster.Node {
+	withDumps := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n.Saved == nil })
+	if len(withDumps) == 1 && hasNoName(withDumps[0]) {
+		return withDumps[0]
+	}
+	return nil
 }

@@ -27,6 +27,10 @@ func checkScopeForGaps(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 
 func hiddenEndpoints(scope *analysis.Scope) (found []*analysis.Diagnostic) {
 	for _, port := range scope.Ports {
+		if awaitsPods(scope.Cluster, port.Service) {
+			found = append(found, gapOfPodsToCome(port))
+			continue
+		}
 		if !port.Service.EndpointsKnown && len(port.Endpoints) == 0 && !port.Service.FromRules {
 			d := gap(needObjects, nil, "The endpoints of "+port.Service.String()+" are not shown.")
 			d.Port = port

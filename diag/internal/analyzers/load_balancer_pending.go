@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -28,10 +29,7 @@ func checkLoadBalancerPending(scope *analysis.Scope) (found []*analysis.Diagnost
 	c := scope.Cluster
 	for _, port := range scope.Ports {
 		object := port.Service.Object
-		if object == nil || object.Spec.Type != corev1.ServiceTypeLoadBalancer || c.Objects.Unapplied[object] {
-			continue
-		}
-		if len(object.Status.LoadBalancer.Ingress) > 0 || len(object.Spec.ExternalIPs) > 0 {
+		if object == nil || !change.IsPending(c.Objects, object) || len(object.Spec.ExternalIPs) > 0 {
 			continue
 		}
 		status := quoteObject(c, object, "Service "+port.Service.String()+": no address in status.loadBalancer")

@@ -238,7 +238,9 @@ func (r *kubectlRun) finish() (c *cluster.Cluster, err error) {
 	c = r.cluster
 	changed := r.editor.Changed
 	if changed["Service"] || changed["NetworkPolicy"] || changed["Ingress"] {
-		c, err = c.WithObjects(r.editor.Result())
+		edited := r.editor.Result()
+		markPending(c, edited)
+		c, err = c.WithObjects(edited)
 		if err != nil {
 			return nil, err
 		}
