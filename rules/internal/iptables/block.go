@@ -13,7 +13,7 @@ import (
 // This file reads the rules of a regular table a chain at a time. A chain that an
 // earlier dump has too is only compared with it.
 
-// block is the lines of one chain. The chain has no Base, and the line numbers of the dump that had it first.
+// block is the lines of one chain that stand in a row. The chain has no Base, and the line numbers of the dump that had it first.
 type block struct {
 	chain *ruleset.Chain
 	// rules are the chain's, with their facts.
@@ -164,7 +164,7 @@ func (br *blockReader) readAll(blocks []placedBlock, text string, line int32) (_
 
 func (br *blockReader) findOrRead(name, text string, line int32) (b *block, rest string) {
 	if br.parser == nil {
-		return br.read(name, text, line)
+		return br.read(strings.Clone(name), text, line) // names that lie together are quicker to go through
 	}
 	br.lastName = br.parser.names.after(br.lastName, name, newVersions)
 	known := br.lastName.value

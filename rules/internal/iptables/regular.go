@@ -12,7 +12,7 @@ import (
 )
 
 // This file is a shortcut for regular dumps: those that are as iptables-save prints them. Each
-// table has its declarations, then each chain's rules in one block, then COMMIT. At anything
+// table has its declarations, then its rules, then COMMIT. At anything
 // else, and at anything that would be a problem, it gives up, and the dump is read line by line.
 
 // largeDumpSize is the size in bytes from which the shortcut is tried.
@@ -240,31 +240,20 @@ func (r *regularReading) finishTables() (Result, bool) {
 	return r.Result, true
 }
 
-// assemble reports false if a chain is not declared, or is in two blocks.
+// assemble reports false if a chain is not declared.
 func (r *regularReading) assemble(t *regularTable) bool {
-	builtins := t.section.chains
-	for _, c := range builtins {
-		c.Base = baseOf(t.Table, c.Name, c.Base.Policy, c.Base.Text)
-	}
 	for _, b := range t.blocks {
-		c := b.chain
-		if i := slices.IndexFunc(builtins, func(builtin *ruleset.Chain) bool { return builtin.Name == c.Name }); i >= 0 {
-			builtins[i].Rules = c.Rules
-			c = builtins[i]
-		}
-		if !t.assembly.Add(c, b.line-c.Rules[0].Line) {
+		if !t.assembly.Add(b.chain, b.line-b.chain.Rules[0].Line) {
 			return false
 		}
-		for i := 0; b.usesIPSet && i < len(c.Rules); i++ {
-			r.noteIPSets(c.Rules[i].Rule)
+		for i := 0; b.usesIPSet && i < len(b.rules); i++ {
+			r.noteIPSets(&b.rules[i].Rule)
 		}
 	}
-	for _, c := range builtins {
-		if c.Rules == nil {
-			t.assembly.Add(c, 0)
-		}
+	for _, c := range t.section.chains {
+		c.Base = baseOf(t.Table, c.Name, c.Base.Policy, c.Base.Text)
 	}
-	t.assembly.Finish()
+	t.assembly.Finish(t.section.chains)
 	return true
 }
 

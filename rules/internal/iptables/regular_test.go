@@ -42,6 +42,9 @@ func nodeDump(random *rand.Rand) (lines []string) {
 	}
 	for _, i := range random.Perm(len(services)) {
 		rule(`-A PREROUTING -d 10.96.0.%d/32 -m comment --comment "the cluster IP of a Service with a long name" -j SVC-%[1]d`, services[i])
+		if i%40 == 7 { // as in a file for iptables-restore
+			rule("-A SVC-%d -j MARK --set-xmark 0x1/0x1", services[i])
+		}
 	}
 	for _, s := range services {
 		rule("-A SEP-%d-%d -p tcp -j DNAT --to-destination 10.1.%[1]d.%[2]d:80", generation, s)

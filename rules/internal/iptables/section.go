@@ -107,7 +107,7 @@ func (r *reading) build(s *section, p *Parser) {
 	}
 	if s.table == "" {
 		for _, part := range s.splitByTable() {
-			r.addTable(part, true)
+			r.addTable(part, true, &p.chains)
 		}
 		return
 	}
@@ -116,15 +116,18 @@ func (r *reading) build(s *section, p *Parser) {
 		r.Whole = false
 		return
 	}
-	r.addTable(s, r.Fragment)
+	r.addTable(s, r.Fragment, &p.chains)
 	if rule, loop := p.loops.find(s); loop != "" {
 		r.problem(s.rules[rule].Line, "%s", loop)
 	}
 }
 
 // addTable makes a section's table. If scattered, rules may be missing anywhere.
-func (r *reading) addTable(s *section, scattered bool) {
+func (r *reading) addTable(s *section, scattered bool, sharer *ruleset.Sharer) {
 	t := ruleset.NewTable(r.Backend, s.family, s.table, r.at(s.line))
+	if len(r.Text) >= largeDumpSize {
+		sharer.Expect(t)
+	}
 	builtins := 0
 	for _, c := range s.chains {
 		if c.Base != nil {

@@ -46,6 +46,7 @@ func Parse(text string, start packet.Source, hosts map[string]netip.Addr) Result
 	r := reader{hosts: hosts, saved: map[[2]string]*entry{}}
 	result := Result{Problems: kernel.ReadLines(text, start, r.read)}
 	hasSetup := slices.ContainsFunc(r.entries, func(e *entry) bool { return !e.statistics && len(e.Servers) > 0 })
+	result.Services = slices.Grow(result.Services, len(r.entries))
 	for _, e := range r.entries {
 		mayHaveServers := e.unknown || len(e.Servers) > 0
 		switch {
@@ -140,6 +141,9 @@ func (r *reader) addService(l line, kind, name, scheduler string) (err error) {
 		e.Addr, err = parseVirtualAddress(name, r.hosts)
 	}
 	e.unknown = err != nil
+	if n := len(r.entries); n > 0 { // most likely it has as many as the last
+		e.Servers = slices.Grow(e.Servers, min(len(r.entries[n-1].Servers), 8))
+	}
 	r.entries = append(r.entries, e)
 	r.saved[[2]string{kind, name}] = e
 	if e.statistics {

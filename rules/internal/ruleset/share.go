@@ -2,7 +2,6 @@ package ruleset
 
 import (
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
@@ -118,6 +117,13 @@ func (s shift) apply(rule Listed) Listed {
 	return Listed{Rule: rule.Rule, Line: rule.Line + s.lines, Handle: rule.Handle + s.handles}
 }
 
+func (s shift) appendTo(list, rules []Listed) []Listed {
+	for _, rule := range rules {
+		list = append(list, s.apply(rule))
+	}
+	return list
+}
+
 // repeats reports whether a chain is the same as another, but for a shift.
 func (c *Chain) repeats(twin *Chain) (by shift, same bool) {
 	if twin == nil || twin.Base != nil || c.Base != nil || c.Anonymous != twin.Anonymous || len(c.Rules) != len(twin.Rules) {
@@ -130,53 +136,3 @@ func (c *Chain) repeats(twin *Chain) (by shift, same bool) {
 	return by, slices.EqualFunc(c.Rules, twin.Rules, func(a, b Listed) bool { return a == by.apply(b) })
 }
 
-// Assembly makes a table's chains of those that other hosts' dumps have too, without
-// copying them. All names are declared first, and then the chains with rules are added.
-type Assembly struct{ chains *Chains }
-
-// onlyDeclared stands for a chain that is yet to be added.
-var onlyDeclared = &Chain{}
-
-// Assemble starts on an empty table, which is to have so many chains.
-func (s *Sharer) Assemble(t *Table, chains int) *Assembly {
-	model, _ := s.modelFor(t, chains)
-	t.Chains = roomFor(chains, model)
-	return &Assembly{chains: &t.Chains}
-}
-
-// Declare reports false if the name is taken.
-func (a *Assembly) Declare(name string) bool {
-	cs := a.chains
-	place, found := cs.seek(name)
-	if !found {
-		place = cs.addPlace(strings.Clone(name))
-	} else if cs.list.at(place) != nil {
-		return false
-	}
-	cs.list.set(place, onlyDeclared)
-	cs.count++
-	return true
-}
-
-// Add takes a chain whose rules this dump has so many lines later than they say.
-// It reports false unless the chain is declared, and not yet added.
-func (a *Assembly) Add(c *Chain, lines int32) bool {
-	cs := a.chains
-	place, found := cs.seek(c.Name)
-	if !found || cs.list.at(place) != onlyDeclared {
-		return false
-	}
-	cs.list.set(place, c)
-	cs.shifts.set(place, shift{lines: lines})
-	return true
-}
-
-// Finish adds the chains that have no rules.
-func (a *Assembly) Finish() {
-	cs := a.chains
-	for place := range cs.size() {
-		if cs.list.at(place) == onlyDeclared {
-			cs.list.set(place, &Chain{Name: cs.nameAt(place)})
-		}
-	}
-}
