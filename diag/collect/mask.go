@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/bundle"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/objects"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/interrupt"
 )
 
 // Mask replaces the bundle's public addresses, and every word that is not known
@@ -121,7 +122,7 @@ func (b *Bundle) maskFile(ctx context.Context, m *mask.Masker, name, text string
 	case b.collected:
 		hasNames = func(int) bool { return false }
 	default:
-		hasNames, err = unlessCancelled(ctx, func() (func(int) bool, error) { return linesWithNames(text), nil })
+		hasNames, err = interrupt.Await(ctx, func() (func(int) bool, error) { return linesWithNames(text), nil })
 	}
 	if err != nil {
 		return err

@@ -21,6 +21,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/english"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/paste"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/interrupt"
 )
 
 // Saved makes a bundle of saved input, so that it can be masked. It holds no
@@ -102,7 +103,7 @@ func (c *copier) load(ctx context.Context, sources []source) error {
 	for _, s := range sources {
 		inputs = append(inputs, s.input)
 	}
-	loaded, err := unlessCancelled(ctx, func() (*snapshot.Snapshot, error) { return snapshot.Load(ctx, inputs...) })
+	loaded, err := interrupt.Await(ctx, func() (*snapshot.Snapshot, error) { return snapshot.Load(ctx, inputs...) })
 	if err != nil {
 		return err
 	}
@@ -168,7 +169,7 @@ var errNothingKept = errors.New("nothing in it may be kept")
 
 // copyFile stores what may be kept of a file under a new name.
 func (c *copier) copyFile(ctx context.Context, f savedFile, name string) error {
-	kept, err := unlessCancelled(ctx, func() (string, error) { return c.whatToKeep(f, name) })
+	kept, err := interrupt.Await(ctx, func() (string, error) { return c.whatToKeep(f, name) })
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -276,21 +277,4 @@ func readText(f savedFile, limit int64) (string, error) {
 		return "", errors.New("is past the limit of its size")
 	}
 	return paste.Clean(strings.TrimPrefix(text.String(), "\ufeff")), nil
-}
-
-// unlessCancelled returns as soon as the context ends, however long the work takes to notice. The work must write no file.
-func unlessCancelled[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	var result, nothing T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = work()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return nothing, ctx.Err()
-	}
 }

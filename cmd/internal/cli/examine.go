@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/interrupt"
 )
 
 // examine analyses a live cluster's bundle. If the result gives a reason and the user allows
@@ -63,7 +64,7 @@ func (a *app) analyseBundle(ctx context.Context, bundle *collect.Bundle, clients
 	}
 	progress := a.startProgress("Reading…")
 	input := bundle.Input()
-	snapshot, err := untilInterrupted(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, input) })
+	snapshot, err := interrupt.Await(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, input) })
 	progress.stop()
 	if err != nil {
 		return doubts{}, loadError{err}

@@ -44,24 +44,6 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	return longer, cancel
 }
 
-// untilInterrupted returns as soon as the context ends, however long the work takes to notice.
-// It is for work that leaves nothing to tidy up.
-func untilInterrupted[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	var result, nothing T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = work()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return nothing, ctx.Err()
-	}
-}
-
 // interruptible lets Ctrl-C end a read that waits for a terminal or a slow pipe.
 func interruptible(ctx context.Context, in io.Reader) io.Reader {
 	r, w := io.Pipe()

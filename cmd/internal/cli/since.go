@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/interrupt"
 )
 
 // loadOlder reads the inputs that --since names. It returns nil if there are none.
@@ -22,7 +23,7 @@ func loadOlder(ctx context.Context, a *app, paths []string) (*diag.Snapshot, err
 		inputs = append(inputs, input)
 	}
 	defer a.startProgress("Reading the older input…").stop()
-	snapshot, err := untilInterrupted(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, inputs...) })
+	snapshot, err := interrupt.Await(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, inputs...) })
 	if err != nil {
 		return nil, fmt.Errorf("--since: %w", err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/collect"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/interrupt"
 )
 
 // source is where a command's snapshot comes from: files, or else a cluster.
@@ -75,7 +76,7 @@ func (s *source) loadFiles(ctx context.Context, a *app) (*diag.Snapshot, error) 
 	if !slices.ContainsFunc(inputs, func(in diag.Input) bool { return in.Reader != nil }) {
 		defer a.startProgress("Reading…").stop()
 	}
-	return untilInterrupted(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, inputs...) })
+	return interrupt.Await(ctx, func() (*diag.Snapshot, error) { return loadSnapshot(ctx, inputs...) })
 }
 
 // prepare sees to it that the clients' nodes are collected, and that the result can be saved.
@@ -113,7 +114,7 @@ func (s *source) keep(ctx context.Context, a *app, bundle *collect.Bundle) error
 func (s *source) write(ctx context.Context, a *app, bundle *collect.Bundle) (err error) {
 	if s.save == "-" {
 		// A reader that has stalled blocks the write for ever.
-		_, err = untilInterrupted(ctx, func() (any, error) { return nil, bundle.Pack(a.Out) })
+		_, err = interrupt.Await(ctx, func() (any, error) { return nil, bundle.Pack(a.Out) })
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { bundle.Close() })()
