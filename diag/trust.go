@@ -3,6 +3,8 @@ package diag
 import (
 	"context"
 	"errors"
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -33,7 +35,7 @@ func runProbes(ctx context.Context, p *plan.Plan, opts CheckOptions, result *rep
 	if err := opts.validateTrust(); err != nil {
 		return nil, err
 	}
-	probed, err := probe.Run(ctx, p, opts.Probe)
+	probed, err := probeRealAddresses(ctx, p, opts.Probe, result)
 	if err != nil || !opts.TrustProbes || opts.Canary == nil {
 		return probed, err
 	}
@@ -41,6 +43,36 @@ func runProbes(ctx context.Context, p *plan.Plan, opts CheckOptions, result *rep
 		unseen := report.Unseen{What: "real connections from the canary's pods (" + err.Error() + ")", Nodes: []string{}}
 		result.Unseen = append(slices.Clip(result.Unseen), unseen)
 	}
+	return probed, nil
+}
+
+var errMadeUp = errors.New("the address is made up")
+
+// probeRealAddresses never dials the placeholder of a node whose address is unknown, as that may be a stranger's.
+func probeRealAddresses(ctx context.Context, p *plan.Plan, dial probe.DialFunc, result *report.Check) (*probe.Result, error) {
+	madeUp := map[netip.Addr]bool{}
+	var nodes []string
+	for _, e := range p.Entries {
+		if !e.Node.AddrsArePlaceholders {
+			continue
+		}
+		nodes = append(nodes, e.Node.Name)
+		for _, addr := range e.Node.Addrs {
+			madeUp[addr] = true
+		}
+	}
+	probed, err := probe.Run(ctx, p, func(ctx context.Context, network, address string) (net.Conn, error) {
+		to, err := netip.ParseAddrPort(address)
+		if err != nil || madeUp[to.Addr()] {
+			return nil, errMadeUp
+		}
+		return dial(ctx, network, address)
+	})
+	if err != nil || nodes == nil {
+		return probed, err
+	}
+	probed.Probes = slices.DeleteFunc(probed.Probes, func(p *analysis.Probe) bool { return madeUp[p.Address.Addr()] })
+	result.Unseen = append(slices.Clip(result.Unseen), report.Unseen{What: "an address for real connections", Nodes: nodes})
 	return probed, nil
 }
 

@@ -3,6 +3,7 @@ package diag
 import (
 	"context"
 	"errors"
+	"net"
 	"net/netip"
 	"slices"
 	"testing"
@@ -111,5 +112,22 @@ func TestAPassSaysWhetherItRestsOnProbes(t *testing.T) {
 	f.apiOnly()
 	if !check(t, f.load(), trusting(nil, CheckOptions{})).RestsOnProbes {
 		t.Error("there are no rules, yet the pass does not rest on probes")
+	}
+}
+
+func TestAMadeUpAddressIsNotDialled(t *testing.T) {
+	f := unpack(t, plain)
+	f.apiOnly()
+	f.patch("Node/kube1", "status: {addresses: []}")
+	f.patch("Pod/*", "status: {hostIP: ''}")
+	fake := network(laptop, nil)
+	got := check(t, f.load(), CheckOptions{Probe: func(ctx context.Context, protocol, address string) (net.Conn, error) {
+		if address != "10.156.0.41:31906" && address != "10.156.0.42:31906" {
+			t.Errorf("%s is dialled", address)
+		}
+		return fake(ctx, protocol, address)
+	}})
+	if unseen := got.Unseen[len(got.Unseen)-1]; len(got.Probes) != 2 || !slices.Equal(unseen.Nodes, []string{"kube1"}) {
+		t.Errorf("got the probes %v, and %v as unseen", got.Probes, unseen)
 	}
 }

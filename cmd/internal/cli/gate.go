@@ -85,7 +85,7 @@ func (g *gate) run(ctx context.Context, a *app, options diag.CheckOptions) (*rep
 		return nil, err
 	}
 	if g.probe {
-		options.Probe = new(net.Dialer).DialContext
+		options.Probe = dialProbe
 	}
 	err := g.repeat(ctx, a, options)
 	if left := g.canary.Remove(ctx); left != nil {
@@ -237,3 +237,6 @@ func (g *gate) obstacle(err error) string {
 	}
 	return strings.Join(reasons, "; ")
 }
+
+// dialProbe makes the connections of --probe. Tests replace it, to stay on loopback.
+var dialProbe = new(net.Dialer).DialContext
