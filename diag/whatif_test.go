@@ -33,10 +33,9 @@ func TestWhatIfAgreesWithAnEditedDump(t *testing.T) {
 			return regexp.MustCompile(`(?m)^`+lines+`\n`).ReplaceAllString(text, "")
 		})
 		whatIf := fmt.Sprintf("%s: iptables-nft -t %s %s", node, table, command)
-		// Only a what-if knows that loopback worked before, and tries it.
-		isAboutLoopback := func(f report.Finding) bool { return f.Severity == report.Info && strings.Contains(f.Path, "127.0.0.1") }
-		got := headlines(slices.DeleteFunc(check(t, before, CheckOptions{WhatIf: []string{whatIf}}).Findings, isAboutLoopback))
-		want := headlines(check(t, f.load(), CheckOptions{}).Findings)
+		got := headlines(check(t, before, CheckOptions{WhatIf: []string{whatIf}}).Findings)
+		// A what-if also tries the addresses that worked before, such as loopback. So does a comparison.
+		want := headlines(check(t, f.load(), CheckOptions{Since: before}).Findings)
 		if !slices.Equal(got, want) {
 			t.Errorf("%s gives %q, and the edited dump %q", whatIf, got, want)
 		}

@@ -177,6 +177,19 @@ func TestTargets(t *testing.T) {
 	}
 }
 
+// A filter chain that is not shown is guessed at. Elsewhere it could also translate or mark the packet.
+func TestJumpToAChainThatIsNotShown(t *testing.T) {
+	run := newRun()
+	got := evaluate(t, run, "-j ELSEWHERE", "-j DROP")
+	if got.Action != packet.Dropped || !run.Guide.(*guide).guessed {
+		t.Errorf("in filter: got %+v, want a guess that the chain returns, and the next rule's drop", got)
+	}
+	nat := parse("*nat\n:PREROUTING ACCEPT\n-A PREROUTING -j ELSEWHERE\nCOMMIT\n").Tables[0]
+	if got := newRun().Evaluate(nat, nat.Chains.Get("PREROUTING")); got.Action != packet.Undecided {
+		t.Errorf("in nat: got %+v, want it undecided", got)
+	}
+}
+
 func TestSplitNATTarget(t *testing.T) {
 	for text, want := range map[string][2]string{
 		"[fd00::1]:80": {"fd00::1", "80"}, "fd00::1": {"fd00::1", ""}, "[fd00::1]-[fd00::2]:1-2": {"fd00::1-fd00::2", "1-2"},

@@ -26,12 +26,32 @@ const noCollectors = `test -z "$(kubectl get pods -A -l app.kubernetes.io/manage
 func TestHealthyClusterPasses(t *testing.T) {
 	for name, way := range map[string][]string{"auto": nil, "exec": byExec, "pod": byPod, "ssh": bySSH} {
 		t.Run(name, func(t *testing.T) {
-			if r := check(t, way...).expect(t, 0); r.stderr != "" || r.findings() != "" {
-				t.Errorf("%s%s", r.stderr, r.findings())
+			r := check(t, way...).expect(t, 0)
+			r.expectFindings(t, noMasquerading)
+			if r.stderr != "" {
+				t.Error(r.stderr)
 			}
 		})
 	}
 	nodeport(t, "", "trace", "node-3:30080", "--from", "me").expect(t, 0, "This machine is 192.168.77.1.")
+}
+
+func TestTheWarningOfMasqueradingIsTrue(t *testing.T) {
+	// The API server answers plain HTTP with status 400.
+	callAPI := func(pod string) string {
+		return "kubectl exec -n acme " + pod + " -- busybox timeout 1 busybox wget -O /dev/null http://10.96.0.1:443/ 2>&1 | grep -q 400"
+	}
+	pods := []string{"storefront-1", "storefront-2"}
+	for _, pod := range pods {
+		if _, err := sh("", callAPI(pod)); err == nil {
+			t.Errorf("%s reaches the API Service", pod)
+		}
+	}
+	masqueradePods(t)
+	for _, pod := range pods {
+		eventually(t, "", callAPI(pod))
+	}
+	check(t, byExec...).expect(t, 0).expectFindings(t)
 }
 
 func TestEveryWayFindsAForwardDrop(t *testing.T) {
@@ -47,10 +67,7 @@ func TestEveryWayFindsAForwardDrop(t *testing.T) {
 		return all
 	}
 	before, dir := rules(), t.TempDir()
-	want := check(t, byExec...).expect(t, 1).findings()
-	if !strings.HasPrefix(want, "error forward-drop [node-2] [acme/storefront]") || strings.Count(want, "\n") != 1 {
-		t.Fatalf("findings:\n%s", want)
-	}
+	want := check(t, byExec...).expect(t, 1).expectFindings(t, "error forward-drop [node-2] [acme/storefront]", noMasquerading)
 	same := func(t *testing.T, r result) {
 		t.Helper()
 		if got := r.expect(t, 1).findings(); got != want {
@@ -102,11 +119,15 @@ func TestEveryWayFindsAForwardDrop(t *testing.T) {
 				t.Errorf("the masked bundle has %.200q", all[max(i-100, 0):])
 			}
 		}
-		got := check(t, "-f", dir+"/masked.tgz").expect(t, 1).findings()
-		onMaskedNode := strings.HasPrefix(got, "error forward-drop [") && strings.Contains(got, "-2] [")
-		if !onMaskedNode || strings.Count(got, "\n") != 1 {
-			t.Errorf("findings:\n%s", got)
+		// The masked nodes are told by their rules: only node-1 has kube-proxy's in iptables-nft.
+		must(t, "", "mkdir "+dir+"/masked; tar -xzf "+dir+"/masked.tgz -C "+dir+"/masked")
+		nodeWith := func(text, file string) string {
+			path := must(t, "", "cd "+dir+"/masked; grep -rl --include="+file+" '"+text+"'")
+			return filepath.Base(filepath.Dir(path))
 		}
+		first, second := nodeWith("KUBE-SERVICES", "iptables-nft-save.txt"), nodeWith(":FORWARD DROP", "iptables-nft-save.txt")
+		check(t, "-f", dir+"/masked.tgz").expect(t, 1).expectFindings(t,
+			"error forward-drop ["+second+"] ", "warning masquerade-missing ["+first+" "+second+"] [default/kubernetes] ")
 	})
 	if diff := cmp.Diff(before, rules()); diff != "" {
 		t.Errorf("collection changed the rules:\n%s", diff)
@@ -157,10 +178,8 @@ func TestAWrongTargetPort(t *testing.T) {
 	})
 	t.Run("is found with consent", func(t *testing.T) {
 		dir := t.TempDir() + "/bundle"
-		found := check(t, "--yes", "--image=lab.test/busybox:1", "--save", dir).expect(t, 1).findings()
-		if !strings.HasPrefix(found, "error target-port-closed") {
-			t.Errorf("findings:\n%s", found)
-		}
+		check(t, "--yes", "--image=lab.test/busybox:1", "--save", dir).expect(t, 1).
+			expectFindings(t, "error target-port-closed [node-1 node-2] [acme/wrong]", noMasquerading)
 		got := must(t, "", "cd "+dir+"; ls nodes/*/pod-sockets.txt")
 		if got != "nodes/node-1/pod-sockets.txt\nnodes/node-2/pod-sockets.txt\n" {
 			t.Errorf("pods should have read just the backends' nodes:\n%s", got)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,12 +89,22 @@ func (r result) findings() string {
 	}
 	var text strings.Builder
 	for _, f := range parsed.Findings {
-		if f.OutOfScope {
-			continue // only the gate's tests give the lab's pods a way to DNS and the API server
-		}
 		fmt.Fprintln(&text, f.Severity, f.ID, f.Nodes, f.Services, f.Summary)
 	}
 	return text.String()
+}
+
+// noMasquerading is true of the lab's flannel, except where a test calls masqueradePods.
+const noMasquerading = "warning masquerade-missing [node-1 node-2] [default/kubernetes] "
+
+// expectFindings fails unless there is one finding for each of the starts, in order.
+func (r result) expectFindings(t testing.TB, starts ...string) string {
+	t.Helper()
+	found := r.findings()
+	if !slices.EqualFunc(slices.Collect(strings.Lines(found)), starts, strings.HasPrefix) {
+		t.Fatalf("findings:\n%swant:\n%s", found, strings.Join(starts, "\n"))
+	}
+	return found
 }
 
 func readFile(t testing.TB, path ...string) string {

@@ -41,10 +41,7 @@ func TestTheNextStepIsEnough(t *testing.T) {
 		}
 	}
 
-	found := checkPost().expect(t, 1).findings()
-	if !strings.HasPrefix(found, "error overlay-blocked [node-2]") || strings.Contains(found, "incomplete-input") {
-		t.Errorf("findings:\n%s", found)
-	}
+	checkPost().expect(t, 1).expectFindings(t, "error overlay-blocked [node-2]", noMasquerading)
 	if strings.Contains(post, "planted-secret") {
 		t.Errorf("the post has a secret:\n%s", post)
 	}

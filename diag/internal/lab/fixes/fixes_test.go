@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
 )
@@ -78,7 +79,8 @@ var scenarios = []scenario{
 	{cause: "ufw-blocks", name: "tunnel and routing", recording: vxlan, node: "kube2", breaks: func(_ *cluster, n *node) { n.startUFW(); n.sh(noAccepts) }},
 	{cause: "ufw-blocks", name: "outgoing", recording: vxlan, node: "kube2", breaks: ufw("allow 8472/udp", "deny out 8000:9000/udp")},
 	{cause: "ufw-blocks", name: "a deny of the very port", recording: hostNetwork, node: "kube2", breaks: ufw("allow 8472/udp", "default allow routed", "deny 8000/tcp")},
-	{cause: "ufw-blocks", name: "routing to hostNetwork", recording: hostNetwork, node: "kube1", breaks: ufw("allow 8472/udp")},
+	{cause: "ufw-blocks", name: "routing to hostNetwork", recording: hostNetwork, node: "kube1", breaks: ufw("allow 8472/udp"),
+		essential: &essential{"default/kubernetes", podsToAPIService}},
 
 	{cause: "forwarding-off", name: "IPv4", recording: vxlan, node: "kube2", sh: "sysctl -w net.ipv4.ip_forward=0"},
 	{cause: "forwarding-off", name: "one link", recording: vxlan, node: "kube2", sh: "sysctl -w net.ipv4.conf.flannel/1.forwarding=0"},
@@ -97,7 +99,8 @@ var scenarios = []scenario{
 		bridge fdb add 02:00:00:00:00:99 dev flannel.1 dst 10.156.0.41 self permanent
 		ip neigh replace 10.42.1.0 lladdr 02:00:00:00:00:99 dev flannel.1`},
 
-	{cause: "reply-bypasses-nat", recording: routed, node: "srv10.lab.example", sh: "iptables-nft -t nat -F POSTROUTING; nft flush chain ip kube-proxy masquerading"},
+	{cause: "reply-bypasses-nat", recording: routed, node: "srv10.lab.example", sh: "iptables-nft -t nat -F POSTROUTING; nft flush chain ip kube-proxy masquerading",
+		essential: &essential{"kube-system/kube-dns", dnsToItself}},
 	{cause: "traffic-diverted", name: "nft", recording: vxlan, node: "kube1",
 		sh: "nft 'table ip proxy { chain catch { type nat hook prerouting priority -150; tcp dport 31906 redirect to 3128; }; }'"},
 	{cause: "traffic-diverted", name: "iptables", recording: vxlan, node: "kube1", sh: "iptables-nft -t nat -I PREROUTING -p tcp --dport 31906 -j REDIRECT --to-ports 3128"},
@@ -155,6 +158,35 @@ func toClusterIP(client string) func(*cluster) []dial {
 			return d.to.Addr().String() != c.services[0].Spec.ClusterIP || !strings.HasPrefix(d.from.name, client)
 		})
 	}
+}
+
+// podsToAPIService dials the API Service from every pod.
+func podsToAPIService(c *cluster) (dials []dial) {
+	for _, p := range c.pods {
+		dials = append(dials, dial{from: p.namespace, to: c.clusterAddr("kubernetes", 443)})
+	}
+	return dials
+}
+
+// dnsToItself starts the pods of DNS, and dials their own Service from each.
+func dnsToItself(c *cluster) (dials []dial) {
+	others := len(c.pods)
+	for _, object := range objects[corev1.Pod](c, "Pod") {
+		if strings.HasPrefix(object.Name, "coredns-") {
+			c.startPod(object)
+		}
+	}
+	for _, p := range c.pods[others:] {
+		dials = append(dials, dial{from: p.namespace, to: c.clusterAddr("kube-dns", 53)})
+	}
+	return dials
+}
+
+// clusterAddr returns a port at the cluster IP of a Service.
+func (c *cluster) clusterAddr(name string, port uint16) netip.AddrPort {
+	services := objects[corev1.Service](c, "Service")
+	i := slices.IndexFunc(services, func(s corev1.Service) bool { return s.Name == name })
+	return netip.AddrPortFrom(netip.MustParseAddr(services[i].Spec.ClusterIP), port)
 }
 
 // fromAfar dials the node port from behind the gateway, at an address or else at the first node.

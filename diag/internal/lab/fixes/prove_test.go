@@ -30,6 +30,32 @@ type scenario struct {
 	final bool
 	// silent says that this kernel lets the connections through even so.
 	silent bool
+	// essential is set if the damage also breaks DNS or the API Service, in a way that the fix leaves.
+	essential *essential
+}
+
+// essential is a Service outside the default scope, of which a check only warns.
+type essential struct {
+	service string
+	// dials returns connections to it that fail as the warning says.
+	dials func(*cluster) []dial
+}
+
+// expectLeft requires that a check finds nothing after the fix but the warning that is expected, and that this is true.
+func (s scenario) expectLeft(c *cluster, essentialDials []dial) {
+	var got, want []string
+	for _, f := range s.findings(c) {
+		got = append(got, fmt.Sprint(f.Severity, " ", f.ID, " ", f.Nodes, " ", f.Services, " out of scope: ", f.OutOfScope))
+	}
+	if s.essential != nil {
+		want = []string{fmt.Sprintf("warning %s [%s] [%s] out of scope: true", s.cause, s.node, s.essential.service)}
+		if failures(essentialDials, attempts) == nil {
+			c.t.Errorf("after the fix, real connections to %s work", s.essential.service)
+		}
+	}
+	if !slices.Equal(got, want) {
+		c.t.Errorf("after the fix, check says %q, want %q", got, want)
+	}
 }
 
 func (s scenario) prove(t *testing.T) {
@@ -44,6 +70,11 @@ func (s scenario) prove(t *testing.T) {
 	} else {
 		denied, enforce = c.openGuardedPort(), c.enforcePolicy
 		sound = slices.Concat(dials, denied)
+	}
+	var essentialDials []dial
+	if s.essential != nil {
+		essentialDials = s.essential.dials(c)
+		sound = slices.Concat(sound, essentialDials)
 	}
 	if !eventually(func() bool { return failures(sound, 2) == nil }) {
 		t.Fatalf("the sound cluster does not work:\n%s", lines(failures(sound, 2)))
@@ -77,11 +108,7 @@ func (s scenario) prove(t *testing.T) {
 	c.run(fix, func(command report.Command) string { return command.Run })
 	expectFixed("after the fix")
 	dump(mended)
-	// What still breaks DNS or the API Service has a finding and a fix of its own.
-	left := slices.DeleteFunc(s.findings(c), func(f report.Finding) bool { return f.OutOfScope })
-	if len(left) > 0 {
-		t.Errorf("after the fix, check still says: %s: %s", left[0].ID, left[0].Summary)
-	}
+	s.expectLeft(c, essentialDials)
 
 	undo := slices.Clone(fix)
 	slices.Reverse(undo)
