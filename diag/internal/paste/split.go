@@ -81,7 +81,7 @@ func (s *splitter) takeRaw(raw string) {
 		return
 	}
 	repaired := s.repair(raw)
-	if inPiece && repaired == raw && s.open.surelyHas(raw) {
+	if inPiece && repaired == raw && (s.open.surelyHas(raw) || s.isBulk(raw)) {
 		s.add(raw)
 		return
 	}
