@@ -2,6 +2,7 @@ package diag
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
@@ -62,6 +63,14 @@ var leftOut = listed([]scenario{
 		edit:   func(f *fixture) { f.remove("nodes/*/nft-ruleset.*") },
 		want:   []string{"warning proxy-rules-missing talos-cp-1,talos-w-1,talos-w-2", "warning incomplete-input talos-cp-1,talos-w-1,talos-w-2"},
 		status: report.Undecided,
+	},
+	{
+		name: "every ruleset, where no kube-proxy runs", from: platformsDir + "talos-healthy",
+		edit: func(f *fixture) {
+			f.remove("nodes/*/nft-ruleset.*")
+			withoutObjects(func(_, _, name string) bool { return strings.HasPrefix(name, "kube-proxy") })(f)
+		},
+		want: only("error proxy-rules-missing talos-cp-1,talos-w-1,talos-w-2"), status: report.Failed,
 	},
 	{
 		name: "every ruleset, under kindnet", from: platformsDir + "kind-policy-denies",

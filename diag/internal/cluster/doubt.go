@@ -46,8 +46,9 @@ func (c *Cluster) setAsideDoubtfulDumps() {
 
 // doubtEmptyRulesets is for an input that has kube-proxy's rules on no node, as they may be in nftables. An absent
 // or empty ruleset then counts as not read if iptables-nft has chains, since nft would have listed those too.
+// Where the list of pods has no kube-proxy either, the two agree and are believed.
 func (c *Cluster) doubtEmptyRulesets() {
-	if slices.ContainsFunc(c.Nodes, showsRuleset) || slices.ContainsFunc(c.states, (*NodeState).hasAnyProxyRules) {
+	if c.LacksKubeProxy() || slices.ContainsFunc(c.Nodes, showsRuleset) || slices.ContainsFunc(c.states, (*NodeState).hasAnyProxyRules) {
 		return
 	}
 	inIPTablesNFT := func(p packet.Place) bool { return p.Backend == packet.IPTablesNFT }
