@@ -23,10 +23,11 @@ func (c *Cluster) recognise() {
 			c.Distribution = platform.DistributionOf(n.Object)
 		}
 	}
+	owners := platform.OwnersOfChains(c.sampleHosts()...)
 	for _, plugin := range platform.PodNetworks {
 		annotated := slices.ContainsFunc(plugin.NodeAnnotations, func(key string) bool { return c.nodeAnnotation(key) != "" })
-		hasChains := func(h *rules.Host) bool { return len(plugin.Chains) > 0 && plugin.OnHost(h) }
-		if annotated || c.Agent(nil, plugin) != nil || slices.ContainsFunc(c.sampleHosts(), hasChains) {
+		hasChains := len(plugin.Chains) > 0 && slices.Contains(owners, plugin)
+		if annotated || c.Agent(nil, plugin) != nil || hasChains {
 			c.PodNetworks = append(c.PodNetworks, plugin)
 		}
 	}

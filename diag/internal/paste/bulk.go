@@ -44,7 +44,7 @@ func startsWithAddress(line string, prefixes ...string) bool {
 			return false
 		}
 		word, _, goesOn := strings.Cut(rest, " ")
-		inHex := len(word) == len("0A600001:01BB") && word[8] == ':'
+		inHex := len(word) == 13 && word[8] == ':' // as 0A600001:01BB
 		isDotted := strings.Count(word, ".") == 3
 		return goesOn && (inHex || isDotted) && strings.Trim(word, "0123456789ABCDEF.:/") == ""
 	})
@@ -66,4 +66,10 @@ func hasOnlyWords(line string) bool {
 		}
 	}
 	return !strings.HasSuffix(strings.TrimSpace(line), "-")
+}
+
+// isWholeRuleset reports whether a line is all that "nft -j" prints of a large ruleset. No terminal wraps
+// at such a length, so nothing that follows belongs to it, even if the parser finds it cut off.
+func isWholeRuleset(line string) bool {
+	return len(line) > 64<<10 && strings.HasPrefix(line, `{"nftables":`) && strings.HasSuffix(line, "}]}")
 }

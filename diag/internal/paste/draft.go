@@ -296,6 +296,9 @@ func (d *draft) text(paste string) string {
 
 // depthChange returns by how much a line opens or closes brackets, outside quotes.
 func depthChange(line string) int {
+	if isWholeRuleset(line) {
+		return 0
+	}
 	change := 0
 	quoted := false
 	for i := 0; i < len(line); i++ {

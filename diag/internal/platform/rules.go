@@ -97,6 +97,19 @@ func (c *Component) OnHost(h *rules.Host) bool { return len(h.Chains(c.ownsChain
 
 func (c *Component) ownsChain(p packet.Place) bool { return OwnerOfChain(p) == c }
 
+// OwnersOfChains returns the components that have chains on any of the hosts.
+func OwnersOfChains(hosts ...*rules.Host) (owners []*Component) {
+	for _, h := range hosts {
+		h.Chains(func(p packet.Place) bool {
+			if owner := OwnerOfChain(p); owner != nil && !slices.Contains(owners, owner) {
+				owners = append(owners, owner)
+			}
+			return false
+		})
+	}
+	return owners
+}
+
 // SameTable reports whether two places are in one table.
 func SameTable(a, b packet.Place) bool {
 	return a.Backend == b.Backend && a.Family == b.Family && a.Table == b.Table

@@ -34,6 +34,9 @@ func head(text string) string { return text[:min(len(text), 8<<10)] }
 // Recognize reports whether the text starts like an nft listing of either form.
 func Recognize(text string) bool {
 	text = head(strings.TrimPrefix(text, byteOrderMark))
+	if !strings.Contains(text, "table") { // both headers have it, and the patterns are slow
+		return false
+	}
 	return jsonHeader.MatchString(text) || tableHeader.MatchString(text)
 }
 
