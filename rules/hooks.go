@@ -221,7 +221,8 @@ func (s *Session) rehearse(st *stage) rehearsal {
 	r.decides = s.run.Evaluate(st.table, st.chain).Action != packet.Accepted || r.decides
 	r.usesMark = r.usesMark || s.run.UsedMark
 	r.changes = r.changes || s.run.Packet.Mark != saved.Packet.Mark || saved.Tracking.Entry != nil && entry.Mark != saved.Tracking.Entry.Mark
-	r.remembers = len(s.memory) > remembered || s.run.Tracking.State != saved.Tracking.State || s.run.Tracking.Templated != saved.Tracking.Templated
+	trackingChanged := s.run.Tracking.State != saved.Tracking.State || s.run.Tracking.Templated != saved.Tracking.Templated
+	r.remembers = len(s.memory) > remembered || trackingChanged
 	s.run, s.memory, s.aliases = saved, s.memory[:remembered], s.aliases[:aliases]
 	return *r
 }

@@ -89,7 +89,10 @@ func (h *Host) NetworksInRules() []netip.Prefix {
 		})
 	}
 	for _, set := range h.ipsets {
-		for i := 0; set.Set != nil && i < len(set.Set.Elements) && slices.Equal(set.Dimensions, []ruleset.Dimension{ruleset.AddressDimension}); i++ {
+		if set.Set == nil || !slices.Equal(set.Dimensions, []ruleset.Dimension{ruleset.AddressDimension}) {
+			continue
+		}
+		for i := range set.Set.Elements {
 			add(set.Set.Elements[i].Key[0])
 		}
 	}

@@ -58,7 +58,8 @@ func (h *Host) newLink(l Link) *link {
 // bridgeNetfilterLoaded is 0 if a listing of all kinds of network sysctls has
 // none of br_netfilter's, which exist only while that module is loaded.
 func (h *Host) bridgeNetfilterLoaded() int64 {
-	if h.showsSetting(LinkSetting("lo", "rp_filter")) && h.showsSetting("net.ipv4.ip_forward") && h.showsSetting("net.ipv6.conf.all.forwarding") &&
+	if h.showsSetting(LinkSetting("lo", "rp_filter")) && h.showsSetting("net.ipv4.ip_forward") &&
+		h.showsSetting("net.ipv6.conf.all.forwarding") &&
 		!h.showsSetting("net.bridge.bridge-nf-call-iptables") && !h.showsSetting("net.bridge.bridge-nf-call-ip6tables") {
 		return 0
 	}

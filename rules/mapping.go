@@ -73,7 +73,10 @@ func (h *Host) EachMapping(port uint16) iter.Seq[*Mapping] {
 }
 
 func newMapping(t *ruleset.Table, d *ruleset.Dispatch) Mapping {
-	m := Mapping{Protocol: packet.Protocol(d.Protocol), Port: d.Port, Labels: d.Labels, Detached: d.Detached, Rule: t.Describe(d.Chain, d.Position)}
+	m := Mapping{
+		Protocol: packet.Protocol(d.Protocol), Port: d.Port,
+		Labels: d.Labels, Detached: d.Detached, Rule: t.Describe(d.Chain, d.Position),
+	}
 	m.IPv6 = t.Family == packet.IPv6 || d.Addr.Hi != 0 || d.ToAddr != nil && d.ToAddr.From.Hi != 0
 	if d.HasAddr {
 		m.Addr = d.Addr.Addr(m.IPv6)

@@ -157,7 +157,8 @@ func (t *Table) Confirm(tr Tracking, p *packet.Packet) {
 // AvoidClash gives a new entry another source port if its replies would be
 // taken for those of another, as when a connection crosses a host twice.
 func (t *Table) AvoidClash(e *Entry) {
-	for e.Reply.Protocol.HasPorts() && slices.ContainsFunc(t.confirmed, func(old *Entry) bool { return old.Reply == e.Reply || old.Original == e.Reply }) {
+	clashes := func(old *Entry) bool { return old.Reply == e.Reply || old.Original == e.Reply }
+	for e.Reply.Protocol.HasPorts() && slices.ContainsFunc(t.confirmed, clashes) {
 		e.Bind(Source, netip.AddrPortFrom(e.Reply.Dst.Addr(), e.Reply.Dst.Port()+1))
 	}
 }

@@ -161,7 +161,8 @@ func (c command) create(t *ruleset.Table) error {
 	switch {
 	case t.Chains.Get(c.chain) != nil:
 		return fmt.Errorf("table %s already has chain %s", t.Name, c.chain)
-	case targets[c.chain] != nil || slices.Contains(builtinChains[t.Name], c.chain) || len(c.chain) > longest || strings.ContainsAny(c.chain, " \t\n"):
+	case targets[c.chain] != nil || slices.Contains(builtinChains[t.Name], c.chain),
+		len(c.chain) > longest || strings.ContainsAny(c.chain, " \t\n"):
 		return fmt.Errorf("a chain cannot be named %.40q", c.chain)
 	}
 	t.Chains.Put(&ruleset.Chain{Name: c.chain})
@@ -188,7 +189,8 @@ func (c command) position(chain *ruleset.Chain, last int) (int, error) {
 	switch {
 	case err != nil || n < 1:
 		return 0, fmt.Errorf("%s needs a rule's number, not %.40q", c.verb, c.operand)
-	case (n > 1 || c.verb != "-I") && slices.ContainsFunc(chain.Rules[:min(n, len(chain.Rules))], func(l ruleset.Listed) bool { return l.IsGap() }):
+	case (n > 1 || c.verb != "-I") &&
+		slices.ContainsFunc(chain.Rules[:min(n, len(chain.Rules))], func(l ruleset.Listed) bool { return l.IsGap() }):
 		return 0, fmt.Errorf("the input does not show which is rule %d of %s", n, c.chain)
 	case n > last:
 		return 0, fmt.Errorf("%s has %d rules, so there is no place %d", c.chain, len(chain.Rules), n)

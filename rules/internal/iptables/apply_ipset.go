@@ -28,7 +28,8 @@ func ApplyIPSet(set *ruleset.IPSet, verb, member string) (*ruleset.IPSet, error)
 			return nil, err
 		}
 		edited.Set = &ruleset.Set{Incomplete: set.Set.Incomplete}
-		edited.Set.Elements, changed = toggle(set.Set.Elements, e, verb == "add", func(old ruleset.Element) bool { return slices.Equal(old.Key, e.Key) })
+		isSame := func(old ruleset.Element) bool { return slices.Equal(old.Key, e.Key) }
+		edited.Set.Elements, changed = toggle(set.Set.Elements, e, verb == "add", isSame)
 		narrowestFirst(edited.Set.Elements)
 	}
 	if !changed && verb == "del" {
