@@ -14,9 +14,9 @@ import (
 const (
 	// firstTarget is how much the heap may grow before the first garbage collection.
 	firstTarget = 128 << 20
-	// Between later collections the heap may grow by twice its live size, kept within
-	// these bounds. It may always double, as it does by default.
-	leastGrowth, mostGrowth = 224 << 20, 768 << 20
+	// leastGrowth is how much it may grow between later ones. It may double, as it does
+	// by default, up to a size of largeHeap. From there on it may grow by half.
+	leastGrowth, largeHeap = 224 << 20, 2 << 30
 )
 
 // loadSnapshot is diag.Load, with the garbage collector set for the analysis.
@@ -39,8 +39,11 @@ func startGCAt(least uint64) {
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
 	live := sample[0].Value.Uint64()
-	growth := min(max(2*live, least), mostGrowth)
 	// The runtime scales its least heap, 4 MiB, by the same percentage.
-	debug.SetGCPercent(max(100, int(100*growth/max(live, 4<<20))))
+	percent := max(100, int(100*least/max(live, 4<<20)))
+	if live > largeHeap {
+		percent = 50
+	}
+	debug.SetGCPercent(percent)
 	runtime.AddCleanup(new([64]byte), startGCAt, uint64(leastGrowth))
 }
