@@ -210,7 +210,7 @@ func addProbes(result *report.Check, probed *probe.Result) {
 	}
 }
 
-func parseIgnore(specs []string) (analysis.Ignorer, error) {
+func parseIgnore(specs []string) (analysis.Ignored, error) {
 	for _, spec := range specs {
 		id, service, narrowed := strings.Cut(spec, ":")
 		if !slices.ContainsFunc(Topics(), func(t report.Topic) bool { return t.ID == id }) {
@@ -220,7 +220,5 @@ func parseIgnore(specs []string) (analysis.Ignorer, error) {
 			return nil, fmt.Errorf("--ignore %s: expected ID or ID:NAMESPACE/SERVICE", spec)
 		}
 	}
-	return func(id, service string) bool {
-		return slices.Contains(specs, id) || slices.Contains(specs, id+":"+service)
-	}, nil
+	return specs, nil
 }

@@ -21,7 +21,7 @@ func (o CheckOptions) isOfWholeCluster() bool {
 }
 
 // addEssentials adds to a plan's findings what certainly fails of DNS and the API Service.
-func addEssentials(ctx context.Context, p *plan.Plan, to *analysis.Diagnosis, ignore analysis.Ignorer) {
+func addEssentials(ctx context.Context, p *plan.Plan, to *analysis.Diagnosis, ignore analysis.Ignored) {
 	essentials := p.Essentials()
 	if len(essentials.Targets) == 0 {
 		return

@@ -151,7 +151,7 @@ var networkFaults = listed([]scenario{
 		f.replace("nodes/kube2/ip-route.json", `"gateway":"10.156.0.1","dev":"ens3"`, `"gateway":"172.17.0.254","dev":"docker0"`)
 	}, trace: TraceOptions{To: "kube2:31906", From: "external:203.0.113.9"}, want: only("error reverse-path-drop kube2 fixed"), status: report.Failed},
 	{name: "no route to two nodes", edit: func(f *fixture) { f.replace("nodes/kube1/ip-route.json", `\{"dst":"10.42.[12].0/24"[^}]*\},`, "") },
-		want: only("error route-missing kube1 fixed"), status: report.Failed, says: []string{"the pods of kube2 and the pods of kube3"}},
+		want: only("error route-missing kube1 fixed"), status: report.Failed, says: []string{"the pods of kube2 and kube3"}},
 	{name: "no hairpin", from: "hairpin-off", want: only("error hairpin-off nuc-2 fixed"), status: report.Failed},
 	{name: "br_netfilter is not loaded", from: "bridge-nf-call-off.fixed", edit: func(f *fixture) { f.replace("nodes/nuc-2/sysctl.txt", `^net.bridge.*\n`, "") },
 		want: only("error bridge-netfilter-off nuc-2 fixed"), status: report.Failed, says: []string{"modprobe br_netfilter"}},

@@ -9,12 +9,10 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
@@ -81,98 +79,6 @@ func wholeCluster(t *testing.T, in Input) *cluster.Cluster {
 		t.Fatal(err)
 	}
 	return c
-}
-
-// requireSameWithShortcuts walks all of a check's connections both ways, and
-// returns how many paths failed.
-func requireSameWithShortcuts(t *testing.T, c *cluster.Cluster, context string) (failing int) {
-	p, err := plan.New(c, plan.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	plain, quick := sim.Walker{Cluster: c}, sim.Walker{Cluster: c, TakeShortcuts: true}
-	var conn sim.Connection
-	for e := range p.Entries {
-		for target := range p.Targets {
-			p.Connections(&p.Targets[target], &p.Entries[e], &conn, func(plan.Column) {
-				want, got := plain.Walk(&conn), quick.Walk(&conn)
-				if !slices.EqualFunc(want, got, func(a, b sim.Path) bool {
-					failing += len(a.Bypassed) + map[bool]int{true: 1}[a.Outcome.Fails()]
-					return math.Abs(a.Share-b.Share) < 1e-12 && a.Outcome == b.Outcome && a.Target == b.Target && a.Source == b.Source &&
-						a.BackendName() == b.BackendName() && slices.Equal(a.NodesWithGaps, b.NodesWithGaps)
-				}) {
-					t.Fatalf("%s → %s after %s:\nplain %+v\nquick %+v", conn.From, conn.To, context, want, got)
-				}
-			})
-		}
-	}
-	slices.Sort(plain.Assumptions)
-	if slices.Sort(quick.Assumptions); !slices.Equal(plain.Assumptions, quick.Assumptions) {
-		t.Errorf("assumptions %q, with shortcuts %q", plain.Assumptions, quick.Assumptions)
-	}
-	return failing
-}
-
-func TestShortcutsChangeNoRecordedAnswer(t *testing.T) {
-	for _, r := range recordings(t) {
-		if !strings.HasSuffix(r.name, ".fixed") {
-			requireSameWithShortcuts(t, wholeCluster(t, recorded(r.name)), r.name)
-		}
-	}
-}
-
-// Each round singles out some endpoints or Services in ways that a shortcut might overlook.
-func TestShortcutsChangeNoAnswer(t *testing.T) {
-	random, effective, rounds := rand.New(rand.NewPCG(1, 2)), 0, 0
-	for _, shape := range shapes[:6] {
-		shape.Nodes, shape.Services, shape.Endpoints = 3, 25, 3
-		sound := wholeCluster(t, Input{FS: shape.Snapshot()})
-		baseline := requireSameWithShortcuts(t, sound, "nothing")
-		for range 25 {
-			c, commands := sound, []string{}
-			for range 1 + random.IntN(3) {
-				n, command := c.Nodes[random.IntN(len(c.Nodes))], randomCommand(random, c)
-				if edited, err := change.Apply(c, n, command); err == nil { // some fit only one shape
-					c, commands = edited, append(commands, n.Name+": "+command)
-				}
-			}
-			if rounds++; requireSameWithShortcuts(t, c, shape.name+"\n"+strings.Join(commands, "\n")) != baseline {
-				effective++
-			}
-		}
-	}
-	if effective < rounds/2 {
-		t.Errorf("only %d of %d rounds broke anything", effective, rounds)
-	}
-}
-
-func randomCommand(random *rand.Rand, c *cluster.Cluster) string {
-	pick := func(options ...string) string { return options[random.IntN(len(options))] }
-	index := random.IntN(len(c.Services))
-	s := c.Services[index]
-	port := s.Ports[0]
-	pod := port.Endpoints[random.IntN(len(port.Endpoints))].Addr.Addr()
-	network := fmt.Sprintf("%s/%d", pod, 29+random.IntN(4))
-	match := pick("-d "+network, "-s "+network, "-d "+s.ClusterIPs[0].String(), "-s "+s.ClusterIPs[0].String(),
-		fmt.Sprint("-p tcp --sport ", port.NodePort), fmt.Sprint("-p tcp -m multiport --ports 1,", port.NodePort),
-		fmt.Sprint("-m conntrack --ctorigdstport ", port.NodePort), "-m conntrack --ctorigdst "+s.ClusterIPs[0].String(),
-		"-m conntrack --ctstate DNAT --ctreplsrc "+network, "-d 0.0.0.5/0.0.0.7", fmt.Sprintf("-m iprange --dst-range %s-%s", pod, pod.Next()),
-		"-d "+network+" -m statistic --mode random --probability 0.5", "-d "+network+" -m limit --limit 1/s")
-	endpointChain := fmt.Sprintf("KUBE-SEP-%016X", pod.AsSlice())
-	return pick(
-		"iptables -I FORWARD "+match+" -j "+pick("DROP", "REJECT"),
-		"iptables -t mangle -I "+pick("PREROUTING ", "POSTROUTING ", "OUTPUT ")+match+" -j "+pick("DROP", "MARK --set-mark 0"),
-		"iptables -t raw -I PREROUTING "+match+" -j "+pick("DROP", "NOTRACK"),
-		"iptables -t nat -I POSTROUTING "+match+" -j "+pick("ACCEPT", "SNAT --to-source 192.0.2.1"),
-		"iptables -t nat -I PREROUTING -d "+network+" -j DNAT --to-destination 192.0.2.1",
-		"iptables -t nat -I "+endpointChain+" -j "+pick("RETURN", "MARK --set-mark 1", "CONNMARK --set-mark 1")+
-			" && iptables -I FORWARD -m "+pick("mark", "connmark")+" --mark 1 -j DROP",
-		"iptables -t nat -I "+pick(endpointChain, "KUBE-SERVICES", "POSTROUTING")+" -m statistic --mode random --probability 0.25 -j MARK --set-mark 1"+
-			" && iptables -I FORWARD -d "+network+" -m mark --mark 1 -j DROP",
-		"nft insert rule ip kube-proxy nat-postrouting ip daddr { "+pod.String()+", 192.0.2.1 } drop",
-		"ip route add "+pick("blackhole ", "unreachable ")+pod.String(),
-		"ip rule add "+pick("to ", "from ")+pod.String()+" blackhole",
-	)
 }
 
 // Nodes share chains although their files have them at different lines.

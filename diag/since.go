@@ -17,7 +17,7 @@ import (
 
 // compareWithOlder makes the same check of opts.Since, and adds to the result how the two differ.
 func compareWithOlder(
-	ctx context.Context, result *report.Check, now *plan.Plan, diagnosis *analysis.Diagnosis, opts CheckOptions, ignore analysis.Ignorer,
+	ctx context.Context, result *report.Check, now *plan.Plan, diagnosis *analysis.Diagnosis, opts CheckOptions, ignore analysis.Ignored,
 ) error {
 	older, err := opts.Since.cluster()
 	if err != nil {
@@ -42,7 +42,7 @@ func compareWithOlder(
 
 // diagnoseOlder checks the older cluster, also at the addresses that work only in the newer.
 func diagnoseOlder(
-	ctx context.Context, older, newer *cluster.Cluster, opts CheckOptions, ignore analysis.Ignorer,
+	ctx context.Context, older, newer *cluster.Cluster, opts CheckOptions, ignore analysis.Ignored,
 ) (*analysis.Diagnosis, error) {
 	p, err := newPlan(older, newer, opts)
 	if err != nil {

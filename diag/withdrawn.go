@@ -14,7 +14,7 @@ import (
 // changed cluster no longer dials them. They are warnings, as only their clients could say whether they are missed.
 
 // withdrawnAddresses returns a finding for each Service that was asked about and loses an address.
-func withdrawnAddresses(before, after *cluster.Cluster, opts CheckOptions, ignore analysis.Ignorer) (found []report.Finding) {
+func withdrawnAddresses(before, after *cluster.Cluster, opts CheckOptions, ignore analysis.Ignored) (found []report.Finding) {
 	if before.Objects == after.Objects {
 		return nil
 	}
@@ -32,7 +32,7 @@ func withdrawnAddresses(before, after *cluster.Cluster, opts CheckOptions, ignor
 		}
 		source := before.Objects.Sources[old.Object]
 		found = append(found, report.Finding{
-			ID: id, Severity: report.Warning, Ignored: ignore(id, old.String()),
+			ID: id, Severity: report.Warning, Ignored: ignore.Has(id, old.String()),
 			Summary: fmt.Sprintf("%s would no longer lead to %s", analysis.List(lost), old),
 			Details: []string{detail}, Nodes: []string{}, Services: []string{old.String()},
 			Evidence: []report.Evidence{{File: source.File, Text: "Service " + old.String() + ": " + analysis.List(lost)}},

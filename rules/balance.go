@@ -50,22 +50,37 @@ func (s *Session) unbalance() bool {
 }
 
 func (s *Session) chooseServer(service *ipvs.Service) bool {
-	var live []*ipvs.Server
+	live := s.liveServers[:0]
 	for i := range service.Servers {
 		if service.Servers[i].Weight > 0 {
 			live = append(live, &service.Servers[i])
 		}
 	}
+	s.liveServers = live
 	step := s.step(packet.NoRealServer)
 	step.Source, step.Text = service.Source, service.Text
 	if len(live) == 0 {
 		return s.stop(step, refusal{packet.PortUnreachable, 0})
 	}
-	server := s.schedule(service.Scheduler, live, step)
+	weight := weightUnder(service.Scheduler)
+	if len(live) > 1 && weight != nil && s.serversAreKnown(live, weight) {
+		return s.finish(Known)
+	}
+	var server *ipvs.Server
+	if weight != nil {
+		server = s.schedule(live, weight)
+	} else {
+		server = live[s.run.Guide.Guess(len(live), packet.Doubt{Kind: packet.Unmodelled, Step: step,
+			Why: "IPVS scheduler " + service.Scheduler + " picks a server by a hash or by load"})]
+	}
+	if s.serversAreKnown([]*ipvs.Server{server}, equalWeight) {
+		return s.finish(Known)
+	}
 	step.Action, step.Source, step.Text = packet.DNAT, server.Source, server.Text
 	if !server.Masquerade {
 		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step, Why: "IPVS direct routing and tunnelling are not modelled"})
 	}
+	s.dnat.Translated = true
 	entry := s.run.Tracking.Entry
 	entry.Balanced, entry.Reply.Src, step.Packet.Dst = true, server.Addr, server.Addr
 	if s.run.Guide.Recording() {
@@ -74,16 +89,20 @@ func (s *Session) chooseServer(service *ipvs.Service) bool {
 	return true
 }
 
-func (s *Session) schedule(scheduler string, live []*ipvs.Server, step packet.Step) *ipvs.Server {
-	weight := func(server *ipvs.Server) float64 { return float64(server.Weight) }
+func equalWeight(*ipvs.Server) float64 { return 1 }
+
+// weightUnder returns how a scheduler weighs servers in the long run, or nil if that cannot be told.
+func weightUnder(scheduler string) func(*ipvs.Server) float64 {
 	switch scheduler {
 	case "rr", "lc":
-		weight = func(*ipvs.Server) float64 { return 1 }
+		return equalWeight
 	case "wrr", "wlc", "sed", "nq":
-	default:
-		return live[s.run.Guide.Guess(len(live), packet.Doubt{Kind: packet.Unmodelled, Step: step,
-			Why: "IPVS scheduler " + scheduler + " picks a server by a hash or by load"})]
+		return func(server *ipvs.Server) float64 { return float64(server.Weight) }
 	}
+	return nil
+}
+
+func (s *Session) schedule(live []*ipvs.Server, weight func(*ipvs.Server) float64) *ipvs.Server {
 	var left float64
 	for _, server := range live {
 		left += weight(server)

@@ -27,12 +27,17 @@ func (s *Session) translate(side conntrack.Side) bool {
 	if on := t.Entry.MasqueradedOn; on != "" && on != s.run.Out && s.hook == packet.Postrouting && !t.IsReply && p.Kind == packet.Data {
 		// What becomes of the packet when it is sent again is not modelled.
 		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: s.step(packet.Undecided),
-			Why: "the connection was masqueraded on " + on + " but goes on by " + s.run.Out + ", so the kernel drops the packet and forgets the connection"})
+			Why: "the connection was masqueraded on " + on + " but goes on by " + s.run.Out +
+				", so the kernel drops the packet and forgets the connection"})
 	}
 	dst := p.Dst.Addr()
 	if !t.Entry.Bound[side] && !p.Kind.IsICMP() {
+		s.run.Senders = s.dnat.senders
 		if !s.bind(side) {
 			return false
+		}
+		if side == conntrack.Destination {
+			s.dnat.senders = s.run.Senders
 		}
 		if t.Entry.Bound[side] = true; side == conntrack.Source {
 			s.flows.AvoidClash(t.Entry)
@@ -72,7 +77,8 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 	}
 	switch {
 	case (result.Action == packet.SNAT) != (side == conntrack.Source), to.Kind == ruleset.Masquerade && s.hook != packet.Postrouting:
-		return s.undecided(packet.Doubt{Kind: packet.OpaqueRule, Step: s.run.Step(), Why: "the kernel does not allow this kind of NAT at this hook"})
+		why := "the kernel does not allow this kind of NAT at this hook"
+		return s.undecided(packet.Doubt{Kind: packet.OpaqueRule, Step: s.run.Step(), Why: why})
 	case to.Kind == ruleset.Masquerade:
 		to.Addr, s.run.Tracking.Entry.MasqueradedOn = s.sourceFor(), s.run.Out
 	case to.Kind == ruleset.Redirect:
@@ -86,7 +92,8 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 		return s.stop(step, noAnswer)
 	}
 	if from := p.Src.Addr(); side == conntrack.Destination && from == netip.IPv6Loopback() && to.Addr != from && s.host.Holds(to.Addr) {
-		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: s.run.Step(), Why: "DNAT from ::1 to another of the host's own addresses is not modelled"})
+		why := "DNAT from ::1 to another of the host's own addresses is not modelled"
+		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: s.run.Step(), Why: why})
 	}
 	if to.Port == 0 {
 		to.Port = now.Port()
@@ -95,6 +102,7 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 	if to.Random && side == conntrack.Source && p.Protocol.HasPorts() && to.Addr == now.Addr() && to.Port == now.Port() {
 		to.Port ^= 0x100
 	}
+	s.dnat.Translated = s.dnat.Translated || side == conntrack.Destination
 	s.run.Tracking.Entry.Bind(side, netip.AddrPortFrom(to.Addr, to.Port))
 	s.run.Tracking.Translate(p, side)
 	if s.run.Guide.Recording() {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/conntrack"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -20,6 +21,7 @@ type Session struct {
 	aliases []alias
 	// routedUnbound is the flow of a socket that got its route before its source.
 	routedUnbound packet.Flow
+	dnat          DNATUse
 
 	// The packet in hand.
 	run      ruleset.Run
@@ -34,6 +36,9 @@ type Session struct {
 	fate     Fate
 	// fatesRoute is what fate.Route may point to.
 	fatesRoute Route
+	// liveServers and offered only lend their memory to IPVS.
+	liveServers []*ipvs.Server
+	offered     []packet.Branch
 }
 
 type alias struct{ link, name string }
@@ -82,7 +87,7 @@ var noAnswer refusal
 func (s *Session) Start(h *Host, guide packet.Guide) {
 	s.flows.Reset()
 	s.host, s.memory, s.orders, s.aliases = h, s.memory[:0], nil, s.aliases[:0]
-	s.routedUnbound = packet.Flow{}
+	s.routedUnbound, s.dnat = packet.Flow{}, DNATUse{senders: ruleset.Everything()}
 	s.run.Host, s.run.Guide, s.run.Memory = (*ruleHost)(s), guide, &s.memory
 	s.run.Shortcut, _ = guide.(packet.Shortcut)
 	s.run.Work = 0

@@ -192,4 +192,6 @@ type Branch struct {
 	// Port is 0 if it stays as it is.
 	Port           uint16
 	Mark, ConnMark uint32
+	// ByIPVS says that IPVS translates, and not a NAT rule.
+	ByIPVS bool
 }

@@ -21,8 +21,13 @@ type Diagnosis struct {
 	Explains [][]int
 }
 
-// Ignorer reports whether a finding is expected for a Service.
-type Ignorer func(id, service string) bool
+// Ignored lists the findings that are expected, each as ID or ID:NAMESPACE/SERVICE.
+type Ignored []string
+
+// Has reports whether a finding is expected for a Service.
+func (list Ignored) Has(id, service string) bool {
+	return len(list) > 0 && (slices.Contains(list, id) || slices.Contains(list, id+":"+service))
+}
 
 // obstacles is a set of things that stop packets.
 type obstacles = map[sim.Obstacle]bool
@@ -32,13 +37,13 @@ type driver struct {
 	suite       *Suite
 	scope       *Scope
 	connections []sim.Connection
-	ignore      Ignorer
+	ignore      Ignored
 	groups      []*Group
 	byKey       map[groupKey]*Group
 }
 
-// Diagnose explains the connections, which should be all that do not plainly work. ignore may be nil.
-func Diagnose(ctx context.Context, suite *Suite, scope *Scope, connections []sim.Connection, ignore Ignorer) (*Diagnosis, error) {
+// Diagnose explains the connections, which should be all that do not plainly work.
+func Diagnose(ctx context.Context, suite *Suite, scope *Scope, connections []sim.Connection, ignore Ignored) (*Diagnosis, error) {
 	d := &driver{suite: suite, scope: scope, connections: connections, ignore: ignore, byKey: map[groupKey]*Group{}}
 	d.checkPaths(ctx)
 	d.checkCluster()
@@ -80,22 +85,35 @@ func (d *driver) checkPaths(ctx context.Context) {
 // the new obstacles, and the connections that met one.
 func (d *driver) checkLayer(ctx context.Context, pending []int, bypass obstacles) (again []int, met obstacles) {
 	met = obstacles{}
-	d.judgeAll(ctx, d.scope.Cluster, pending, bypass, func(conn int, j judgement) {
+	d.judgeAll(ctx, d.scope.Cluster, pending, bypass, func(conn int, j *judgement) {
 		for _, diagnostic := range j.diagnostics {
 			group := d.add(diagnostic)
-			group.connections = append(group.connections, conn)
-			isDrop := diagnostic.Severity != report.Info && slices.Contains(d.suite.DropChecks, diagnostic.analyzer)
-			if isDrop && diagnostic.Pass.MetObstacle() {
+			group.explains(conn)
+			if d.isDrop(diagnostic) && diagnostic.Pass.MetObstacle() {
 				obstacle, _ := diagnostic.Pass.Path.Stop.Obstacle()
 				met[obstacle], group.obstacles[obstacle] = true, true
 				again = append(again, conn)
 			}
 		}
-		for i := range j.passes {
-			d.noteBypassed(&j.passes[i])
+		for _, p := range j.repeated {
+			repeat := *p.diagnostic
+			repeat.Service = d.connections[conn].Frontend.Name()
+			group := d.groupOf(&repeat)
+			group.count(&repeat)
+			group.explains(conn)
+			if d.isDrop(&repeat) && p.metObstacle {
+				again = append(again, conn)
+			}
+		}
+		for _, pass := range j.bypassing {
+			d.noteBypassed(pass)
 		}
 	})
 	return slices.Compact(again), met
+}
+
+func (d *driver) isDrop(diagnostic *Diagnostic) bool {
+	return diagnostic.Severity != report.Info && slices.Contains(d.suite.DropChecks, diagnostic.analyzer)
 }
 
 // noteBypassed shows each group the later packets that its obstacles would stop,

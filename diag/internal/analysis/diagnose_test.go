@@ -51,7 +51,7 @@ func TestFindingsAreOrderedGravestFirst(t *testing.T) {
 func TestAnIgnoredServiceIsSplitOffItsFinding(t *testing.T) {
 	h := newHarness(t)
 	h.run(node2, "iptables-nft -I FORWARD -j DROP")
-	h.ignore = func(id, service string) bool { return id == "drop" && service == service0 }
+	h.ignore = Ignored{"drop:" + service0}
 	h.expect(
 		"error drop(filter) [node-0002] [ns0/svc-0] ignored",
 		"error drop(filter) [node-0002] [ns1/svc-1]")

@@ -88,16 +88,22 @@ func (d *driver) gravestFirst(a, b *Group) int {
 	)
 }
 
-// mostTellingFirst prefers an outside client: that is the case people come with.
+// telling is what makes a diagnostic a good example, the most important first.
+type telling struct{ isCause, fromOutside, alone bool }
+
+// telling prefers an outside client: that is the case people come with.
 // Next, it prefers a path that no second fault cuts short.
-func mostTellingFirst(a, b *Diagnostic) int {
-	outside := func(d *Diagnostic) bool { return d.Pass != nil && d.Pass.Conn.From.IsOutside() }
-	alone := func(d *Diagnostic) bool { return d.Pass == nil || !d.Pass.MetObstacle() }
-	return cmp.Or(
-		TrueFirst(!a.onlyForFix(), !b.onlyForFix()),
-		TrueFirst(outside(a), outside(b)),
-		TrueFirst(alone(a), alone(b)),
-	)
+func (d *Diagnostic) telling() telling {
+	return telling{
+		isCause:     !d.onlyForFix(),
+		fromOutside: d.Pass != nil && d.Pass.Conn.From.IsOutside(),
+		alone:       d.Pass == nil || !d.Pass.MetObstacle(),
+	}
+}
+
+func mostTellingFirst(first, second *Diagnostic) int {
+	a, b := first.telling(), second.telling()
+	return cmp.Or(TrueFirst(a.isCause, b.isCause), TrueFirst(a.fromOutside, b.fromOutside), TrueFirst(a.alone, b.alone))
 }
 
 func rank(s report.Severity) int {

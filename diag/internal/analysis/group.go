@@ -3,10 +3,8 @@ package analysis
 import (
 	"slices"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
 // Group is all the diagnostics that make one finding.
@@ -31,6 +29,8 @@ type Group struct {
 	obstacles   obstacles
 	// seen has the nodes, Services and kinds of diagnostic that are already in it.
 	seen map[any]bool
+	// kinds counts those kinds.
+	kinds int
 }
 
 // groupKey is equal for the diagnostics of one group.
@@ -46,6 +46,15 @@ func (g *Group) First() *Diagnostic { return g.Diagnostics[0] }
 
 // add puts a diagnostic in its group, and returns the group.
 func (d *driver) add(diagnostic *Diagnostic) *Group {
+	group := d.groupOf(diagnostic)
+	if group.count(diagnostic) {
+		group.keep(diagnostic)
+	}
+	return group
+}
+
+// groupOf returns the group of a diagnostic, which it makes a suspicion if it may be outdated.
+func (d *driver) groupOf(diagnostic *Diagnostic) *Group {
 	analyzer, service := diagnostic.analyzer, diagnostic.service()
 	if analyzer.Transient && diagnostic.Severity != report.Info {
 		diagnostic.outdated = d.whyOutdated(diagnostic)
@@ -53,7 +62,7 @@ func (d *driver) add(diagnostic *Diagnostic) *Group {
 	if diagnostic.outdated != "" {
 		diagnostic.AsSuspicion()
 	}
-	ignored := d.ignore != nil && d.ignore(analyzer.ID, service)
+	ignored := d.ignore.Has(analyzer.ID, service)
 	key := groupKey{analyzer, diagnostic.Variant, diagnostic.outdated, ignored}
 	group := d.byKey[key]
 	if group == nil {
@@ -64,7 +73,6 @@ func (d *driver) add(diagnostic *Diagnostic) *Group {
 		d.byKey[key] = group
 		d.groups = append(d.groups, group)
 	}
-	group.add(diagnostic, service)
 	return group
 }
 
@@ -86,22 +94,28 @@ func (d *driver) whyOutdated(diagnostic *Diagnostic) string {
 	return ""
 }
 
-// add ignores a diagnostic that is milder than the group.
-func (g *Group) add(diagnostic *Diagnostic, service string) {
+func (g *Group) explains(conn int) {
+	if last := len(g.connections) - 1; last < 0 || g.connections[last] != conn {
+		g.connections = append(g.connections, conn)
+	}
+}
+
+// count adds a diagnostic's node and Service. It reports false, and adds nothing, if the group is graver.
+func (g *Group) count(diagnostic *Diagnostic) bool {
 	if rank(diagnostic.Severity) > rank(g.Severity) {
 		g.raiseTo(diagnostic.Severity)
 	}
 	if diagnostic.Severity != g.Severity {
-		return
+		return false
 	}
 	g.undecided = g.undecided || diagnostic.Undecided
 	if diagnostic.Node != nil && g.isNew(diagnostic.Node) {
 		g.Nodes = append(g.Nodes, diagnostic.Node)
 	}
-	if service != "" && g.isNew(service) {
+	if service := diagnostic.service(); service != "" && g.isNew(service) {
 		g.Services = append(g.Services, service)
 	}
-	g.keep(diagnostic)
+	return true
 }
 
 // raiseTo starts the group anew at a higher severity. Of the milder diagnostics
@@ -109,7 +123,7 @@ func (g *Group) add(diagnostic *Diagnostic, service string) {
 func (g *Group) raiseTo(severity report.Severity) {
 	g.Severity, g.undecided = severity, false
 	g.Nodes, g.Services = nil, nil
-	g.seen = map[any]bool{}
+	g.seen, g.kinds = map[any]bool{}, 0
 	g.Diagnostics = slices.DeleteFunc(g.Diagnostics, func(old *Diagnostic) bool { return old.Pass == nil || old.Pass.Path.Stop == nil })
 	for _, milder := range g.Diagnostics {
 		milder.Severity, milder.Evidence = "", nil
@@ -129,32 +143,44 @@ type diagnosticKey struct {
 	note       string
 	command    Command
 	onlyForFix bool
-
-	outside, fromPod bool
-	frontend         cluster.FrontendKind
-	traffic          change.Traffic
-	place            packet.Place
+	stoppedKind
 }
 
-// keep holds on to a diagnostic, unless one that shows the same is kept already.
+// enoughKinds is how many kinds of diagnostic give a finding all the evidence that it can show.
+const enoughKinds = 4 * MaxEvidence
+
+// keep holds on to a diagnostic, unless one that shows the same, and as tellingly, is kept already.
 func (g *Group) keep(diagnostic *Diagnostic) {
-	key := diagnosticKey{node: diagnostic.Node, note: diagnostic.Note, onlyForFix: diagnostic.onlyForFix()}
-	if len(diagnostic.Commands) > 0 {
-		key.command = diagnostic.Commands[0]
+	key := diagnostic.key()
+	if g.analyzer.Reach == SameDNAT && g.kinds >= enoughKinds {
+		key = diagnosticKey{note: diagnostic.Note} // the fix needs only the nodes
 	}
-	if len(diagnostic.Evidence) > 0 {
-		key.evidence = diagnostic.Evidence[0]
+	isNewKind := g.isNew(key)
+	if isNewKind {
+		g.kinds++
 	}
-	if pass := diagnostic.Pass; pass != nil {
-		key.outside = pass.Conn.From.IsOutside()
-		key.frontend = pass.Conn.Frontend.Kind
-		if pass.MetObstacle() {
-			key.traffic = pass.StoppedTraffic()
-			key.place = pass.Path.Stop.Place
-			key.fromPod = pass.StoppedFromPod()
-		}
+	mayComeFirst := g.isNew(diagnostic.telling())
+	if !isNewKind && !mayComeFirst {
+		return
 	}
-	if g.isNew(key) {
-		g.Diagnostics = append(g.Diagnostics, diagnostic)
+	if pass := diagnostic.Pass; !mayComeFirst && g.analyzer.Reach != OwnPath && pass != nil && !pass.MetObstacle() {
+		// The hops are most of its memory, and there may be a diagnostic for each pair of nodes.
+		diagnostic.Pass = &Pass{Cluster: pass.Cluster, Conn: pass.Conn, Path: new(*pass.Path)}
+		diagnostic.Pass.Path.Hops = nil
 	}
+	g.Diagnostics = append(g.Diagnostics, diagnostic)
+}
+
+func (d *Diagnostic) key() diagnosticKey {
+	key := diagnosticKey{node: d.Node, note: d.Note, onlyForFix: d.onlyForFix()}
+	if len(d.Commands) > 0 {
+		key.command = d.Commands[0]
+	}
+	if len(d.Evidence) > 0 {
+		key.evidence = d.Evidence[0]
+	}
+	if pass := d.Pass; pass != nil && pass.MetObstacle() {
+		key.stoppedKind = pass.stoppedKind()
+	}
+	return key
 }

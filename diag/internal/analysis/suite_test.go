@@ -35,7 +35,7 @@ type harness struct {
 	t       *testing.T
 	cluster *cluster.Cluster
 	suite   *Suite
-	ignore  Ignorer
+	ignore  Ignored
 	// drop is the suite's analyzer of all rules that are not in policyChain. Its variant is the table.
 	drop *Analyzer
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/cluster"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/sim"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -48,6 +49,26 @@ func (p *Pass) stoppedTunnel() change.Traffic {
 		traffic.Dst = p.NetworkOf(outer.Dst.Addr())
 	}
 	return traffic
+}
+
+// stoppedKind is all that a fix, or its wording, takes from a packet that met an obstacle.
+type stoppedKind struct {
+	place                      packet.Place
+	traffic                    change.Traffic
+	frontend                   cluster.FrontendKind
+	outside, fromPod, inTunnel bool
+}
+
+func (p *Pass) stoppedKind() stoppedKind {
+	return stoppedKind{
+		place: p.Path.Stop.Place, traffic: p.StoppedTraffic(), frontend: p.Conn.Frontend.Kind,
+		outside: p.Conn.From.IsOutside(), fromPod: p.StoppedFromPod(), inTunnel: p.Path.Stop.Tunnel != "",
+	}
+}
+
+// namesPort reports whether the traffic has one of the connection's own ports.
+func (k stoppedKind) namesPort() bool {
+	return !k.inTunnel && (k.traffic.Ports != "" || k.traffic.SrcPort != 0)
 }
 
 // StoppedFromPod reports whether the stopped packet has a source in the pod network.

@@ -15,8 +15,8 @@ import (
 func (d *driver) firstWorkingFix(ctx context.Context, g *Group) *report.Fix {
 	for _, suggested := range g.analyzer.SuggestFixes(g) {
 		fix := suggested.printable()
-		lacksShell := func(c Command) bool { return c.Node != nil && g.Cluster.NoShell(c.Node) != "" }
-		if fix == nil || slices.ContainsFunc(suggested.Commands, lacksShell) {
+		nodes := suggested.nodes()
+		if fix == nil || slices.ContainsFunc(nodes, func(n *cluster.Node) bool { return g.Cluster.NoShell(n) != "" }) {
 			continue
 		}
 		// Package change knows which of kubectl's restarts it can predict.
@@ -31,11 +31,22 @@ func (d *driver) firstWorkingFix(ctx context.Context, g *Group) *report.Fix {
 		}
 		if d.verifyFix(ctx, g, fix.Commands) {
 			// What a damaged listing lacks could undo the fix, so there the trial proves nothing.
-			fix.Simulated = !slices.ContainsFunc(suggested.Commands, func(c Command) bool { return g.Cluster.IsCutOff(c.Node) })
+			fix.Simulated = !slices.ContainsFunc(nodes, g.Cluster.IsCutOff)
 			return fix
 		}
 	}
 	return nil
+}
+
+// nodes returns the nodes on which the fix has commands.
+func (s *SuggestedFix) nodes() []*cluster.Node {
+	nodes := map[*cluster.Node]bool{}
+	for _, command := range s.Commands {
+		if command.Node != nil {
+			nodes[command.Node] = true
+		}
+	}
+	return slices.Collect(maps.Keys(nodes))
 }
 
 // printable returns the fix as reports have it, or nil if a command could not be written.
@@ -96,11 +107,13 @@ func (g *Group) is(analyzer *Analyzer, variant string) bool {
 func (d *driver) removesCause(ctx context.Context, g *Group, fixed *cluster.Cluster) bool {
 	gone := true
 	bypass := d.obstaclesExcept(func(other *Group) bool { return other.is(g.analyzer, g.Variant) })
-	d.judgeAll(ctx, fixed, g.connections, bypass, func(_ int, j judgement) {
-		for _, left := range j.diagnostics {
-			if g.is(left.analyzer, left.Variant) || d.isNewFault(left) {
-				gone = false
-			}
+	isLeft := func(left *Diagnostic) bool { return g.is(left.analyzer, left.Variant) || d.isNewFault(left) }
+	trial, stop := context.WithCancel(ctx)
+	defer stop()
+	d.judgeAll(trial, fixed, g.connections, bypass, func(_ int, j *judgement) {
+		if j.has(isLeft) {
+			gone = false
+			stop()
 		}
 	})
 	if !gone || g.analyzer.CheckCluster == nil {
@@ -139,12 +152,6 @@ func (d *driver) keepsPolicies(ctx context.Context, g *Group, fixed *cluster.Clu
 
 // workingShare sums the shares of the connections' paths that get through.
 func (d *driver) workingShare(ctx context.Context, c *cluster.Cluster, connections []int, bypass obstacles) (share float64) {
-	d.judgeAll(ctx, c, connections, bypass, func(_ int, j judgement) {
-		for _, pass := range j.passes {
-			if pass.Path.TentativeOutcome == report.OK {
-				share += pass.Path.Share
-			}
-		}
-	})
+	d.judgeAll(ctx, c, connections, bypass, func(_ int, j *judgement) { share += j.workingShare })
 	return share
 }

@@ -11,6 +11,7 @@ import (
 var bridgeNetfilterOff = analysis.Analyzer{
 	ID:           "bridge-netfilter-off",
 	CheckPath:    checkBridgeNetfilterOff,
+	Reach:        analysis.SameClass,
 	Describe:     describeBridgeNetfilterOff,
 	SuggestFixes: suggestBridgeNetfilter,
 }

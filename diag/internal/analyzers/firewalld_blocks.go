@@ -19,6 +19,7 @@ import (
 var firewalldBlocks = analysis.Analyzer{
 	ID:           "firewalld-blocks",
 	CheckPath:    checkFirewalldBlocks,
+	Reach:        analysis.SameClass,
 	Describe:     describeFirewalldBlocks,
 	SuggestFixes: suggestFirewalldFixes,
 }

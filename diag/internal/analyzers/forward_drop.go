@@ -2,6 +2,7 @@ package analyzers
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
@@ -13,6 +14,7 @@ import (
 var forwardDrop = analysis.Analyzer{
 	ID:           "forward-drop",
 	CheckPath:    checkForwardDrop,
+	Reach:        analysis.SameClass,
 	Describe:     describeForwardDrop,
 	SuggestFixes: suggestForwardAccepts,
 }
@@ -42,8 +44,12 @@ func describeForwardDrop(group *analysis.Group) (string, []string) {
 	if isPolicy && stoppedInDockersTable(group) {
 		why = append(why, "Docker sets this policy when it starts.")
 	}
+	endsOtherwise := func(d *analysis.Diagnostic) bool { return d.Severity != "" && !d.Pass.EndedBy(stop.Action) }
 	nodesStop := group.NodesDo("drops", "drop")
-	if stop.Action == packet.Rejected {
+	switch {
+	case len(group.Nodes) > 1 && slices.ContainsFunc(group.Diagnostics, endsOtherwise):
+		nodesStop = group.NodeList() + " drop or reject"
+	case stop.Action == packet.Rejected:
 		nodesStop = group.NodesDo("rejects", "reject")
 	}
 	summary := fmt.Sprintf("%s %s in %s", nodesStop, stoppedWhat(group), sim.Where(stop.Step))

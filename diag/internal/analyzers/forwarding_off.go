@@ -10,6 +10,7 @@ import (
 var forwardingOff = analysis.Analyzer{
 	ID:           "forwarding-off",
 	CheckPath:    checkForwardingOff,
+	Reach:        analysis.SameClass,
 	Describe:     describeForwardingOff,
 	SuggestFixes: suggestForwardingOn,
 }

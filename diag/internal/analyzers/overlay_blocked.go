@@ -11,6 +11,7 @@ import (
 var overlayBlocked = analysis.Analyzer{
 	ID:           "overlay-blocked",
 	CheckPath:    checkOverlayBlocked,
+	Reach:        analysis.SameClass,
 	CheckCluster: findBlockedTunnels,
 	Describe:     describeOverlayBlocked,
 	SuggestFixes: suggestRuleFixes,

@@ -3,6 +3,7 @@ package analyzers
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/analysis"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/change"
@@ -15,6 +16,7 @@ import (
 var routeMissing = analysis.Analyzer{
 	ID:           "route-missing",
 	CheckPath:    checkRouteMissing,
+	Reach:        analysis.SameClass,
 	Describe:     describeRouteMissing,
 	SuggestFixes: suggestRoutes,
 }
@@ -38,7 +40,7 @@ func checkRouteMissing(pass *analysis.Pass) *analysis.Diagnostic {
 	d := pass.BlameStop()
 	d.Note = addr.String() // the summary lists the notes as destinations
 	if owner := c.BlockOwner(addr); owner != nil {
-		d.Note = "the pods of " + owner.Name
+		d.Note = podsOf + owner.Name
 	}
 	return d
 }
@@ -66,7 +68,22 @@ func describeRouteMissing(group *analysis.Group) (string, []string) {
 	if stop.Action == packet.NoNeighbour && out != nil && out.Kind == "bridge" && c.FacesPods(stop.Node, out) {
 		details = append(details, "The network of the bridge "+out.Name+" overlaps those pods' addresses: give it another.")
 	}
-	return fmt.Sprintf("%s no working route to %s", group.NodesDo("has", "have"), analysis.List(group.AllNotes())), details
+	return fmt.Sprintf("%s no working route to %s", group.NodesDo("has", "have"), listDestinations(group.AllNotes())), details
+}
+
+const podsOf = "the pods of "
+
+// listDestinations says "the pods of" once, if all destinations start so.
+func listDestinations(notes []string) string {
+	var nodes []string
+	for _, note := range notes {
+		node, isPods := strings.CutPrefix(note, podsOf)
+		if !isPods {
+			return analysis.List(notes)
+		}
+		nodes = append(nodes, node)
+	}
+	return podsOf + analysis.List(nodes)
 }
 
 // suggestRoutes adds the missing routes, or restarts the plugin if its tunnel is down.

@@ -18,6 +18,7 @@ var staleEndpoints = analysis.Analyzer{
 	ID:           "stale-endpoints",
 	Transient:    true,
 	CheckPath:    checkStaleEndpoints,
+	Reach:        analysis.SameDNAT,
 	CheckCluster: checkEndpointsInFragments,
 	Describe:     describeStaleEndpoints,
 	SuggestFixes: suggestProxyRestart,

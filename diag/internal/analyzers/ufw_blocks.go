@@ -15,6 +15,7 @@ import (
 var ufwBlocks = analysis.Analyzer{
 	ID:           "ufw-blocks",
 	CheckPath:    checkUFWBlocks,
+	Reach:        analysis.SameClass,
 	Describe:     describeUFWBlocks,
 	SuggestFixes: suggestUFWFixes,
 }

@@ -96,9 +96,7 @@ func (c *Cluster) indexFrontends() {
 			add(ClusterIP, p.Port, p.Protocol, s.ClusterIPs...)
 			add(NodePort, p.NodePort, p.Protocol, netip.Addr{})
 			add(HealthCheck, s.HealthCheckPort, packet.TCP, netip.Addr{})
-			for i := range p.Endpoints {
-				c.indexEndpoint(&p.Endpoints[i])
-			}
+			c.indexEndpoints(p)
 		}
 	}
 	for _, pod := range c.Pods {
@@ -111,11 +109,20 @@ func (c *Cluster) indexFrontends() {
 	}
 }
 
-func (m *Model) indexEndpoint(e *Endpoint) {
-	m.endpoints[e.Addr] = m.endpoints[e.Addr] || !e.Gone
-	if e.Node != nil {
-		e.indexOnNode = e.Node.endpoints
-		e.Node.endpoints++
+// fewEndpoints are found sooner by a search than in a map.
+const fewEndpoints = 16
+
+func (m *Model) indexEndpoints(p *Port) {
+	p.endpointAt = nil
+	if len(p.Endpoints) > fewEndpoints {
+		p.endpointAt = map[netip.AddrPort]*Endpoint{}
+	}
+	for i := range slices.Backward(p.Endpoints) { // of two at one address, the first counts
+		e := &p.Endpoints[i]
+		m.endpoints[e.Addr] = m.endpoints[e.Addr] || !e.Gone
+		if p.endpointAt != nil {
+			p.endpointAt[e.Addr] = e
+		}
 	}
 }
 

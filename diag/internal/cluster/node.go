@@ -37,8 +37,6 @@ type Node struct {
 	NetworkInferred bool
 
 	index int
-	// endpoints counts the endpoints on it.
-	endpoints int
 }
 
 // Addr returns the node's primary address in the family of like, or zero.

@@ -65,6 +65,9 @@ type Port struct {
 	Port, NodePort uint16
 	Target         intstr.IntOrString
 	Endpoints      []Endpoint
+
+	// endpointAt is set once the model is complete, if the endpoints are too many to search.
+	endpointAt map[netip.AddrPort]*Endpoint
 }
 
 // Endpoint is one address behind a port.
@@ -81,12 +84,13 @@ type Endpoint struct {
 
 	podName   string
 	fromRules bool
-	// indexOnNode is its place among the endpoints on its node.
-	indexOnNode int
 }
 
 // Endpoint returns the port's endpoint at an address, ready or not, or nil.
 func (p *Port) Endpoint(addr netip.AddrPort) *Endpoint {
+	if p.endpointAt != nil {
+		return p.endpointAt[addr]
+	}
 	for i := range p.Endpoints {
 		if p.Endpoints[i].Addr == addr {
 			return &p.Endpoints[i]

@@ -2,14 +2,12 @@ package cluster
 
 import (
 	"errors"
-	"hash/maphash"
 	"maps"
 	"net/netip"
 	"path"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/parallel"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
@@ -41,8 +39,6 @@ type NodeState struct {
 
 	mappings      func() []rules.Mapping
 	proxyBackends func() int
-	// classes has, for each of the node's endpoints, one more than its class, or 0 until it is asked for.
-	classes []atomic.Uint64
 }
 
 // RuleGaps is a set of things that the input does not show of a node's rules.
@@ -88,7 +84,6 @@ func emptyState() *NodeState {
 // buildState works out all that follows from a node's rules.
 func (c *Cluster) buildState(n *Node, own *rules.Host) (s *NodeState, err error) {
 	s = bareState(own)
-	s.classes = make([]atomic.Uint64, n.endpoints)
 	s.Dataplane = c.detectDataplane(n, s)
 	s.HiddenPolicy = c.mayHidePolicy(n) || c.lacksPolicyTable(n, own)
 	for family, like := range ExternalAddrs {
@@ -241,23 +236,4 @@ func (s *NodeState) hasAnyProxyRules() bool { return s.HasProxyRules(false) || s
 
 func (s *NodeState) usesIPVS() bool {
 	return slices.ContainsFunc(s.Mappings(), func(m rules.Mapping) bool { return m.Rule.Place.Table == "" })
-}
-
-var nodeSeed = maphash.MakeSeed()
-
-// ClassOf returns an endpoint's class on its own node: see rules.Class. Endpoints
-// on different nodes never have the same class.
-func (c *Cluster) ClassOf(e *Endpoint) (rules.Class, bool) {
-	// Every entry node asks for it, and finding it is slow, so it is kept.
-	s := c.State(e.Node)
-	kept := &s.classes[e.indexOnNode]
-	if known := kept.Load(); known != 0 {
-		return rules.Class(known - 1), true
-	}
-	class, classed := s.Host.Class(e.Addr)
-	class += rules.Class(maphash.Comparable(nodeSeed, e.Node.index))
-	if classed {
-		kept.Store(uint64(class) + 1)
-	}
-	return class, classed
 }

@@ -36,8 +36,7 @@ type nodeResults struct {
 	rows      []*row
 	toExplain []sim.Connection
 	// offset is where toExplain starts in the matrix's own list.
-	offset      int
-	assumptions []string
+	offset int
 }
 
 // row is a target's results at one node.
@@ -63,9 +62,13 @@ func Walk(ctx context.Context, p *plan.Plan, progress func(done, total int)) *Ma
 	starts := batchStarts(len(m.nodes), parallel.Cores())
 	var reporting sync.Mutex
 	done := 0
-	parallel.Each(len(starts)-1, func(batch int) {
+	walkers := make([]*sim.Walker, parallel.Cores())
+	for core := range walkers {
+		walkers[core] = &sim.Walker{Cluster: p.Cluster, TakeShortcuts: true, Done: ctx.Done()}
+	}
+	parallel.Spread(len(starts)-1, func(core, batch int) {
 		first, end := starts[batch], starts[batch+1]
-		m.walkBatch(ctx, first, end)
+		m.walkBatch(ctx, walkers[core], first, end)
 		if progress != nil {
 			reporting.Lock()
 			defer reporting.Unlock()
@@ -73,13 +76,20 @@ func Walk(ctx context.Context, p *plan.Plan, progress func(done, total int)) *Ma
 			progress(done, len(m.nodes))
 		}
 	})
+	toExplain := 0
+	for i := range m.nodes {
+		toExplain += len(m.nodes[i].toExplain)
+	}
+	m.ToExplain = make([]sim.Connection, 0, toExplain)
 	for i := range m.nodes {
 		node := &m.nodes[i]
 		node.offset = len(m.ToExplain)
 		m.Connections += node.connections
 		m.ToExplain = append(m.ToExplain, node.toExplain...)
-		m.Assumptions = append(m.Assumptions, node.assumptions...)
 		node.toExplain = nil
+	}
+	for _, walker := range walkers {
+		m.Assumptions = append(m.Assumptions, walker.Assumptions...)
 	}
 	return m
 }
@@ -99,12 +109,12 @@ func batchStarts(nodes, cores int) []int {
 	return starts
 }
 
-func (m *Matrix) walkBatch(ctx context.Context, first, end int) {
+func (m *Matrix) walkBatch(ctx context.Context, walker *sim.Walker, first, end int) {
 	var walkers []*nodeWalker
 	for i := first; i < end; i++ {
 		walkers = append(walkers, &nodeWalker{
 			plan: m.plan, entry: &m.plan.Entries[i], results: &m.nodes[i],
-			walker:          sim.Walker{Cluster: m.plan.Cluster, TakeShortcuts: true, Done: ctx.Done()},
+			walker:          walker,
 			explainSurprise: i < maxNodesNamed,
 			gapsSeen:        map[*cluster.Node]bool{},
 		})
@@ -121,7 +131,7 @@ type nodeWalker struct {
 	plan    *plan.Plan
 	entry   *plan.Entry
 	results *nodeResults
-	walker  sim.Walker
+	walker  *sim.Walker
 	// explainSurprise is set for the first few nodes only. What works as configured,
 	// and surprises alike on all nodes, need not be explained for each.
 	explainSurprise bool
@@ -142,7 +152,6 @@ func (w *nodeWalker) addRow(t *plan.Target) {
 	} else {
 		w.results.rows = append(w.results.rows, new(slices.Clone(w.row)))
 	}
-	w.results.assumptions = w.walker.Assumptions
 }
 
 // try walks the connection in hand. Its cell keeps the client that fares worst.

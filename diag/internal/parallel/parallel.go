@@ -26,3 +26,23 @@ func Spread(n int, work func(core, i int)) {
 	}
 	running.Wait()
 }
+
+// Ordered is like Spread, but passes each result to visit, in order and one at a time.
+// Only a few results wait for their turn, so they may be large.
+func Ordered[T any](n int, work func(core, i int) T, visit func(T)) {
+	ahead := Cores() + 1
+	results, visited := make([]chan T, n), make([]chan struct{}, n)
+	for i := range n {
+		results[i], visited[i] = make(chan T, 1), make(chan struct{})
+	}
+	go Spread(n, func(core, i int) {
+		if i >= ahead {
+			<-visited[i-ahead]
+		}
+		results[i] <- work(core, i)
+	})
+	for i := range n {
+		visit(<-results[i])
+		close(visited[i])
+	}
+}

@@ -139,6 +139,7 @@ func (w *Walker) relay(s *session, fate *rules.Fate, p *packet.Packet) (party, b
 		next, ok := w.cross(s, fate)
 		switch {
 		case ok && next.link != "":
+			w.noteCrossing(fate, next)
 			s, fate = w.enter(next.Node, p, next.link)
 		case ok && w.tunnel.name != "":
 			return party{}, w.stop(packet.Step{Action: TunnelUnclaimed, Packet: *p})

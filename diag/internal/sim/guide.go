@@ -6,7 +6,7 @@ import "github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 type guide Walker
 
 func (g *guide) Guess(n int, d packet.Doubt) int {
-	g.cache.markUncacheable()
+	g.shortcut.uncacheable = true
 	return g.guess(n, Doubt{g.at, d})
 }
 
@@ -63,10 +63,10 @@ func (g *guide) Lifted(step packet.Step) bool {
 	if !canBypass || !g.Bypass[obstacle] {
 		return false
 	}
-	g.path.Bypassed = append(g.path.Bypassed, *stop)
+	g.path.Bypassed = append(g.path.Bypassed, stop)
 	// What is bypassed after the DNAT is the same for every connection with the same keys.
-	if g.cache.miss.endpoint == nil {
-		g.cache.markUncacheable()
+	if g.shortcut.miss.destination == nil {
+		g.shortcut.uncacheable = true
 	}
 	return true
 }

@@ -20,7 +20,7 @@ func (w *Walker) isOutdatedPolicyRule(step *packet.Step) bool {
 	if !w.Cluster.PolicyChanged || platform.OwnerOfChain(step.Place) != platform.NetworkPolicy {
 		return false
 	}
-	w.cache.markUncacheable()
+	w.shortcut.uncacheable = true
 	changed := func(addr netip.AddrPort) bool {
 		pod := w.Cluster.PodAt(addr.Addr())
 		return pod != nil && pod.Node == w.at && pod.PolicyChanged
@@ -53,7 +53,7 @@ func (w *Walker) rejectByPolicy(from party, request *packet.Packet) {
 // enforce them are not shown.
 func (w *Walker) policyAllows(request *packet.Packet, flow packet.Flow, direction cluster.Direction) bool {
 	if len(w.Cluster.Objects.NetworkPolicies) > 0 {
-		w.cache.markUncacheable()
+		w.shortcut.uncacheable = true
 	}
 	policy := w.Cluster.Denies(flow, direction)
 	if policy == nil {
@@ -71,7 +71,7 @@ func (g *guide) Queue(rule packet.Step) packet.Action {
 		return packet.Undecided
 	}
 	if len(c.Objects.NetworkPolicies) > 0 {
-		g.cache.markUncacheable()
+		g.shortcut.uncacheable = true
 	}
 	g.Assume("The policy engine behind a queue rule does what the NetworkPolicy objects say.")
 	denies := func(guarded netip.Addr, direction cluster.Direction) bool {

@@ -109,6 +109,8 @@ type Path struct {
 	Bypassed []Stop
 	// Hops are kept only by a recording walker.
 	Hops []Hop
+	// Class is set by a walker that takes shortcuts, if it can tell which paths go alike.
+	Class *Class
 }
 
 // BackendName names who answered: the pod, or else its address.
@@ -235,6 +237,11 @@ func (conn *Connection) Surprises(c *cluster.Cluster, p *Path) bool {
 		return true
 	}
 	return conn.staysLocal() && p.Backend != nil && p.Backend.Node != cmp.Or(conn.Frontend.Node, conn.From.Node, conn.Entry)
+}
+
+// PlainlyWorks reports whether a path works as far as is known, past no obstacle and with no surprise.
+func (conn *Connection) PlainlyWorks(c *cluster.Cluster, p *Path) bool {
+	return p.TentativeOutcome == report.OK && len(p.Bypassed) == 0 && !conn.Surprises(c, p)
 }
 
 func (conn *Connection) staysLocal() bool {

@@ -17,21 +17,33 @@ type Walker struct {
 	Bypass map[Obstacle]bool
 	// KeepHops records each path's hops and steps, which is slower.
 	KeepHops bool
-	// TakeShortcuts skips what follows a DNAT if its like has worked before. The
-	// paths are the same, except that those that plainly work have no hops. The
-	// fields above must not change between walks then.
+	// TakeShortcuts skips what follows a DNAT if its like has been walked before. The paths
+	// are the same, except that a Stop, Bypassed ones too, may be that of another path of the
+	// Class. The fields above must not change between walks then.
 	TakeShortcuts bool
+	// NeedsHops, if set, picks the paths whose hops are kept although KeepHops is not set.
+	NeedsHops func(*Connection, *Path) bool
 	// Done, once closed, leaves the branches that are not yet walked unknown.
 	Done <-chan struct{}
 	// Assumptions collects what the walks have taken for granted.
 	Assumptions []string
 
 	brancher
-	cache     dnatCache
+	runs      int
+	cache     cache
+	shortcut  shortcut
+	crossings []crossing
+	scout     *scout
+	// preview is a path as NeedsHops is shown it.
+	preview Path
+
 	recording bool
 	steps     int // recorded in this walk
-	// recorded has the steps of all hops of this run, until its path gets a copy.
+	// recorded has the steps of all hops of this run, until its path gets a copy. The
+	// next two lend the path their memory for as long.
 	recorded []packet.Step
+	hops     []Hop
+	bypassed []Stop
 	conn     *Connection
 	path     Path
 	// sessions are the nodes met in this run; those past the length are spares.
@@ -60,12 +72,13 @@ type session struct {
 // is valid until the next call.
 func (w *Walker) Walk(conn *Connection) []Path {
 	w.conn, w.steps = conn, 0
-	w.cache.partlyCached = w.cache.partlyCached[:0]
 	w.reset()
 	for more := true; more; more = w.finishRun(&w.path) {
-		w.run(w.KeepHops && !w.TakeShortcuts)
-		if w.KeepHops && w.TakeShortcuts && !w.plainlyWorks() {
+		w.run(w.KeepHops)
+		if w.NeedsHops != nil && w.NeedsHops(conn, &w.path) {
+			class := w.path.Class
 			w.run(true)
+			w.path.Class = class
 		}
 		select {
 		case <-w.Done:
@@ -93,8 +106,9 @@ func (w *Walker) First(conn *Connection) Path {
 // run plays the connection once, along the brancher's current branch.
 func (w *Walker) run(recording bool) {
 	w.startRun()
-	w.path = Path{Target: w.conn.To}
-	w.sessions, w.at = w.sessions[:0], nil
+	w.path = Path{Target: w.conn.To, Hops: w.hops[:0], Bypassed: w.bypassed[:0]}
+	w.runs++
+	w.sessions, w.crossings, w.at = w.sessions[:0], w.crossings[:0], nil
 	w.recording = recording
 	w.connect()
 	for _, s := range w.sessions {
@@ -103,8 +117,8 @@ func (w *Walker) run(recording bool) {
 			w.path.NodesWithGaps = append(w.path.NodesWithGaps, s.node)
 		}
 	}
-	w.keepSteps()
-	w.finishWithCache()
+	w.copyRecords()
+	w.finishShortcut()
 	w.path.PodNodeGuessed = w.path.PodNodeGuessed || w.Cluster.NodeIsGuessed(w.path.Target.Addr())
 	w.path.TentativeOutcome = w.path.Outcome
 	if w.path.Stop != nil && w.path.Outcome == report.Unknown {
@@ -112,8 +126,11 @@ func (w *Walker) run(recording bool) {
 	}
 }
 
-// keepSteps gives the hops their own copy of the steps.
-func (w *Walker) keepSteps() {
+// copyRecords gives the path its own copy of its hops, their steps, and what it has bypassed.
+func (w *Walker) copyRecords() {
+	w.hops, w.bypassed = w.path.Hops, w.path.Bypassed
+	w.path.Hops = append([]Hop(nil), w.hops...)
+	w.path.Bypassed = append([]Stop(nil), w.bypassed...)
 	kept := slices.Clone(w.recorded)
 	for i := range w.path.Hops {
 		if hop := &w.path.Hops[i]; hop.Steps != nil {
@@ -122,10 +139,6 @@ func (w *Walker) keepSteps() {
 		}
 	}
 	w.recorded = w.recorded[:0]
-}
-
-func (w *Walker) plainlyWorks() bool {
-	return w.path.Outcome == report.OK && len(w.path.Bypassed) == 0 && !w.conn.Surprises(w.Cluster, &w.path)
 }
 
 // visit returns a node's session, and starts a hop there.
@@ -155,13 +168,13 @@ func (w *Walker) visit(n *cluster.Node, p *packet.Packet, in string) *session {
 
 // stop ends a packet's way with a failure. Like undecided it returns false, for "did not arrive".
 func (w *Walker) stop(step packet.Step) bool {
-	w.path.Outcome, w.path.Stop = report.Timeout, w.stopAt(step)
+	w.path.Outcome, w.path.Stop = report.Timeout, new(w.stopAt(step))
 	(*guide)(w).Record(step)
 	return false
 }
 
-func (w *Walker) stopAt(step packet.Step) *Stop {
-	return &Stop{Node: w.at, Step: step, Kind: w.kind, Tunnel: w.tunnel.name}
+func (w *Walker) stopAt(step packet.Step) Stop {
+	return Stop{Node: w.at, Step: step, Kind: w.kind, Tunnel: w.tunnel.name}
 }
 
 func (w *Walker) undecided(d packet.Doubt) bool {

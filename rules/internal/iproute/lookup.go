@@ -15,6 +15,7 @@ import (
 type Router struct {
 	rules4, rules6 []boundRule
 	local          *table
+	tables         map[string]*table
 	all            *routeList
 }
 
@@ -91,7 +92,7 @@ func NewRouter(n Network) *Router {
 		}
 		return bound
 	}
-	return &Router{family(false), family(true), named(LocalTable), all}
+	return &Router{family(false), family(true), named(LocalTable), tables, all}
 }
 
 // Routes yields the routes of all tables.
@@ -151,6 +152,19 @@ func (t *table) lookup(dst netip.Addr, link string) *Listed {
 		}
 	}
 	return nil
+}
+
+// InTable returns the route that one table has for an address, or nil. The table must have routes.
+func (r *Router) InTable(name string, dst netip.Addr) *Listed { return r.tables[name].lookup(dst, "") }
+
+// HasTwin reports whether the table of one of the routes has another to the same network.
+func (r *Router) HasTwin(route *Route) bool {
+	lengths := r.tables[route.Table].ipv4
+	if route.Dst.Addr().Is6() {
+		lengths = r.tables[route.Table].ipv6
+	}
+	i := slices.IndexFunc(lengths, func(n networks) bool { return n.bits == route.Dst.Bits() })
+	return r.all.following[lengths[i].best(route.Dst.Addr())-1] != 0
 }
 
 // Uses reports whether one of the route's hops is on the link.

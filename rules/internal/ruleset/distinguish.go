@@ -162,27 +162,56 @@ func (d *Distinctions) addIPSet(name string, followLists bool) {
 	d.addSet(set.Set, parts, true)
 }
 
-// addSet makes one condition of a plain set, so that its members stay alike.
+// addSet keeps the members of a plain set alike. In a set of several dimensions, it does
+// so for the members that agree in all the others, such as the addresses that have one port.
 func (d *Distinctions) addSet(set *Set, parts []*Partition, onlyMembership bool) {
 	if set == nil {
 		return
 	}
-	whole := onlyMembership && len(parts) == 1 && !slices.ContainsFunc(set.Elements, func(e Element) bool { return e.Excluded })
-	if whole && parts[0] != nil && len(set.Elements) >= largeSet && set.union() != nil {
+	plain := onlyMembership && !slices.ContainsFunc(set.Elements, func(e Element) bool { return e.Excluded || len(e.Key) != len(parts) })
+	if plain && len(parts) == 1 && parts[0] != nil && len(set.Elements) >= largeSet && set.union() != nil {
 		parts[0].addUnion(set.union())
 		return
 	}
 	for i, p := range parts {
-		var ranges []Range
-		for j := 0; p != nil && j < len(set.Elements); j++ {
-			if key := set.Elements[j].Key; i < len(key) && whole {
-				ranges = append(ranges, key[i])
-			} else if i < len(key) {
-				p.Add(key[i])
+		switch {
+		case p == nil:
+		case plain && len(parts) <= maxDimensions:
+			for _, ranges := range d.groupedByTheRest(set, parts, i) {
+				p.Add(ranges...)
+			}
+		default:
+			for _, e := range set.Elements {
+				if i < len(e.Key) {
+					p.Add(e.Key[i])
+				}
 			}
 		}
-		if ranges != nil {
-			p.Add(ranges...)
-		}
 	}
+}
+
+const maxDimensions = 4
+
+// groupedByTheRest returns the set's values in one dimension, in a list for each value of the other dimensions.
+func (d *Distinctions) groupedByTheRest(set *Set, parts []*Partition, dimension int) (groups [][]Range) {
+	position := map[[maxDimensions]Range]int{}
+	for _, e := range set.Elements {
+		var rest [maxDimensions]Range
+		copy(rest[:], e.Key)
+		for other, part := range parts {
+			// A member with one address twice, as kube-proxy has for each pod, is for a pod that reaches itself.
+			isSameAddress := part == &d.Addr && part == parts[dimension] && rest[other] == e.Key[dimension] && rest[other].Single()
+			if other == dimension || isSameAddress {
+				rest[other] = Range{From: Number(1)} // no member has this empty range
+			}
+		}
+		i, known := position[rest]
+		if !known {
+			i = len(groups)
+			position[rest] = i
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], e.Key[dimension])
+	}
+	return groups
 }

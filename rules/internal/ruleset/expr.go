@@ -80,6 +80,7 @@ func (f Field) eval(r *Run) (Value, truth) {
 		}
 		return Number(6), yes
 	case SrcAddr:
+		r.readSource()
 		return Address(p.Src.Addr()), yes
 	case DstAddr:
 		return Address(p.Dst.Addr()), yes
@@ -121,6 +122,9 @@ func (f Field) eval(r *Run) (Value, truth) {
 	}
 	if r.Tracking.Templated {
 		return Value{}, r.unsure(packet.OpaqueRule, "kernels differ in what they show of a connection between a CT target and conntrack")
+	}
+	if f == OriginalSrcAddr || f == ReplyDstAddr {
+		r.readSource()
 	}
 	return f.ofConnection(r.Tracking)
 }

@@ -1,6 +1,9 @@
 package ruleset
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 // indexFrom is the length from which a chain is worth an index.
 const indexFrom = 24
@@ -14,7 +17,7 @@ var indexed = [...]Field{DstAddr, DstPort, InLink, OutLink}
 type index struct {
 	// byValue, for each indexed field, and others are the heads of lists that
 	// following links up. All hold positions counted from 1, and 0 ends a list.
-	byValue [len(indexed)]map[uint64]int32
+	byValue [len(indexed)]buckets
 	others  int32
 	// bySource heads the list of other rules that name a source, as a blocklist's do. sources has all that they name.
 	bySource  int32
@@ -22,8 +25,11 @@ type index struct {
 	following []int32
 }
 
-// keyOf may be the same for two long values; that only makes a list longer.
-func keyOf(v Value) uint64 { return mix(v.Hi) ^ v.Lo }
+// buckets is a hash table without keys, for a quarter of a map's memory. If two
+// values share a bucket, that only makes a list longer. Its length is a power of two.
+type buckets []int32
+
+func (b buckets) of(v Value) *int32 { return &b[mix(mix(v.Hi)^v.Lo)&uint64(len(b)-1)] }
 
 func newIndex(rules []Listed) *index {
 	x := &index{following: make([]int32, len(rules))}
@@ -37,11 +43,11 @@ func newIndex(rules []Listed) *index {
 func (x *index) add(rule *Rule, position int32) {
 	for i, field := range indexed {
 		if required, ok := rule.requires(field); ok && required.Single() {
-			v := required.From
 			if x.byValue[i] == nil {
-				x.byValue[i] = map[uint64]int32{}
+				x.byValue[i] = make(buckets, 2<<bits.Len(uint(len(x.following))))
 			}
-			x.following[position-1], x.byValue[i][keyOf(v)] = x.byValue[i][keyOf(v)], position
+			head := x.byValue[i].of(required.From)
+			x.following[position-1], *head = *head, position
 			return
 		}
 	}
@@ -87,6 +93,9 @@ func (r *Run) candidates(c *Chain) candidates {
 	}
 	found := candidates{following: x.following}
 	found.heads[len(indexed)] = x.others
+	if x.bySource != 0 {
+		r.readSource()
+	}
 	if x.bySource != 0 && x.sources.contains(Address(r.Packet.Src.Addr())) {
 		found.heads[len(indexed)+1] = x.bySource
 	}
@@ -98,7 +107,7 @@ func (r *Run) candidates(c *Chain) candidates {
 			return candidates{to: len(c.Rules)}
 		}
 		v, _ := field.eval(r)
-		found.heads[i] = x.byValue[i][keyOf(v)]
+		found.heads[i] = *x.byValue[i].of(v)
 	}
 	return found
 }

@@ -37,6 +37,9 @@ func (c *Compare) holds(r *Run) truth {
 		first, last := max(c.Range.From.Lo, uint64(n.Offset)), min(c.Range.To.Lo, uint64(n.Offset)+uint64(n.Modulus)-1)
 		return truthOf((first <= last && r.Guide.Chance(float64(last-first+1)/float64(n.Modulus))) != c.Not)
 	}
+	if f, isField := c.Expr.(Field); isField && f == SrcAddr {
+		return truthOf(r.sourceIsIn(c.Range) != c.Not)
+	}
 	v, known := c.Expr.eval(r)
 	if known != yes {
 		return known

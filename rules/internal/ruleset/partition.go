@@ -1,8 +1,9 @@
 package ruleset
 
 import (
-	"math/bits"
+	"cmp"
 	"slices"
+	"sync"
 )
 
 // Partition sorts values into classes, such that no condition added to it can
@@ -34,24 +35,34 @@ type edge struct {
 	class uint64
 }
 
-// Add adds the condition "is in one of these ranges". A class is the sum of a
-// random 64-bit number for each condition that holds.
+// Add adds the condition "is in one of these ranges". A class is the sum of a hash of
+// each condition that holds, so it does not depend on the order in which they are added.
+// It may overwrite the ranges.
 func (p *Partition) Add(ranges ...Range) {
-	if p.count++; len(ranges) == 1 {
-		if p.last != nil && ranges[0] == *p.last { // as with thousands of rules for port 80
-			return
-		}
-		if p.last == nil {
-			p.last = new(Range)
-		}
+	p.count++
+	switch {
+	case len(ranges) > 1:
+		ranges = newUnion(ranges)
+	case len(ranges) == 0 || p.last != nil && ranges[0] == *p.last: // as with thousands of rules for port 80
+		return
+	case p.last == nil:
+		p.last = new(ranges[0])
+	default:
 		*p.last = ranges[0]
 	}
-	id := mix(p.Salt<<32 + p.count)
+	id := mix(p.Salt)
+	for _, r := range ranges {
+		for _, part := range [...]uint64{r.From.Hi, r.From.Lo, r.To.Hi, r.To.Lo} {
+			id = mix(id + part)
+		}
+	}
+	if len(p.edges)+2*len(ranges) > cap(p.edges) {
+		p.edges = slices.Grow(p.edges, len(p.edges)+2*len(ranges)) // append's small steps would leave far more garbage
+	}
 	for _, r := range ranges {
 		p.edges = append(p.edges, edge{r.From, id})
-		lo, carry := bits.Add64(r.To.Lo, 1, 0)
-		if hi, overflow := bits.Add64(r.To.Hi, 0, carry); overflow == 0 {
-			p.edges = append(p.edges, edge{Value{hi, lo}, -id})
+		if r.To != Everything().To {
+			p.edges = append(p.edges, edge{r.To.following(), -id})
 		}
 	}
 }
@@ -65,7 +76,8 @@ func mix(x uint64) uint64 {
 
 // Finish makes the partition ready for Class.
 func (p *Partition) Finish() {
-	slices.SortFunc(p.edges, func(a, b edge) int { return a.at.Compare(b.at) })
+	slices.SortFunc(p.edges, func(a, b edge) int { return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.class, b.class)) })
+	p.edges = slices.Compact(p.edges) // a condition counts once
 	var class uint64
 	merged := p.edges[:0]
 	for i, e := range p.edges {
@@ -74,8 +86,17 @@ func (p *Partition) Finish() {
 			merged = append(merged, edge{e.at, class})
 		}
 	}
+	if last, ok := lastEdges.Load(p.Salt); ok && slices.Equal(last.([]edge), merged) {
+		p.edges = last.([]edge)
+		return
+	}
 	p.edges = slices.Clone(merged)
+	lastEdges.Store(p.Salt, p.edges)
 }
+
+// lastEdges has, for each salt, the edges of the partition that was finished last. Most
+// hosts have the same Services, and so can share the largest of their partitions.
+var lastEdges sync.Map
 
 // Class returns a value's class.
 func (p *Partition) Class(v Value) uint64 {

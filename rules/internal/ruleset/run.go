@@ -40,6 +40,8 @@ type Run struct {
 	Memory   *Memory
 	// UsedMark is set whenever a rule reads or writes either mark.
 	UsedMark bool
+	// Senders is narrowed whenever a rule reads the packet's source, to the sources that would have fared alike.
+	Senders Range
 	// Work adds up the rules tried, and jumpCost for each jump.
 	Work int
 
@@ -106,7 +108,13 @@ func (r *Run) Doubt() packet.Doubt {
 
 // chain runs a chain and returns decided or Return.
 func (r *Run) chain(c *Chain, depth int, catchAll bool) VerdictKind {
-	for candidates := r.candidates(c); ; {
+	candidates := r.candidates(c)
+	return r.rules(c, &candidates, depth, catchAll)
+}
+
+// rules runs some of a chain's rules.
+func (r *Run) rules(c *Chain, candidates *candidates, depth int, catchAll bool) VerdictKind {
+	for {
 		i, more := candidates.next()
 		if !more {
 			return Return

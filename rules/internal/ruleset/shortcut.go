@@ -45,16 +45,36 @@ func (r *Run) branchesAreKnown(c *Chain) bool {
 	for i := range s.conditions {
 		key.held += mix(uint64(i)+1) * uint64(s.conditions[i].holds(r))
 	}
-	s.mutex.Lock()
-	var branches []packet.Branch
-	if i := slices.IndexFunc(s.known, func(known lbBranches) bool { return known.lbKey == key }); i >= 0 {
-		branches = s.known[i].branches
-	} else if len(s.known) < maxLBKeys && r.Work < maxEnumeration {
-		branches = r.enumerate(c)
-		s.known = append(s.known, lbBranches{key, branches})
-	}
-	s.mutex.Unlock()
+	branches := s.branchesFor(key, r, c)
 	return branches != nil && r.Shortcut.Knows(&r.Packet, r.In, r.Out, branches)
+}
+
+// branchesFor returns the chain's branches for a run. It keeps those of the keys that were last asked for.
+func (s *lbChain) branchesFor(key lbKey, r *Run, c *Chain) []packet.Branch {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.clock++
+	oldest := 0
+	for i := range s.known {
+		known := &s.known[i]
+		if known.lbKey == key {
+			known.lastUsed = s.clock
+			return known.branches
+		}
+		if known.lastUsed < s.known[oldest].lastUsed {
+			oldest = i
+		}
+	}
+	if r.Work >= maxEnumeration {
+		return nil
+	}
+	found := lbBranches{key, r.enumerate(c), s.clock}
+	if len(s.known) < maxLBKeys {
+		s.known = append(s.known, found)
+	} else {
+		s.known[oldest] = found
+	}
+	return found.branches
 }
 
 // hasCallees reports whether the lbChain's callees are this table's too. The
@@ -71,7 +91,7 @@ func (r *Run) hasCallees(s *lbChain) bool {
 
 // maxLBKeys bounds what is kept for one chain: its own pods, as clients, each
 // fare differently. maxBranches bounds one chain's branches, and maxEnumeration the work
-// of finding it: each branch passes the rules of those before.
+// of finding them: a branch may have to pass the rules of those before.
 const (
 	maxLBKeys      = 8
 	maxBranches    = 5000
@@ -87,12 +107,15 @@ type lbChain struct {
 
 	mutex sync.Mutex
 	known []lbBranches
+	// clock counts lookups, to tell which key was used least recently.
+	clock int
 }
 
 type lbBranches struct {
 	lbKey
 	// branches is nil if some branch does not end in a DNAT, or forks again after a "yes".
 	branches []packet.Branch
+	lastUsed int
 }
 
 type lbKey struct {
@@ -105,11 +128,14 @@ var notAnLBChain = &lbChain{}
 
 func newLBChain(t *Table, c *Chain) *lbChain {
 	s := &lbChain{}
-	if !s.admits(t, c) || !s.forks {
+	seen := map[any]bool{} // the conditions and callees so far
+	if !s.admits(t, c, seen) || !s.forks {
 		return notAnLBChain
 	}
-	for i := 0; i < len(s.callees); i++ { //nolint:intrange // admits adds callees
-		if len(s.callees) > maxBranches || !s.admits(t, s.callees[i].chain) {
+	for next := 0; next < len(s.callees); {
+		callee := s.callees[next].chain
+		next++
+		if len(s.callees) > maxBranches || !s.admits(t, callee, seen) {
 			return notAnLBChain
 		}
 	}
@@ -118,17 +144,20 @@ func newLBChain(t *Table, c *Chain) *lbChain {
 
 // admits notes a chain's conditions and callees. It reports false if the chain
 // has a statement that might depend on anything else.
-func (s *lbChain) admits(t *Table, c *Chain) bool {
+func (s *lbChain) admits(t *Table, c *Chain, seen map[any]bool) bool {
 	for _, rule := range c.Rules {
 		for _, statement := range rule.Statements {
-			if !s.admitsStatement(statement) {
+			if !s.admitsStatement(statement, seen) {
 				return false
 			}
 		}
 		for _, name := range t.Targets(rule.Rule) {
-			if callee := t.Chains.bookmark(name); callee.chain == nil {
+			callee := t.Chains.bookmark(name)
+			if callee.chain == nil {
 				return false
-			} else if !slices.ContainsFunc(s.callees, func(b bookmark) bool { return b.chain == callee.chain }) {
+			}
+			if !seen[callee.chain] {
+				seen[callee.chain] = true
 				s.callees = append(s.callees, callee)
 			}
 		}
@@ -139,7 +168,7 @@ func (s *lbChain) admits(t *Table, c *Chain) bool {
 	return true
 }
 
-func (s *lbChain) admitsStatement(statement Statement) bool {
+func (s *lbChain) admitsStatement(statement Statement, seen map[any]bool) bool {
 	switch st := statement.(type) {
 	case Verdict:
 		return true
@@ -148,7 +177,8 @@ func (s *lbChain) admitsStatement(statement Statement) bool {
 		return true
 	case *Compare:
 		if f, plain := st.Expr.(Field); plain && f <= DstPort {
-			if !slices.Contains(s.conditions, *st) {
+			if !seen[*st] {
+				seen[*st] = true
 				s.conditions = append(s.conditions, *st)
 			}
 			return true
@@ -180,48 +210,4 @@ func (s *lbChain) admitsExpr(e Expr) bool {
 		return s.admitsExpr(e.Left) && s.admitsExpr(e.Right)
 	}
 	return e == Expr(Mark) || e == Expr(ConnMark)
-}
-
-// enumerate runs a chain down each of its branches, on a copy of the run. That
-// counts as work of the connection, but not against the packet's limit.
-func (r *Run) enumerate(c *Chain) (branches []packet.Branch) {
-	trial, entry, guide := *r, *r.Tracking.Entry, &branchEnumerator{}
-	trial.Guide, trial.Shortcut, trial.Tracking.Entry = guide, nil, &entry
-	trial.limit = r.Work + maxEnumeration
-	defer func() { r.limit, r.Work = r.limit+trial.Work-r.Work, trial.Work }()
-	for len(branches) < maxBranches {
-		trial.Packet, entry = r.Packet, *r.Tracking.Entry
-		*guide = branchEnumerator{taken: len(branches), share: 1}
-		if trial.chain(c, 1, false) != decided || trial.result.Action != packet.DNAT || !trial.result.To.Addr.IsValid() ||
-			guide.asked > guide.taken+1 {
-			return nil
-		}
-		if branches = append(branches, trial.branch(trial.result.To, guide.share)); guide.asked == guide.taken {
-			return branches
-		}
-	}
-	return nil
-}
-
-// branchEnumerator is a guide that says "yes" to one chance, and "no" to those before it.
-// An lbChain's statements ask it nothing else but whether a drop is bypassed.
-type branchEnumerator struct {
-	packet.Guide
-	taken, asked int
-	share        float64
-}
-
-func (g *branchEnumerator) Recording() bool         { return false }
-func (g *branchEnumerator) Lifted(packet.Step) bool { return false }
-
-func (g *branchEnumerator) Chance(probability float64) bool {
-	if probability <= 0 || probability >= 1 {
-		return probability >= 1
-	}
-	yes := g.asked == g.taken
-	if g.asked++; !yes {
-		probability = 1 - probability
-	}
-	g.share *= probability
-	return yes
 }

@@ -9,19 +9,29 @@ import (
 // thousands of networks at once, where most packets match none of them.
 type union []Range
 
-// newUnion sorts the ranges, and joins those that overlap. It reuses their memory.
+// newUnion sorts the ranges, and joins those that overlap or touch. It reuses their memory.
 func newUnion(ranges []Range) union {
 	slices.SortFunc(ranges, func(a, b Range) int { return a.From.Compare(b.From) })
 	joined := ranges[:0]
 	for _, r := range ranges {
-		last := len(joined) - 1
-		if last < 0 || joined[last].To.below(r.From) {
-			joined = append(joined, r)
-		} else if joined[last].To.below(r.To) {
-			joined[last].To = r.To
-		}
+		joined = AppendRange(joined, r)
 	}
 	return joined
+}
+
+// AppendRange appends a range, or extends the last one if the new one starts in it or right after it.
+func AppendRange(ranges []Range, r Range) []Range {
+	if len(ranges) == 0 {
+		return append(ranges, r)
+	}
+	last := &ranges[len(ranges)-1]
+	if !last.Contains(r.From) && (r.From.below(last.From) || last.To.following() != r.From) {
+		return append(ranges, r)
+	}
+	if last.To.below(r.To) {
+		last.To = r.To
+	}
+	return ranges
 }
 
 func (u union) contains(v Value) bool {
