@@ -44,12 +44,13 @@ var matches = map[string]*extension{
 }
 
 // matchOwner holds for a packet without a socket only if every option is negated.
+// The kernel counts --suppl-groups, which cannot be, as one of them.
 func matchOwner(b *builder, list options) {
 	if len(list) == 0 {
 		b.add(ruleset.UnknownMatch{Why: "the options of the match owner are not shown"})
 		return
 	}
-	allNegated := !slices.ContainsFunc(list, func(o option) bool { return !o.not && o.name != "--suppl-groups" })
+	allNegated := !slices.ContainsFunc(list, func(o option) bool { return !o.not })
 	b.add(ruleset.SocketMatch{WithoutSocket: allNegated, OnlyExistence: len(list) == 1 && list.has("--socket-exists")})
 }
 

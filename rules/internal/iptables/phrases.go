@@ -59,6 +59,7 @@ var matchPhrases = phrases(
 	`rt type:\S+`, "-m rt",
 	`limit: avg \S+ burst \d+`, "-m limit",
 	negation+`owner UID match (\S+)`, "-m owner $1 --uid-owner $2",
+	negation+`owner GID match (\S+) incl\. suppl\. groups`, "-m owner $1 --gid-owner $2 --suppl-groups",
 	negation+`owner GID match (\S+)`, "-m owner $1 --gid-owner $2",
 	negation+`owner socket exists`, "-m owner $1 --socket-exists",
 )
