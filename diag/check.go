@@ -104,7 +104,7 @@ func Check(ctx context.Context, s *Snapshot, opts CheckOptions) (*report.Check, 
 	if err != nil {
 		return nil, err
 	}
-	c, assumptions, err := s.after(opts.WhatIf)
+	c, assumptions, err := s.after(ctx, opts.WhatIf)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@
 package diag
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/plan"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/report"
+	"github.com/kubectl-nodeport/kubectl-nodeport/internal/interrupt"
 )
 
 // ErrNotInInput is wrapped by the error for a Service, node or pod that an option
@@ -72,14 +74,18 @@ func Topics() []report.Topic { return analyzers.Topics() }
 
 // after returns the cluster as it would be after the commands, and the
 // assumptions that its results start with.
-func (s *Snapshot) after(commands []string) (c *cluster.Cluster, assumptions []string, err error) {
-	if c, err = s.cluster(); err != nil {
+func (s *Snapshot) after(ctx context.Context, commands []string) (c *cluster.Cluster, assumptions []string, err error) {
+	c, err = interrupt.Await(ctx, func() (*cluster.Cluster, error) {
+		changed, err := s.cluster()
+		for i := 0; i < len(commands) && err == nil && ctx.Err() == nil; i++ {
+			changed, err = change.WhatIf(changed, commands[i])
+		}
+		return changed, cmp.Or(err, ctx.Err())
+	})
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, command := range commands {
-		if c, err = change.WhatIf(c, command); err != nil {
-			return nil, nil, err
-		}
 		assumptions = append(assumptions, "This has been run: "+command)
 	}
 	return c, slices.Concat(assumptions, c.Predictions, c.Assumptions), nil

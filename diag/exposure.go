@@ -32,7 +32,7 @@ func Exposure(ctx context.Context, s *Snapshot, opts ExposureOptions) (*report.E
 	if err != nil {
 		return nil, err
 	}
-	c, assumptions, err := s.after(opts.WhatIf)
+	c, assumptions, err := s.after(ctx, opts.WhatIf)
 	if err != nil {
 		return nil, err
 	}

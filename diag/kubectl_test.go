@@ -37,7 +37,7 @@ func serviceNamed(name, spec string) string {
 // requireAsMeasured compares the cluster after some commands with the probes of a recording.
 func requireAsMeasured(t *testing.T, s *Snapshot, whatIf []string, measured string) {
 	t.Helper()
-	c, _, err := s.after(whatIf)
+	c, _, err := s.after(t.Context(), whatIf)
 	if err != nil {
 		t.Fatal(err)
 	}

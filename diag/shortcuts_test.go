@@ -1,6 +1,8 @@
 package diag
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -155,6 +157,49 @@ func TestShortcutsKeepApartWhatDiffers(t *testing.T) {
 	}
 }
 
+// Each ruleset is added to one node, and singles out a pod, a Service or a peer without naming it to the class.
+func TestShortcutsSeeWhatNoAddressShows(t *testing.T) {
+	table := func(family string, lines ...string) string {
+		return "table " + family + " t {\n" + strings.Join(lines, "\n") + "\n}\n"
+	}
+	for name, ruleset := range map[string]string{
+		"the policy of a bridge port's chain": table("netdev",
+			"chain c {", `type filter hook ingress device "veth8" priority 0; policy drop;`, "}"),
+		"a label that is set before the DNAT": table("ip",
+			"chain pre {", "type nat hook prerouting priority -110;", "tcp dport != 30006 ct label set 1", "}",
+			"chain on {", "type filter hook forward priority 5;", "ct label 1 accept", "drop", "}"),
+		"an SNAT that changes nothing for the first peer": table("ip",
+			"chain post {", "type nat hook postrouting priority 90;", `ip saddr 172.20.0.0/16 oifname "cni0" snat to 172.20.0.10`, "}"),
+		"a reply that is the first to meet NAT": table("ip",
+			"chain raw {", "type filter hook prerouting priority -300;", `iifname "eth0" tcp dport 8080 notrack`, "}",
+			"chain pre {", "type nat hook prerouting priority -110;", `ip daddr 172.20.0.13 tcp sport 8080 dnat to 172.20.0.14`, "}"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := &fixture{t: t, files: synth.Cluster{Nodes: 8, Services: 16, Endpoints: 3}.Snapshot()}
+			const node = "nodes/node-0001/"
+			var neighbours, fdb string
+			for i := 2; i < 10; i++ {
+				f.append(node+"ip-addr.txt", fmt.Sprintf("1%d: veth%[1]d@if2: <BROADCAST,UP,LOWER_UP> mtu 1450 master cni0 state UP\n", i))
+				neighbours += fmt.Sprintf("10.128.1.%d dev cni0 lladdr 02:00:00:00:00:0%[1]d REACHABLE\n", i)
+				fdb += fmt.Sprintf("02:00:00:00:00:0%d dev veth%[1]d master cni0\n", i)
+			}
+			f.replace(node+"iptables-nft-save.txt", `^-A POSTROUTING`, "-A POSTROUTING -d 172.20.0.0/16 -j ACCEPT\n$0")
+			f.write(node+"ip-neigh.txt", neighbours)
+			f.write(node+"bridge-fdb.txt", fdb)
+			f.write(node+"nft-ruleset.txt", ruleset)
+			requireSameWithShortcuts(t, wholeCluster(t, Input{FS: f.files}), ruleset)
+		})
+	}
+}
+
+func TestAnInterruptedCheckAppliesNoCommand(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := Check(ctx, load(t, Demo()), CheckOptions{WhatIf: []string{"no-such-tool"}}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want it cancelled", err)
+	}
+}
+
 func TestEveryNodeIsStale(t *testing.T) {
 	files := synth.Cluster{Nodes: 6, Services: 12, Endpoints: 3}.Snapshot()
 	for name, file := range files {
@@ -194,7 +239,7 @@ func randomCommand(random *rand.Rand, c *cluster.Cluster) string {
 		"iptables -I FORWARD "+match+" -j "+pick("DROP", "REJECT"),
 		"iptables -t mangle -I "+pick("PREROUTING ", "POSTROUTING ", "OUTPUT ")+match+" -j "+pick("DROP", "MARK --set-mark 0"),
 		"iptables -t raw -I PREROUTING "+match+" -j "+pick("DROP", "NOTRACK"),
-		"iptables -t nat -I POSTROUTING "+match+" -j "+pick("ACCEPT", "SNAT --to-source 192.0.2.1"),
+		"iptables -t nat -I POSTROUTING "+match+" -j "+pick("ACCEPT", "SNAT --to-source 192.0.2.1", "SNAT --to-source "+other.Addrs[0].String()),
 		"iptables -t nat -I PREROUTING -d "+network+" -j DNAT --to-destination 192.0.2.1",
 		"iptables -t nat -I "+endpointChain+" -j "+pick("RETURN", "MARK --set-mark 1", "CONNMARK --set-mark 1")+
 			" && iptables -I FORWARD -m "+pick("mark", "connmark")+" --mark 1 -j DROP",

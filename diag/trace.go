@@ -42,7 +42,7 @@ const maxPathsShown = 200
 
 // Trace follows one connection down all its branches.
 func Trace(ctx context.Context, s *Snapshot, opts TraceOptions) (*report.Trace, error) {
-	c, assumptions, err := s.narrowedTo(opts).after(opts.WhatIf)
+	c, assumptions, err := s.narrowedTo(opts).after(ctx, opts.WhatIf)
 	if err != nil {
 		return nil, err
 	}

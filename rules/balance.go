@@ -80,7 +80,7 @@ func (s *Session) chooseServer(service *ipvs.Service) bool {
 	if !server.Masquerade {
 		return s.undecided(packet.Doubt{Kind: packet.Unmodelled, Step: step, Why: "IPVS direct routing and tunnelling are not modelled"})
 	}
-	s.dnat.Translated = true
+	s.nat.SetDestination = true
 	entry := s.run.Tracking.Entry
 	entry.Balanced, entry.Reply.Src, step.Packet.Dst = true, server.Addr, server.Addr
 	if s.run.Guide.Recording() {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/conntrack"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
@@ -58,18 +59,30 @@ func (h *Host) RouteLike(table string, peer netip.Addr) *Route {
 	return nil
 }
 
-// DNATUse is what destination NAT has done in a session that no Class tells.
-type DNATUse struct {
-	// Translated says that a rule or IPVS has set a destination, even if to what it was.
-	Translated bool
-	senders    ruleset.Range
+// NATUse is what NAT has done in a session that no Class tells.
+type NATUse struct {
+	// SetDestination and SetSource say that a rule or IPVS has set that address, even if to what it was.
+	SetDestination, SetSource bool
+	// senders are those for which the chains of destination NAT would have done the same.
+	senders ruleset.Range
 }
 
-// DNATUse says what destination NAT has done since Start.
-func (s *Session) DNATUse() DNATUse { return s.dnat }
+// NATUse says what NAT has done since Start.
+func (s *Session) NATUse() NATUse { return s.nat }
 
 // HoldsFor reports whether it would have done the same for another sender of the same PeerClass and port.
-func (u DNATUse) HoldsFor(sender netip.Addr) bool { return u.senders.Contains(ruleset.Address(sender)) }
+func (u NATUse) HoldsFor(sender netip.Addr) bool { return u.senders.Contains(ruleset.Address(sender)) }
+
+// noteBinding is called when a packet has met the NAT chains of one side.
+func (s *Session) noteBinding(side conntrack.Side) {
+	switch {
+	case side != conntrack.Destination:
+	case s.run.Packet.Kind == packet.Request:
+		s.nat.senders = s.run.Senders
+	default: // After a NOTRACK a reply may be the first to meet them, and then the sender is its destination.
+		s.nat.senders = ruleset.Range{}
+	}
+}
 
 func classIn(d *ruleset.Distinctions, to netip.AddrPort) Class {
 	return Class(d.Addr.Class(ruleset.Address(to.Addr())) + d.Port.Class(ruleset.Number(to.Port())))
@@ -94,7 +107,10 @@ func (h *Host) findClasses() *classes {
 	for _, t := range h.tables {
 		for chain := range t.EveryPacketChains() {
 			c.always.AddChain(t, chain)
-			c.always.BridgePorts = c.always.BridgePorts || (t.Family == packet.Bridge || t.Family == packet.Netdev) && len(chain.Rules) > 0
+			mayStop := len(chain.Rules) > 0 || chain.Base != nil && chain.Base.Policy != packet.Accepted
+			if mayStop && (t.Family == packet.Bridge || t.Family == packet.Netdev) {
+				c.always.BridgePorts = true
+			}
 		}
 	}
 	c.arriving.SkipSources = !c.always.Untracks // else a reply may be the first packet that conntrack sees
@@ -225,8 +241,8 @@ func (h *Host) distinguishNetwork(c *classes) {
 
 // serversAreKnown offers the real servers of IPVS to the guide's shortcut, if it has one.
 func (s *Session) serversAreKnown(servers []*ipvs.Server, weight func(*ipvs.Server) float64) bool {
-	// What rules have remembered or translated so far is not in the offer.
-	if s.run.Shortcut == nil || len(s.memory) > 0 || s.dnat.Translated {
+	// What rules have translated so far is not in the offer.
+	if !s.run.MayOffer() || s.nat.SetDestination {
 		return false
 	}
 	var total float64

@@ -32,13 +32,11 @@ func (s *Session) translate(side conntrack.Side) bool {
 	}
 	dst := p.Dst.Addr()
 	if !t.Entry.Bound[side] && !p.Kind.IsICMP() {
-		s.run.Senders = s.dnat.senders
+		s.run.Senders = s.nat.senders
 		if !s.bind(side) {
 			return false
 		}
-		if side == conntrack.Destination {
-			s.dnat.senders = s.run.Senders
-		}
+		s.noteBinding(side)
 		if t.Entry.Bound[side] = true; side == conntrack.Source {
 			s.flows.AvoidClash(t.Entry)
 		}
@@ -102,7 +100,8 @@ func (s *Session) bindTo(side conntrack.Side, result ruleset.Result) bool {
 	if to.Random && side == conntrack.Source && p.Protocol.HasPorts() && to.Addr == now.Addr() && to.Port == now.Port() {
 		to.Port ^= 0x100
 	}
-	s.dnat.Translated = s.dnat.Translated || side == conntrack.Destination
+	s.nat.SetDestination = s.nat.SetDestination || side == conntrack.Destination
+	s.nat.SetSource = s.nat.SetSource || side == conntrack.Source
 	s.run.Tracking.Entry.Bind(side, netip.AddrPortFrom(to.Addr, to.Port))
 	s.run.Tracking.Translate(p, side)
 	if s.run.Guide.Recording() {

@@ -21,7 +21,7 @@ type Session struct {
 	aliases []alias
 	// routedUnbound is the flow of a socket that got its route before its source.
 	routedUnbound packet.Flow
-	dnat          DNATUse
+	nat           NATUse
 
 	// The packet in hand.
 	run      ruleset.Run
@@ -87,7 +87,7 @@ var noAnswer refusal
 func (s *Session) Start(h *Host, guide packet.Guide) {
 	s.flows.Reset()
 	s.host, s.memory, s.orders, s.aliases = h, s.memory[:0], nil, s.aliases[:0]
-	s.routedUnbound, s.dnat = packet.Flow{}, DNATUse{senders: ruleset.Everything()}
+	s.routedUnbound, s.nat = packet.Flow{}, NATUse{senders: ruleset.Everything()}
 	s.run.Host, s.run.Guide, s.run.Memory = (*ruleHost)(s), guide, &s.memory
 	s.run.Shortcut, _ = guide.(packet.Shortcut)
 	s.run.Work = 0

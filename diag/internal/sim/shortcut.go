@@ -220,7 +220,7 @@ func (w *Walker) mayStore() bool {
 	if p.Source == w.conn.To.Addr() && !s.miss.client.key.source.IsValid() {
 		return false // it is another address for each Service
 	}
-	leadsElsewhere := func(later *session) bool { return later.node != d.node || later.DNATUse().Translated }
+	leadsElsewhere := func(later *session) bool { return later.node != d.node || later.NATUse().SetDestination }
 	if slices.ContainsFunc(w.sessions[1:], leadsElsewhere) {
 		return false
 	}

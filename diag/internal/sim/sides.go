@@ -29,8 +29,8 @@ type exit struct {
 	routers uint8
 }
 
-// arrival is how one direction of a connection comes in.
-type arrival struct {
+// entrance is how one direction of a connection comes in.
+type entrance struct {
 	link    string
 	routers uint8
 }
@@ -40,7 +40,7 @@ type entrySide struct {
 	out exit
 	// source is the client as the pod's node sees it.
 	source  netip.AddrPort
-	replies arrival
+	replies entrance
 	class   *Class
 }
 
@@ -50,13 +50,13 @@ type podSideKey struct {
 	source      rules.Class
 	sourcePort  uint16
 	protocol    packet.Protocol
-	requests    arrival
+	requests    entrance
 }
 
 // podSide is what the pod's node does.
 type podSide struct {
 	replies exit
-	dnat    rules.DNATUse
+	nat     rules.NATUse
 }
 
 // noteCrossing records a packet that has left a node and arrived at another.
@@ -79,13 +79,14 @@ func (w *Walker) storeSides(b *branch) {
 		return
 	}
 	request, reply := &w.crossings[0], &w.crossings[1]
-	if p.Source != request.flow.Src.Addr() {
+	nat := w.sessions[1].NATUse()
+	if nat.SetSource {
 		return
 	}
 	peer, _ := w.Cluster.Host(entry).PeerClass(b.addr)
-	side := &entrySide{request.exit, request.flow.Src, arrival{reply.to.link, reply.routers}, p.Class}
+	side := &entrySide{request.exit, request.flow.Src, entrance{reply.to.link, reply.routers}, p.Class}
 	b.client.sides[peer] = side
-	w.cache.podSides[w.podSideKey(b, side, request.to.link)] = &podSide{reply.exit, w.sessions[1].DNATUse()}
+	w.cache.podSides[w.podSideKey(b, side, request.to.link)] = &podSide{reply.exit, nat}
 }
 
 // wentStraight reports whether all of the run's packets went directly between the
@@ -111,7 +112,7 @@ func (w *Walker) wentStraight(b *branch) bool {
 
 func (w *Walker) podSideKey(b *branch, side *entrySide, link string) podSideKey {
 	source, _ := w.Cluster.Host(b.node).PeerClass(side.source)
-	return podSideKey{b.destination.class, source, side.source.Port(), w.conn.Protocol, arrival{link, side.out.routers}}
+	return podSideKey{b.destination.class, source, side.source.Port(), w.conn.Protocol, entrance{link, side.out.routers}}
 }
 
 // joinSides returns the class of a branch whose two sides are known and fit together, or nil.
@@ -131,11 +132,11 @@ func (w *Walker) joinSides(b *branch) *Class {
 		return nil
 	}
 	other := w.cache.podSides[w.podSideKey(b, side, there.link)]
-	if other == nil || !other.dnat.HoldsFor(side.source.Addr()) {
+	if other == nil || !other.nat.HoldsFor(side.source.Addr()) {
 		return nil
 	}
 	back := w.arrivesAt(b.node, other.replies, flow.Reverse())
-	if back.Node != entry || (arrival{back.link, other.replies.routers}) != side.replies {
+	if back.Node != entry || (entrance{back.link, other.replies.routers}) != side.replies {
 		return nil
 	}
 	return side.class

@@ -11,11 +11,16 @@ import (
 // endpoints is the same on every node, so its branches are worked out once, by
 // the evaluator itself, and offered all together.
 
-// mayShortcut reports whether a DNAT here is all there is to know: what rules
-// have remembered is not in the offer.
+// MayOffer reports whether the marks are all that rules have left on the connection. What
+// they have remembered, and its conntrack labels, are not in an offer.
+func (r *Run) MayOffer() bool {
+	return r.Shortcut != nil && len(*r.Memory) == 0 && r.Tracking.Entry != nil && r.Tracking.Entry.Labels == 0
+}
+
+// mayShortcut reports whether a DNAT here is all there is to know.
 func (r *Run) mayShortcut() bool {
 	base := r.base.Base
-	return r.Shortcut != nil && base.Type == NATChain && (base.Hook == packet.Prerouting || base.Hook == packet.Output) && len(*r.Memory) == 0
+	return base.Type == NATChain && (base.Hook == packet.Prerouting || base.Hook == packet.Output) && r.MayOffer()
 }
 
 // restIsKnown offers one DNAT to the shortcut.
