@@ -62,6 +62,18 @@ func TestTheOneBrokenNodeIsFoundInEveryShape(t *testing.T) {
 	}
 }
 
+func TestAMadeUpGatewayIsNoNode(t *testing.T) {
+	f := &fixture{t: t, files: synth.Cluster{Nodes: 3, Services: 1, Endpoints: 3}.Snapshot()}
+	f.remove("nodes/*/ip-*.txt")
+	f.replace("cluster.json", `172\.20\.0\.11"`, `172.20.0.1"`)
+	f.replace("cluster.json", `172\.20\.0\.12"`, `172.20.7.12"`)
+	for _, found := range check(t, f.load(), CheckOptions{}).Findings {
+		if found.Severity == report.Error {
+			t.Errorf("%s: %s", found.ID, found.Summary)
+		}
+	}
+}
+
 func TestAReportDoesNotGrowWithNodesTimesServices(t *testing.T) {
 	size := func(nodes, services int) int {
 		got := check(t, load(t, Input{FS: sized(synth.Cluster{}, nodes, services, 2).Snapshot()}), CheckOptions{})

@@ -72,6 +72,9 @@ func (h *Host) EachMapping(port uint16) iter.Seq[*Mapping] {
 	}
 }
 
+// HasVirtualServers reports whether the host's IPVS table has any.
+func (h *Host) HasVirtualServers() bool { return len(h.balancer) > 0 }
+
 func newMapping(t *ruleset.Table, d *ruleset.Dispatch) Mapping {
 	m := Mapping{
 		Protocol: packet.Protocol(d.Protocol), Port: d.Port,

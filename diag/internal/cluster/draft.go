@@ -22,6 +22,8 @@ type networkDraft struct {
 	style  podNetworkStyle
 	links  []rules.Link
 	routes []rules.Route
+	// nodeAddrs has the addresses of all nodes.
+	nodeAddrs map[netip.Addr]bool
 }
 
 // link returns a link to edit, and adds it if it is new.
@@ -69,7 +71,7 @@ func (d *networkDraft) hold(name, kind string, address netip.Prefix) {
 func (d *networkDraft) addFamily(own netip.Addr) {
 	shown := d.host.Shows(own.Is6())
 	uplink := d.addUplink(own)
-	if !shown.Addresses && d.State(d.node).usesIPVS() {
+	if !shown.Addresses && d.State(d.node).Own.HasVirtualServers() {
 		d.addIPVSLink(own)
 	}
 	if shown.Routes {
@@ -79,7 +81,7 @@ func (d *networkDraft) addFamily(own netip.Addr) {
 		}
 		return
 	}
-	d.routes = append(d.routes, rules.NewRoute(netip.PrefixFrom(own, 0).Masked(), usualBlock(own, false).Addr().Next(), uplink))
+	d.routes = append(d.routes, rules.NewRoute(netip.PrefixFrom(own, 0).Masked(), d.usualGateway(own), uplink))
 	d.addPodLinks(own)
 	if d.style.tunnel != "" {
 		d.addTunnel(own)
@@ -87,6 +89,15 @@ func (d *networkDraft) addFamily(own netip.Addr) {
 	if !d.style.routedOutside {
 		d.addPeerRoutes(own, uplink)
 	}
+}
+
+// usualGateway returns the first address of a node's network that no node has. A node's would make that node the router.
+func (d *networkDraft) usualGateway(own netip.Addr) netip.Addr {
+	gateway := usualBlock(own, false).Addr().Next()
+	for d.nodeAddrs[gateway] {
+		gateway = gateway.Next()
+	}
+	return gateway
 }
 
 // addPeerRoutes adds a route to the pods of each other node.

@@ -19,7 +19,7 @@ func (c *Cluster) withProxyRules(n *Node, s *NodeState) (*rules.Host, error) {
 	var tables []string
 	for family, like := range ExternalAddrs {
 		if s.RuleGaps[family]&NATUnknown != 0 && n.Addr(like).IsValid() {
-			tables = append(tables, rulegen.KubeProxy(c.proxyOf(n, like, s.usesIPVS())))
+			tables = append(tables, rulegen.KubeProxy(c.proxyOf(n, like, s.Own.HasVirtualServers())))
 		}
 	}
 	return c.withGenerated(n, s.Own, tables)

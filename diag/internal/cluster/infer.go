@@ -15,9 +15,15 @@ func (c *Cluster) inferNetworks() {
 	c.addMissingAddresses()
 	c.PodsRoutedOutside = style.tunnel == "" && c.cloudRoutesPods()
 	style.routedOutside = c.PodsRoutedOutside
+	nodeAddrs := map[netip.Addr]bool{}
+	for _, n := range c.Nodes {
+		for _, addr := range n.Addrs {
+			nodeAddrs[addr] = true
+		}
+	}
 	parallel.Each(len(c.Nodes), func(i int) {
 		n := c.Nodes[i]
-		draft := networkDraft{Cluster: c, node: n, host: c.Host(n), style: style}
+		draft := networkDraft{Cluster: c, node: n, host: c.Host(n), style: style, nodeAddrs: nodeAddrs}
 		for _, addr := range n.Addrs {
 			if addr == n.Addr(addr) {
 				draft.addFamily(addr)

@@ -37,8 +37,8 @@ type NodeState struct {
 	// ForeignMarks has, for IPv4 and IPv6, the rules behind the gap RoutingRulesUnknown.
 	ForeignMarks [2][]rules.RestoredMark
 
-	mappings      func() []rules.Mapping
-	proxyBackends func() int
+	mappings, detached func() []rules.Mapping
+	proxyBackends      func() int
 }
 
 // RuleGaps is a set of things that the input does not show of a node's rules.
@@ -71,6 +71,7 @@ func (c *Cluster) RuleGaps(n *Node, like netip.Addr) RuleGaps {
 // bareState has only the host. It serves while the model, on which the rest depends, is being built.
 func bareState(own *rules.Host) *NodeState {
 	s := &NodeState{Host: own, Own: own, mappings: sync.OnceValue(own.Mappings)}
+	s.detached = sync.OnceValue(s.findDetached)
 	s.proxyBackends = sync.OnceValue(s.countProxyBackends)
 	return s
 }
@@ -138,7 +139,7 @@ func (s *NodeState) findRuleGaps(n *Node, ipv6 bool) (gaps RuleGaps) {
 	// kube-proxy may be at work in a backend that is not shown.
 	mayBeElsewhere := (fileLost || !shown.AllBackends) && !s.HasProxyRules(ipv6)
 	// In IPVS mode the table picks the endpoints, but rules do the masquerading.
-	masqueradingLost := fileLost && s.usesIPVS()
+	masqueradingLost := fileLost && s.Own.HasVirtualServers()
 	if !shown.NAT || mayBeElsewhere || masqueradingLost {
 		gaps |= NATUnknown
 	}
@@ -201,9 +202,20 @@ func (s *NodeState) MappingsOf(port uint16) (found []rules.Mapping) {
 		return found
 	}
 	// The quick search leaves out chains that nothing jumps to.
-	for _, m := range s.Mappings() {
+	for _, m := range s.detached() {
 		if m.Port == port {
 			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// findDetached returns the mappings in chains that nothing jumps to. Unlike all of them, they are few enough to keep for every node.
+func (s *NodeState) findDetached() (found []rules.Mapping) {
+	for m := range s.Own.EachMapping(0) {
+		if m.Detached {
+			found = append(found, *m)
+			found[len(found)-1].Labels = slices.Clone(m.Labels)
 		}
 	}
 	return found
@@ -233,7 +245,3 @@ func (s *NodeState) countProxyBackends() int {
 }
 
 func (s *NodeState) hasAnyProxyRules() bool { return s.HasProxyRules(false) || s.HasProxyRules(true) }
-
-func (s *NodeState) usesIPVS() bool {
-	return slices.ContainsFunc(s.Mappings(), func(m rules.Mapping) bool { return m.Rule.Place.Table == "" })
-}
