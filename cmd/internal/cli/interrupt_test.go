@@ -25,7 +25,8 @@ type stuckAPI struct {
 	flags string
 	// stuck is closed at the first request of the kind that is never answered.
 	stuck chan struct{}
-	pods  atomic.Int32
+	// pods counts those that exist, and created all that ever did.
+	pods, created atomic.Int32
 }
 
 // newStuckAPI never answers a GET whose path has the word.
@@ -45,8 +46,11 @@ func newStuckAPI(t *testing.T, word string) *stuckAPI {
 		case r.Method == http.MethodPost:
 			if path.Base(r.URL.Path) == "pods" && !r.URL.Query().Has("dryRun") {
 				api.pods.Add(1)
+				api.created.Add(1)
 			}
 			fmt.Fprint(w, `{"status": {"allowed": true}}`)
+		case strings.Contains(r.URL.Path, "/pods/kubectl-nodeport"):
+			fmt.Fprint(w, `{"status": {"phase": "Failed"}}`)
 		case path.Base(r.URL.Path) == "nodes":
 			fmt.Fprint(w, `{"items": [{"metadata": {"name": "w1"}}]}`)
 		default:
@@ -126,20 +130,26 @@ func TestAnInterruptedCheckReplacesNoBundle(t *testing.T) {
 	}
 }
 
-func TestAClosedPipeLeavesNoFolder(t *testing.T) {
-	dir := t.TempDir()
+func TestAClosedPipeLeavesNoFolderAndNoPod(t *testing.T) {
+	api, dir := newStuckAPI(t, "never asked for"), t.TempDir()
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer writer.Close()
 	reader.Close()
-	cmd, stderr := process(t, dir, "collect --api-only -o -"+demoAPI(t, 0))
-	cmd.Stdout = writer
+	cmd, _ := process(t, dir, "collect -o -"+api.flags)
+	cmd.Stdout, cmd.Stderr = writer, writer
 	_ = cmd.Run() // the status says it
 	status, files := cmd.ProcessState.ExitCode(), namesIn(t, dir)
-	if status != exitClosedPipe || files != "" || stderr.Len() > 0 {
-		t.Errorf("status %d, files %q\n%s", status, files, stderr)
+	if status != exitClosedPipe || files != "" || api.created.Load() == 0 || api.pods.Load() != 0 {
+		t.Errorf("status %d, files %q, %d of %d pods left", status, files, api.pods.Load(), api.created.Load())
+	}
+
+	cmd, stderr := process(t, dir, "collect --api-only -o -"+demoAPI(t, 0))
+	cmd.Stdout = writer
+	if _ = cmd.Run(); cmd.ProcessState.ExitCode() != exitClosedPipe || stderr.Len() > 0 {
+		t.Errorf("with stdout alone closed: status %d\n%s", cmd.ProcessState.ExitCode(), stderr)
 	}
 }
 
