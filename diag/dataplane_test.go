@@ -85,8 +85,8 @@ var dataplaneFaults = listed([]scenario{
 		status: report.Failed,
 	},
 	{
-		name: "a trace fails where the frontend is missing", from: ciliumPaste, edit: larch2Lists(""), trace: TraceOptions{To: "larch-2:31744"},
-		want: only("error proxy-rules-missing larch-2"), status: report.Failed,
+		name: "a trace names the missing frontend, and exits by its shares", from: ciliumPaste, edit: larch2Lists(""), trace: TraceOptions{To: "larch-2:31744"},
+		want: only("error proxy-rules-missing larch-2"), status: report.Undecided,
 	},
 	{
 		name: "that trace is undecided at the other node", from: ciliumPaste, edit: larch2Lists(""), trace: TraceOptions{To: "larch-1:31744"},

@@ -112,12 +112,10 @@ func (c *Check) Status(failOn ...Severity) Status {
 	return undecidedOrPassed(c.Findings)
 }
 
-// Status fails the trace if some connections are known to fail. Where the rules do not say how they
-// end, as under Cilium, an error among the findings shows that.
+// Status fails the trace if some connections are known to fail.
 func (t *Trace) Status() Status {
-	hasError := slices.ContainsFunc(t.Findings, func(f Finding) bool { return f.Severity == Error })
 	switch {
-	case t.Outcomes.Failing() > 0, t.Outcomes.Unknown > 0 && hasError:
+	case t.Outcomes.Failing() > 0:
 		return Failed
 	case t.Outcomes.Unknown > 0:
 		return Undecided

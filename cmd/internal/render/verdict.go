@@ -129,8 +129,6 @@ func traceVerdict(t *report.Trace, to string, o Options) phrase {
 		return phrase{bad, "At least " + percent(failing) + " of connections" + to + " fail"}
 	case failing > 0:
 		return phrase{bad, percent(failing) + " of connections" + to + " fail"}
-	case t.Status() == report.Failed:
-		return phrase{bad, "Some connections" + to + " fail"}
 	case t.Status() == report.Undecided:
 		return phrase{unsure, notDecided}
 	case o.Strict && len(t.Unseen) > 0:
