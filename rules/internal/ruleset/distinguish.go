@@ -200,7 +200,8 @@ func (d *Distinctions) groupedByTheRest(set *Set, parts []*Partition, dimension 
 		copy(rest[:], e.Key)
 		for other, part := range parts {
 			// A member with one address twice, as kube-proxy has for each pod, is for a pod that reaches itself.
-			isSameAddress := part == &d.Addr && part == parts[dimension] && rest[other] == e.Key[dimension] && rest[other].Single()
+			bothAreAddresses := part == &d.Addr && parts[dimension] == &d.Addr
+			isSameAddress := bothAreAddresses && rest[other] == e.Key[dimension] && rest[other].Single()
 			if other == dimension || isSameAddress {
 				rest[other] = Range{From: Number(1)} // no member has this empty range
 			}

@@ -135,4 +135,3 @@ func (c *Chain) repeats(twin *Chain) (by shift, same bool) {
 	by = shift{c.Rules[0].Line - twin.Rules[0].Line, c.Rules[0].Handle - twin.Rules[0].Handle}
 	return by, slices.EqualFunc(c.Rules, twin.Rules, func(a, b Listed) bool { return a == by.apply(b) })
 }
-
