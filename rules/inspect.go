@@ -21,14 +21,36 @@ type Chain struct {
 	chain *ruleset.Chain
 }
 
+// Tables returns the place of each table.
+func (h *Host) Tables() (places []packet.Place) {
+	for _, t := range h.tables {
+		places = append(places, packet.Place{Backend: t.Backend, Family: t.Family, Table: t.Name})
+	}
+	return places
+}
+
+// Jumps reports whether a rule of one chain leads to another, in the table that a place is in.
+func (h *Host) Jumps(at packet.Place, from, to string) bool {
+	return slices.ContainsFunc(h.tablesAt(at), func(t *ruleset.Table) bool {
+		chain := t.Chains.Get(from)
+		return chain != nil && slices.ContainsFunc(chain.Rules, func(r ruleset.Listed) bool {
+			return slices.Contains(t.Targets(r.Rule), to)
+		})
+	})
+}
+
 // Chains returns the chains for which keep is true, by table and then by name.
 func (h *Host) Chains(keep func(packet.Place) bool) []Chain { return chainsOf(h.tables, keep) }
 
 // ChainsBeside is Chains for the one table that a place is in.
 func (h *Host) ChainsBeside(at packet.Place, keep func(packet.Place) bool) []Chain {
-	return chainsOf(slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
+	return chainsOf(h.tablesAt(at), keep)
+}
+
+func (h *Host) tablesAt(at packet.Place) []*ruleset.Table {
+	return slices.DeleteFunc(slices.Clone(h.tables), func(t *ruleset.Table) bool {
 		return t.Backend != at.Backend || t.Family != at.Family || t.Name != at.Table
-	}), keep)
+	})
 }
 
 func chainsOf(tables []*ruleset.Table, keep func(packet.Place) bool) (chains []Chain) {

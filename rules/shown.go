@@ -37,6 +37,16 @@ type shown struct {
 // Shows says how much of the host is known.
 func (h *Host) Shows(ipv6 bool) Shown { return h.shown.families[familyIndex(ipv6)] }
 
+// WithLostTables returns the host as one whose dumps are known to lack its filter or its NAT rules, in one IP family.
+func (h *Host) WithLostTables(ipv6, filter, nat bool) *Host {
+	edited := *h
+	f := &edited.shown.families[familyIndex(ipv6)]
+	f.Filter = f.Filter && !filter
+	f.NAT = f.NAT && !nat
+	f.AllBackends = f.AllBackends && f.Filter && f.NAT
+	return &edited
+}
+
 func familyIndex(ipv6 bool) int {
 	if ipv6 {
 		return 1
@@ -119,9 +129,6 @@ func (f *Shown) showRules(dumps []*Dump, tables []*ruleset.Table, complete bool)
 			f.Filter = false
 		}
 	}
-	filterLost, natLost := lostProxyTables(tables)
-	f.Filter = f.Filter && !filterLost
-	f.NAT = f.NAT && !natLost
 
 	// Beside a dump of iptables-nft, one that names no backend is taken for the legacy one.
 	legacyByElimination := whole[packet.IPTables] && whole[packet.IPTablesNFT]
@@ -131,50 +138,6 @@ func (f *Shown) showRules(dumps []*Dump, tables []*ruleset.Table, complete bool)
 	bothBackends := whole[packet.NFTables] && whole[packet.IPTablesLegacy]
 	noOtherRules := bothBackends || (complete && !onlyFragments)
 	f.AllBackends = f.Filter && f.NAT && f.LegacyHint.File == "" && noOtherRules
-}
-
-// lostProxyTables finds a table that the input must have lost. kube-proxy always
-// writes both filter and nat, so its rules in one prove that the other exists.
-// If the host shows both in any backend, a lone table is only a leftover.
-func lostProxyTables(tables []*ruleset.Table) (filterLost, natLost bool) {
-	var proxyFilter, proxyNAT *ruleset.Table
-	for _, t := range tables {
-		switch {
-		case t.Name == "kube-proxy":
-			return false, false // in nftables mode, one table has it all
-		case t.Name == "filter" && jumpsTo(t, "FORWARD", "KUBE-FORWARD"):
-			proxyFilter = t
-		case t.Name == "nat" && jumpsTo(t, "PREROUTING", "KUBE-SERVICES"):
-			proxyNAT = t
-		}
-	}
-	switch {
-	case proxyFilter == nil && proxyNAT == nil:
-		return false, false
-	case proxyFilter == nil:
-		return !hasTableBeside(proxyNAT, "filter", tables), false
-	case proxyNAT == nil:
-		return false, !hasTableBeside(proxyFilter, "nat", tables)
-	}
-	// If only nft shows one of the two, iptables-nft's dump has lost it, and may have lost more.
-	backends := []packet.Backend{proxyFilter.Backend, proxyNAT.Backend}
-	return slices.Contains(backends, packet.NFTables) && slices.Contains(backends, packet.IPTablesNFT), false
-}
-
-func jumpsTo(t *ruleset.Table, from, to string) bool {
-	chain := t.Chains.Get(from)
-	return chain != nil && slices.ContainsFunc(chain.Rules, func(r ruleset.Listed) bool {
-		return slices.Contains(t.Targets(r.Rule), to)
-	})
-}
-
-// hasTableBeside reports whether a table of that name may be in the same backend as another.
-func hasTableBeside(other *ruleset.Table, name string, tables []*ruleset.Table) bool {
-	return slices.ContainsFunc(tables, func(t *ruleset.Table) bool {
-		eitherUnnamed := t.Backend == packet.IPTables || other.Backend == packet.IPTables
-		bothLegacyOrNeither := (t.Backend == packet.IPTablesLegacy) == (other.Backend == packet.IPTablesLegacy)
-		return t.Name == name && t.Family == other.Family && (eitherUnnamed || bothLegacyOrNeither)
-	})
 }
 
 // showTables decides on Filter and NAT. A lone iptables-save without one of

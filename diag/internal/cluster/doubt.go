@@ -54,8 +54,8 @@ func (c *Cluster) doubtEmptyRulesets() {
 	inIPTablesNFT := func(p packet.Place) bool { return p.Backend == packet.IPTablesNFT }
 	for _, n := range c.Nodes {
 		if n.Saved != nil && c.mayRunProxy(n) && len(c.Host(n).Chains(inIPTablesNFT)) > 0 {
-			host, _ := rules.NewHost(slices.DeleteFunc(slices.Clone(n.Saved.Dumps), isNFT), false)
-			c.states[n.index] = bareState(withLinkKinds(host))
+			host, _ := newHost(slices.DeleteFunc(slices.Clone(n.Saved.Dumps), isNFT), false)
+			c.states[n.index] = bareState(host)
 		}
 	}
 }

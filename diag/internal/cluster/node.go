@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/snapshot"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules"
+	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
 
 // Node is a machine of the cluster.
@@ -79,8 +80,8 @@ func (c *Cluster) addNodes(s *snapshot.Snapshot, earlier *Cluster) {
 	parallel.Each(len(c.Nodes), func(i int) {
 		if n := c.Nodes[i]; n.Saved != nil {
 			var host *rules.Host
-			host, notes[i] = rules.NewHost(n.Saved.Dumps, n.Saved.Whole && c.State(n).LostRules(n) == "")
-			c.states[i] = bareState(withLinkKinds(host))
+			host, notes[i] = newHost(n.Saved.Dumps, n.Saved.Whole && c.State(n).LostRules(n) == "")
+			c.states[i] = bareState(host)
 		}
 	})
 	c.Notes = append(c.Notes, slices.Concat(notes...)...)
@@ -204,4 +205,14 @@ func (n *Node) Annotation(key string) string {
 func (n *Node) NestedIn() *platform.Component {
 	onlyName := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name}}
 	return platform.NestedIn(cmp.Or(n.Object, onlyName), n.Addrs[0])
+}
+
+// newHost is rules.NewHost, with what the names in a node's dumps tell: the kinds of its links, and which tables are missing.
+func newHost(dumps []*rules.Dump, complete bool) (*rules.Host, []string) {
+	host, notes := rules.NewHost(dumps, complete)
+	for _, family := range []packet.Family{packet.IPv4, packet.IPv6} {
+		filter, nat := platform.LostProxyTables(host, family)
+		host = host.WithLostTables(family == packet.IPv6, filter, nat)
+	}
+	return withLinkKinds(host), notes
 }

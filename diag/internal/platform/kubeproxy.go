@@ -24,6 +24,7 @@ const (
 	ProxyTable       = "kube-proxy"
 	ServicesChain    = "KUBE-SERVICES"
 	ServicesChainNFT = "services"
+	ForwardChain     = "KUBE-FORWARD"
 	NodePortsChain   = "KUBE-NODEPORTS"
 	NodePortsMapNFT  = "@service-nodeports"
 	// ServiceChain starts the name of the chain that picks one of all a port's endpoints.
