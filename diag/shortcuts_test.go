@@ -1,8 +1,6 @@
 package diag
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -189,14 +187,6 @@ func TestShortcutsSeeWhatNoAddressShows(t *testing.T) {
 			f.write(node+"nft-ruleset.txt", ruleset)
 			requireSameWithShortcuts(t, wholeCluster(t, Input{FS: f.files}), ruleset)
 		})
-	}
-}
-
-func TestAnInterruptedCheckAppliesNoCommand(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := Check(ctx, load(t, Demo()), CheckOptions{WhatIf: []string{"no-such-tool"}}); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v, want it cancelled", err)
 	}
 }
 

@@ -1,6 +1,8 @@
 package diag
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -73,4 +75,12 @@ func headlines(findings []report.Finding) (lines []string) {
 		lines = append(lines, headline(f))
 	}
 	return lines
+}
+
+func TestAnInterruptedCheckAppliesNoCommand(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := Check(ctx, load(t, Demo()), CheckOptions{WhatIf: []string{"no-such-tool"}}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want it cancelled", err)
+	}
 }

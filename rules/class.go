@@ -5,9 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/conntrack"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/iproute"
-	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ipvs"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/internal/ruleset"
 	"github.com/kubectl-nodeport/kubectl-nodeport/rules/packet"
 )
@@ -59,31 +57,6 @@ func (h *Host) RouteLike(table string, peer netip.Addr) *Route {
 	return nil
 }
 
-// NATUse is what NAT has done in a session that no Class tells.
-type NATUse struct {
-	// SetDestination and SetSource say that a rule or IPVS has set that address, even if to what it was.
-	SetDestination, SetSource bool
-	// senders are those for which the chains of destination NAT would have done the same.
-	senders ruleset.Range
-}
-
-// NATUse says what NAT has done since Start.
-func (s *Session) NATUse() NATUse { return s.nat }
-
-// HoldsFor reports whether it would have done the same for another sender of the same PeerClass and port.
-func (u NATUse) HoldsFor(sender netip.Addr) bool { return u.senders.Contains(ruleset.Address(sender)) }
-
-// noteBinding is called when a packet has met the NAT chains of one side.
-func (s *Session) noteBinding(side conntrack.Side) {
-	switch {
-	case side != conntrack.Destination:
-	case s.run.Packet.Kind == packet.Request:
-		s.nat.senders = s.run.Senders
-	default: // After a NOTRACK a reply may be the first to meet them, and then the sender is its destination.
-		s.nat.senders = ruleset.Range{}
-	}
-}
-
 func classIn(d *ruleset.Distinctions, to netip.AddrPort) Class {
 	return Class(d.Addr.Class(ruleset.Address(to.Addr())) + d.Port.Class(ruleset.Number(to.Port())))
 }
@@ -92,9 +65,9 @@ func classIn(d *ruleset.Distinctions, to netip.AddrPort) Class {
 // endpoint, but sees only a first packet, and only as its destination.
 type classes struct {
 	always, arriving ruleset.Distinctions
-	// The rest tells apart addresses that differ only in the neighbour that their packets go to: by
-	// the entries for neighbours, and by the routes of those tables that have any through a gateway.
-	neighbours    ruleset.Partition
+	// neighbours sets apart each address that has an entry in the neighbour table.
+	neighbours ruleset.Partition
+	// gatewayTables are the routing tables in which routes of one shape may have different gateways.
 	gatewayTables []string
 }
 
@@ -141,7 +114,7 @@ type routeShape struct {
 // shapeOf reports false unless the route is a plain one through one gateway, or to one of the host's own addresses.
 func (h *Host) shapeOf(r *Route) (routeShape, bool) {
 	isToOwnAddress := r.Type == iproute.Local && r.Dst.IsSingleIP() && r.Src == r.Dst.Addr() && len(r.Hops) == 1
-	if isToOwnAddress && r.Unsupported == "" && !h.router.HasTwin(r) {
+	if isToOwnAddress && r.Unsupported == "" && !h.router.HasAlternative(r) {
 		return routeShape{table: r.Table, link: r.Hops[0].Link, local: true, bits: r.Dst.Bits(), metric: r.Metric}, true
 	}
 	if r.Type != iproute.Unicast || r.Unsupported != "" || len(r.Hops) != 1 || !r.Hops[0].Gateway.IsValid() {
@@ -149,7 +122,7 @@ func (h *Host) shapeOf(r *Route) (routeShape, bool) {
 	}
 	l := h.byName[r.Hops[0].Link]
 	// On a bridge, the gateway decides the port. Of two routes to one network, their order decides.
-	if l == nil || l.Kind == "bridge" || h.router.HasTwin(r) {
+	if l == nil || l.Kind == "bridge" || h.router.HasAlternative(r) {
 		return routeShape{}, false
 	}
 	shape := routeShape{table: r.Table, link: l.Name, bits: r.Dst.Bits(), metric: r.Metric, mtu: r.MTU, source: r.Src}
@@ -237,27 +210,4 @@ func (h *Host) distinguishNetwork(c *classes) {
 			}
 		}
 	}
-}
-
-// serversAreKnown offers the real servers of IPVS to the guide's shortcut, if it has one.
-func (s *Session) serversAreKnown(servers []*ipvs.Server, weight func(*ipvs.Server) float64) bool {
-	// What rules have translated so far is not in the offer.
-	if !s.run.MayOffer() || s.nat.SetDestination {
-		return false
-	}
-	var total float64
-	for _, server := range servers {
-		if !server.Masquerade {
-			return false
-		}
-		total += weight(server)
-	}
-	s.offered = s.offered[:0]
-	for _, server := range servers {
-		s.offered = append(s.offered, packet.Branch{
-			Share: weight(server) / total, Addr: server.Addr.Addr(), Port: server.Addr.Port(),
-			Mark: s.run.Packet.Mark, ConnMark: s.run.Tracking.Entry.Mark, ByIPVS: true,
-		})
-	}
-	return s.run.Shortcut.Knows(&s.run.Packet, s.run.In, s.run.Out, s.offered)
 }

@@ -20,8 +20,8 @@ type Analyzer struct {
 	// CheckPath returns nil unless this cause explains the path. It sees every
 	// path that does not plainly work, so also undecided and surprising ones.
 	CheckPath func(*Pass) *Diagnostic
-	// Reach says for which other paths the answer of CheckPath holds too.
-	Reach Reach
+	// HoldsFor says for which paths the answer of CheckPath holds.
+	HoldsFor Paths
 	// CheckCluster finds what no single path shows.
 	CheckCluster func(*Scope) []*Diagnostic
 	// Transient says that a sound cluster shows this for a moment during a rollout.

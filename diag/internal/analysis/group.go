@@ -152,7 +152,7 @@ const enoughKinds = 4 * MaxEvidence
 // keep holds on to a diagnostic, unless one that shows the same, and as tellingly, is kept already.
 func (g *Group) keep(diagnostic *Diagnostic) {
 	key := diagnostic.key()
-	if g.analyzer.Reach == SameDNAT && g.kinds >= enoughKinds {
+	if g.analyzer.HoldsFor == SameDNAT && g.kinds >= enoughKinds {
 		key = diagnosticKey{note: diagnostic.Note} // the fix needs only the nodes
 	}
 	isNewKind := g.isNew(key)
@@ -163,7 +163,7 @@ func (g *Group) keep(diagnostic *Diagnostic) {
 	if !isNewKind && !mayComeFirst {
 		return
 	}
-	if pass := diagnostic.Pass; !mayComeFirst && g.analyzer.Reach != OwnPath && pass != nil && !pass.MetObstacle() {
+	if pass := diagnostic.Pass; !mayComeFirst && g.analyzer.HoldsFor != OwnPath && pass != nil && !pass.MetObstacle() {
 		// The hops are most of its memory, and there may be a diagnostic for each pair of nodes.
 		diagnostic.Pass = &Pass{Cluster: pass.Cluster, Conn: pass.Conn, Path: new(*pass.Path)}
 		diagnostic.Pass.Path.Hops = nil

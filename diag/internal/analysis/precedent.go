@@ -11,15 +11,15 @@ import (
 // This file lets connections that fail in one way be judged once. The first path is
 // recorded and offered to the analyzers. Each later one only adds its Service to the finding.
 
-// Reach says for which other paths an analyzer's diagnostic holds too. With any but OwnPath, a
+// Paths says for which paths an analyzer's diagnostic holds. With any but OwnPath, a
 // group keeps the hops only of its first diagnostic, and of those that end at an obstacle.
-type Reach int
+type Paths int
 
 const (
 	// OwnPath is for a diagnostic that may depend on anything.
-	OwnPath Reach = iota
+	OwnPath Paths = iota
 	// SameClass is for one that depends only on what follows the DNAT, and not on the
-	// Service or the very pod: see sim.Class.
+	// Service or the very pod: see sim.PathClass.
 	SameClass
 	// SameDNAT is for one that depends only on the node, the Service port and the address
 	// that a DNAT leads to. The analyzer's fixes may depend on nothing but the group's nodes.
@@ -38,14 +38,14 @@ type precedent struct {
 // precedents are those of the paths that one node has translated.
 type precedents struct {
 	entry   *cluster.Node
-	byClass map[*sim.Class]*precedent
+	byClass map[*sim.PathClass]*precedent
 	byDNAT  map[dnatKey]*precedent
 }
 
 // startAt forgets the precedents of any other entry node.
 func (p *precedents) startAt(entry *cluster.Node) {
 	if p.entry != entry {
-		*p = precedents{entry, map[*sim.Class]*precedent{}, map[dnatKey]*precedent{}}
+		*p = precedents{entry, map[*sim.PathClass]*precedent{}, map[dnatKey]*precedent{}}
 	}
 }
 
@@ -61,21 +61,32 @@ func (e *examiner) precedentFor(conn *sim.Connection, path *sim.Path) *precedent
 	}
 	e.precedents.startAt(path.Class.Entry)
 	var found *precedent
-	if !conn.Surprises(e.walker.Cluster, path) {
-		found = e.precedents.byClass[path.Class]
-		if found == nil && e.worksPastKnownObstacles(&Pass{Cluster: e.walker.Cluster, Conn: conn, Path: path}) {
-			found = &precedent{}
-			e.precedents.byClass[path.Class] = found
-		}
+	if conn.Surprises(e.walker.Cluster, path) {
+		found = e.precedentByDNAT(conn, path)
 	} else {
-		found = e.precedents.byDNAT[dnatKey{conn.Frontend.Port, path.Target}]
-		// An outside client is the better example, so its path is always judged once.
-		if found == nil || !endsUnhindered(path) || conn.From.IsOutside() && !found.outside {
-			return nil
-		}
+		found = e.precedentByClass(conn, path)
 	}
 	if found != nil && found.diagnostic != nil && e.ignores(found.diagnostic, conn) != found.ignored {
 		return nil // it belongs to another finding
+	}
+	return found
+}
+
+func (e *examiner) precedentByClass(conn *sim.Connection, path *sim.Path) *precedent {
+	byClass := e.precedents.byClass
+	if byClass[path.Class] == nil && e.worksPastKnownObstacles(&Pass{Cluster: e.walker.Cluster, Conn: conn, Path: path}) {
+		byClass[path.Class] = &precedent{}
+	}
+	return byClass[path.Class]
+}
+
+func (e *examiner) precedentByDNAT(conn *sim.Connection, path *sim.Path) *precedent {
+	found := e.precedents.byDNAT[dnatKey{conn.Frontend.Port, path.Target}]
+	if found == nil || !meetsNoObstacle(path) {
+		return nil
+	}
+	if conn.From.IsOutside() && !found.outside {
+		return nil // an outside client is the better example, so its path is always judged once
 	}
 	return found
 }
@@ -116,8 +127,8 @@ func (e *examiner) worksPastKnownObstacles(pass *Pass) bool {
 	return true
 }
 
-// endsUnhindered reports whether a path neither passed an obstacle nor ended at one.
-func endsUnhindered(path *sim.Path) bool {
+// meetsNoObstacle reports whether all of a path's rules are known, and it neither passed an obstacle nor ended at one.
+func meetsNoObstacle(path *sim.Path) bool {
 	return len(path.Bypassed) == 0 && len(path.NodesWithGaps) == 0 && !(&Pass{Path: path}).MetObstacle()
 }
 
@@ -129,17 +140,17 @@ func (e *examiner) setPrecedent(pass *Pass, found []*Diagnostic) {
 	}
 	e.precedents.startAt(path.Class.Entry)
 	p := &precedent{outside: conn.From.IsOutside(), metObstacle: pass.MetObstacle()}
-	reach := SameClass
+	holdsFor := SameClass
 	if len(found) == 1 {
 		copied := *found[0]
 		copied.Pass = nil
 		p.diagnostic, p.ignored = &copied, e.ignores(&copied, conn)
-		reach = copied.analyzer.Reach
+		holdsFor = copied.analyzer.HoldsFor
 	}
 	switch surprises := conn.Surprises(pass.Cluster, path); {
-	case reach == SameClass && !surprises && !pass.stopsByPort():
+	case holdsFor == SameClass && !surprises && !pass.stopsByPort():
 		e.precedents.byClass[path.Class] = p
-	case reach == SameDNAT && surprises && endsUnhindered(path):
+	case holdsFor == SameDNAT && surprises && meetsNoObstacle(path):
 		e.precedents.byDNAT[dnatKey{conn.Frontend.Port, path.Target}] = p
 	}
 }

@@ -11,7 +11,7 @@ import (
 var bridgeNetfilterOff = analysis.Analyzer{
 	ID:           "bridge-netfilter-off",
 	CheckPath:    checkBridgeNetfilterOff,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	Describe:     describeBridgeNetfilterOff,
 	SuggestFixes: suggestBridgeNetfilter,
 }

@@ -19,7 +19,7 @@ import (
 var firewalldBlocks = analysis.Analyzer{
 	ID:           "firewalld-blocks",
 	CheckPath:    checkFirewalldBlocks,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	Describe:     describeFirewalldBlocks,
 	SuggestFixes: suggestFirewalldFixes,
 }

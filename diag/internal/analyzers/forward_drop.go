@@ -14,7 +14,7 @@ import (
 var forwardDrop = analysis.Analyzer{
 	ID:           "forward-drop",
 	CheckPath:    checkForwardDrop,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	Describe:     describeForwardDrop,
 	SuggestFixes: suggestForwardAccepts,
 }

@@ -10,7 +10,7 @@ import (
 var forwardingOff = analysis.Analyzer{
 	ID:           "forwarding-off",
 	CheckPath:    checkForwardingOff,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	Describe:     describeForwardingOff,
 	SuggestFixes: suggestForwardingOn,
 }

@@ -11,7 +11,7 @@ import (
 var overlayBlocked = analysis.Analyzer{
 	ID:           "overlay-blocked",
 	CheckPath:    checkOverlayBlocked,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	CheckCluster: findBlockedTunnels,
 	Describe:     describeOverlayBlocked,
 	SuggestFixes: suggestRuleFixes,

@@ -13,7 +13,7 @@ import (
 var reversePathDrop = analysis.Analyzer{
 	ID:           "reverse-path-drop",
 	CheckPath:    checkReversePathDrop,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	Describe:     describeReversePathDrop,
 	SuggestFixes: suggestLooseReversePath,
 }

@@ -16,7 +16,7 @@ import (
 var routeMissing = analysis.Analyzer{
 	ID:           "route-missing",
 	CheckPath:    checkRouteMissing,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	Describe:     describeRouteMissing,
 	SuggestFixes: suggestRoutes,
 }

@@ -13,7 +13,7 @@ import (
 var ruleBlocks = analysis.Analyzer{
 	ID:           "rule-blocks",
 	CheckPath:    checkRuleBlocks,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	Describe:     describeRuleBlocks,
 	SuggestFixes: suggestRuleBlocksFixes,
 }

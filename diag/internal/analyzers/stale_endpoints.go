@@ -18,7 +18,7 @@ var staleEndpoints = analysis.Analyzer{
 	ID:           "stale-endpoints",
 	Transient:    true,
 	CheckPath:    checkStaleEndpoints,
-	Reach:        analysis.SameDNAT,
+	HoldsFor:     analysis.SameDNAT,
 	CheckCluster: checkEndpointsInFragments,
 	Describe:     describeStaleEndpoints,
 	SuggestFixes: suggestProxyRestart,

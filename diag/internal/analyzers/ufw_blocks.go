@@ -15,7 +15,7 @@ import (
 var ufwBlocks = analysis.Analyzer{
 	ID:           "ufw-blocks",
 	CheckPath:    checkUFWBlocks,
-	Reach:        analysis.SameClass,
+	HoldsFor:     analysis.SameClass,
 	Describe:     describeUFWBlocks,
 	SuggestFixes: suggestUFWFixes,
 }

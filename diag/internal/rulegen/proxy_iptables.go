@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-nodeport/kubectl-nodeport/diag/internal/platform"
 )
 
 // The chains of kube-proxy's iptables mode that belong to no single Service.
@@ -13,7 +15,7 @@ const (
 	kubeNodePorts        = "KUBE-NODEPORTS"
 	kubeExternalServices = "KUBE-EXTERNAL-SERVICES"
 	kubeProxyFirewall    = "KUBE-PROXY-FIREWALL"
-	kubeForward          = "KUBE-FORWARD"
+	kubeForward          = platform.ForwardChain
 	kubePostrouting      = "KUBE-POSTROUTING"
 	kubeMarkMasq         = "KUBE-MARK-MASQ"
 	// The kubelet writes these two as well, so they outlast kube-proxy.

@@ -14,9 +14,9 @@ import (
 // This file remembers how connections end after their DNAT. A cluster's thousands of
 // endpoints fall into few classes, and the end depends only on the client and on that class.
 
-// Class stands for the paths that go alike after their DNAT. They have the same client, and
+// PathClass stands for the paths that go alike after their DNAT. They have the same client, and
 // destinations on one node that no rule or route on the way tells apart.
-type Class struct {
+type PathClass struct {
 	// Entry is the node that makes the DNAT.
 	Entry *cluster.Node
 
@@ -64,7 +64,7 @@ type clientKey struct {
 // clientCache is what is remembered of one client at one entry node.
 type clientCache struct {
 	key      clientKey
-	classes  map[destinationKey]*Class
+	classes  map[destinationKey]*PathClass
 	sides    map[rules.Class]*entrySide
 	lastUsed int
 }
@@ -75,11 +75,11 @@ type destination struct {
 	node *cluster.Node
 	// pod is nil if no pod has the address.
 	pod *cluster.Pod
-	// class is equal for the destinations that neither their own node nor the network tells apart.
-	class uint64
+	// traits is a hash that is equal for the destinations that neither their own node nor the network tells apart.
+	traits uint64
 }
 
-// destinationKey joins a destination's own class and its class on the entry node.
+// destinationKey joins a destination's traits and its class on the entry node.
 type destinationKey uint64
 
 type keyedDestination struct {
@@ -122,7 +122,7 @@ func (e *entryCache) client(key *clientKey) *clientCache {
 		oldest := slices.MinFunc(e.clients, func(a, b *clientCache) int { return a.lastUsed - b.lastUsed })
 		e.clients = slices.DeleteFunc(e.clients, func(client *clientCache) bool { return client == oldest })
 	}
-	added := &clientCache{*key, map[destinationKey]*Class{}, map[rules.Class]*entrySide{}, e.clock}
+	added := &clientCache{*key, map[destinationKey]*PathClass{}, map[rules.Class]*entrySide{}, e.clock}
 	e.clients = append(e.clients, added)
 	return added
 }
@@ -142,7 +142,7 @@ func (c *cache) keyed(model *cluster.Cluster, addr netip.AddrPort, branch int) *
 	if d.entry != c.entry {
 		atEntry, _ := model.Host(c.entry.node).ClassAfterNAT(addr)
 		d.entry = c.entry
-		d.key = destinationKey(uint64(atEntry)*0x9e3779b97f4a7c15 + d.class) // an odd factor keeps the two classes apart
+		d.key = destinationKey(uint64(atEntry)*0x9e3779b97f4a7c15 + d.traits) // an odd factor keeps the two apart
 	}
 	return d
 }
@@ -159,7 +159,7 @@ func (c *cache) destination(model *cluster.Cluster, addr netip.AddrPort) *destin
 	return d
 }
 
-var classSeed = maphash.MakeSeed()
+var traitsSeed = maphash.MakeSeed()
 
 // newDestination returns nil unless the address is a plain pod's, or one that is known to be unused.
 func newDestination(c *cluster.Cluster, to netip.AddrPort) *destination {
@@ -191,7 +191,7 @@ func newDestination(c *cluster.Cluster, to netip.AddrPort) *destination {
 	if pod != nil {
 		traits.isPod, traits.link = true, pod.Link
 	}
-	return &destination{to, n, pod, maphash.Comparable(classSeed, traits)}
+	return &destination{to, n, pod, maphash.Comparable(traitsSeed, traits)}
 }
 
 // isPlainPod reports whether a pod answers like any other behind its link, if it listens.

@@ -11,7 +11,7 @@ import (
 
 // This file lets a large check skip what follows a DNAT. Every connection still goes
 // through its entry node's NAT rules, which is where Services differ. From there on, a
-// path whose Class is in the cache takes its end from that.
+// path whose class is in the cache takes its end from that.
 
 // RunsBeforeShortcuts is how many runs a walker makes the plain way first, because
 // finding the classes costs more than one trace does. Only tests change it.
@@ -46,7 +46,7 @@ type branch struct {
 	share float64
 	// destination is nil if the branch cannot be cached, and class if it is not cached yet.
 	*destination
-	class  *Class
+	class  *PathClass
 	client *clientCache
 	key    destinationKey
 }
@@ -202,7 +202,7 @@ func (w *Walker) finishShortcut() {
 		}
 	}
 	if w.mayStore() {
-		p.Class = &Class{w.cache.entry.node, p.Outcome, p.Stop, p.Bypassed, p.NodesWithGaps, p.Source, p.Backend != nil}
+		p.Class = &PathClass{w.cache.entry.node, p.Outcome, p.Stop, p.Bypassed, p.NodesWithGaps, p.Source, p.Backend != nil}
 		s.miss.client.classes[s.miss.key] = p.Class
 		w.storeSides(&s.miss)
 	}

@@ -41,7 +41,7 @@ type entrySide struct {
 	// source is the client as the pod's node sees it.
 	source  netip.AddrPort
 	replies entrance
-	class   *Class
+	class   *PathClass
 }
 
 // podSideKey is all that the pod's node knows of a connection.
@@ -112,11 +112,11 @@ func (w *Walker) wentStraight(b *branch) bool {
 
 func (w *Walker) podSideKey(b *branch, side *entrySide, link string) podSideKey {
 	source, _ := w.Cluster.Host(b.node).PeerClass(side.source)
-	return podSideKey{b.destination.class, source, side.source.Port(), w.conn.Protocol, entrance{link, side.out.routers}}
+	return podSideKey{b.traits, source, side.source.Port(), w.conn.Protocol, entrance{link, side.out.routers}}
 }
 
 // joinSides returns the class of a branch whose two sides are known and fit together, or nil.
-func (w *Walker) joinSides(b *branch) *Class {
+func (w *Walker) joinSides(b *branch) *PathClass {
 	entry := w.cache.entry.node
 	if len(b.client.sides) == 0 || b.node == entry {
 		return nil

@@ -110,7 +110,7 @@ type Path struct {
 	// Hops are kept only by a recording walker.
 	Hops []Hop
 	// Class is set by a walker that takes shortcuts, if it can tell which paths go alike.
-	Class *Class
+	Class *PathClass
 }
 
 // BackendName names who answered: the pod, or else its address.

@@ -19,7 +19,7 @@ type Walker struct {
 	KeepHops bool
 	// TakeShortcuts skips what follows a DNAT if its like has been walked before. The paths
 	// are the same, except that a Stop, Bypassed ones too, may be that of another path of the
-	// Class. The fields above must not change between walks then.
+	// same PathClass. The fields above must not change between walks then.
 	TakeShortcuts bool
 	// NeedsHops, if set, picks the paths whose hops are kept although KeepHops is not set.
 	NeedsHops func(*Connection, *Path) bool

@@ -157,8 +157,8 @@ func (t *table) lookup(dst netip.Addr, link string) *Listed {
 // InTable returns the route that one table has for an address, or nil. The table must have routes.
 func (r *Router) InTable(name string, dst netip.Addr) *Listed { return r.tables[name].lookup(dst, "") }
 
-// HasTwin reports whether the table of one of the routes has another to the same network.
-func (r *Router) HasTwin(route *Route) bool {
+// HasAlternative reports whether a route's table has another route to the same network.
+func (r *Router) HasAlternative(route *Route) bool {
 	lengths := r.tables[route.Table].ipv4
 	if route.Dst.Addr().Is6() {
 		lengths = r.tables[route.Table].ipv6
